@@ -1,0 +1,104 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// +genclient
+// +genclient:nonNamespaced
+// +genclient:noStatus
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// CatalogEntry holds an administrator's rules for one application: its chart,
+// the versions that tenants may run, and the values behind each integration.
+type CatalogEntry struct {
+	metav1.TypeMeta `json:",inline"`
+	// Standard object metadata. The name is the catalogId that instances refer to.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
+
+	// The rules for this application.
+	// +optional
+	Spec CatalogEntrySpec `json:"spec,omitempty" protobuf:"bytes,2,opt,name=spec"`
+}
+
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// CatalogEntryList is a list of catalog entries.
+type CatalogEntryList struct {
+	metav1.TypeMeta `json:",inline"`
+	// Standard list metadata.
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty" protobuf:"bytes,1,opt,name=metadata"`
+
+	// The catalog entries.
+	Items []CatalogEntry `json:"items" protobuf:"bytes,2,rep,name=items"`
+}
+
+// CatalogEntrySpec is the rules for one application.
+type CatalogEntrySpec struct {
+	// The only chart that instances of this entry may use. The version rules also bind
+	// every instance of this chart under another catalogId.
+	// +optional
+	Chart *CatalogChart `json:"chart,omitempty" protobuf:"bytes,1,opt,name=chart"`
+	// The chart versions that may be installed. Without it, any may.
+	// +optional
+	Versions *VersionRules `json:"versions,omitempty" protobuf:"bytes,2,opt,name=versions"`
+	// The values that each of an instance's integrations stands for in this chart.
+	// +optional
+	Integrations *CatalogIntegrations `json:"integrations,omitempty" protobuf:"bytes,3,opt,name=integrations"`
+}
+
+// CatalogChart identifies a chart of any version.
+type CatalogChart struct {
+	// The repository's address, as in an instance's spec.chart.url.
+	// +required
+	URL string `json:"url" protobuf:"bytes,1,opt,name=url"`
+	// The chart's name in the repository.
+	// +required
+	Name string `json:"name" protobuf:"bytes,2,opt,name=name"`
+}
+
+// VersionRules limits chart versions. A leading v and build metadata are ignored in every comparison.
+type VersionRules struct {
+	// Versions or SemVer ranges, such as ">=6.0.0 <7.0.0". If any is given, a version must match one.
+	// +listType=atomic
+	// +optional
+	Allowed []string `json:"allowed,omitempty" protobuf:"bytes,1,rep,name=allowed"`
+	// Versions or ranges that are refused, even where allowed matches.
+	// +listType=atomic
+	// +optional
+	Forbidden []string `json:"forbidden,omitempty" protobuf:"bytes,2,rep,name=forbidden"`
+	// Versions or ranges that draw a warning.
+	// +listType=atomic
+	// +optional
+	Deprecated []string `json:"deprecated,omitempty" protobuf:"bytes,3,rep,name=deprecated"`
+	// The lowest version that is accepted.
+	// +optional
+	Minimum string `json:"minimum,omitempty" protobuf:"bytes,4,opt,name=minimum"`
+}
+
+// CatalogIntegrations maps each integration to a chart's own keys.
+type CatalogIntegrations struct {
+	// What spec.integrations.ingress stands for.
+	// +optional
+	Ingress *IntegrationFragment `json:"ingress,omitempty" protobuf:"bytes,1,opt,name=ingress"`
+	// What spec.integrations.certManager stands for.
+	// +optional
+	CertManager *IntegrationFragment `json:"certManager,omitempty" protobuf:"bytes,2,opt,name=certManager"`
+	// What spec.integrations.externalSecrets stands for.
+	// +optional
+	ExternalSecrets *IntegrationFragment `json:"externalSecrets,omitempty" protobuf:"bytes,3,opt,name=externalSecrets"`
+}
+
+// IntegrationFragment is the part of a chart's values that turns one integration on.
+type IntegrationFragment struct {
+	// The values. In their strings, ${host}, ${release} and ${namespace} are replaced, as text.
+	// An edit reaches an instance only with that instance's next generation. At most 64 KiB.
+	// +optional
+	Values *runtime.RawExtension `json:"values,omitempty" protobuf:"bytes,1,opt,name=values"`
+	// If set, a message that warns whoever uses this integration, and tells them what to use instead.
+	// +optional
+	Deprecated string `json:"deprecated,omitempty" protobuf:"bytes,2,opt,name=deprecated"`
+}

@@ -1,0 +1,33 @@
+package v1alpha1
+
+// Labels on the objects that are made for an instance.
+const (
+	// InstanceLabel holds the name of the ApplicationInstance that an object belongs to.
+	InstanceLabel = "app.vworkspace.io/application-instance"
+	// ManagedByLabel is set to ManagedByOperator on what the controller creates.
+	ManagedByLabel = "app.vworkspace.io/managed-by"
+	// ManagedByOperator is the value of ManagedByLabel, and the controller's field manager.
+	ManagedByOperator = "vworkspace-operator"
+	// ClusterIDLabel names the cluster that an object is meant for.
+	ClusterIDLabel = "app.vworkspace.io/cluster-id"
+)
+
+// The label that opens a namespace to this API.
+const (
+	GateLabel = "managed-by"
+	GateValue = "vworkspace"
+)
+
+// Annotations on an ApplicationInstance.
+const (
+	// RetryAnnotation retries a stalled release whenever its value changes.
+	RetryAnnotation = "apps.vworkspace.io/retry"
+	// AdoptAnnotation, set to "true", takes over an existing HelmRelease.
+	AdoptAnnotation = "apps.vworkspace.io/adopt"
+)
+
+// Finalizer holds an ApplicationInstance until its release is uninstalled.
+const Finalizer = "apps.vworkspace.io/finalizer"
+
+// DeployerServiceAccount is the account that Helm runs as in each gated namespace.
+const DeployerServiceAccount = "vworkspace-deployer"

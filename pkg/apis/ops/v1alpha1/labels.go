@@ -1,0 +1,32 @@
+package v1alpha1
+
+import "strings"
+
+// Labels on Operations and on the objects that their engines create.
+const (
+	// OperationLabel holds the UID of the Operation that an engine's object belongs to.
+	OperationLabel = "ops.vworkspace.io/operation"
+	// ParentOperationLabel holds the UID of the Operation that this one is a step of.
+	ParentOperationLabel = "ops.vworkspace.io/parent-operation"
+	// ExcludeFromBackupLabel keeps an object out of Velero's backups, from which it would run again.
+	ExcludeFromBackupLabel = "velero.io/exclude-from-backup"
+)
+
+// AllowedTypesAnnotation, on a namespace, lists the only types that may run there, comma-separated.
+const AllowedTypesAnnotation = "ops.vworkspace.io/allowed-types"
+
+// Finalizer holds an Operation until its engine has stopped.
+const Finalizer = "ops.vworkspace.io/finalizer"
+
+// RunnerServiceAccount runs Jobs and Workflows that name no account of their own.
+const RunnerServiceAccount = "vworkspace-operation-runner"
+
+// Subresource returns the name under which RBAC rules grant this type, as in operations/backup.
+func (t OperationType) Subresource() string {
+	return strings.ToLower(string(t))
+}
+
+// CapabilityAnnotation returns the annotation in which an instance lists its engines for this type.
+func (t OperationType) CapabilityAnnotation() string {
+	return GroupName + "/" + t.Subresource()
+}
