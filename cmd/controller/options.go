@@ -1,0 +1,59 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+	logsv1 "k8s.io/component-base/logs/api/v1"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+)
+
+type options struct {
+	kubeconfig              string
+	leaderElect             bool
+	leaderElectionNamespace string
+	healthAddress           string
+	metricsAddress          string
+	trackInventory          bool
+	engines                 engines.Options
+	logging                 *logsv1.LoggingConfiguration
+}
+
+func newOptions() *options {
+	return &options{logging: logsv1.NewLoggingConfiguration()}
+}
+
+func (o *options) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "",
+		"Path to a kubeconfig file. By default $KUBECONFIG, ~/.kube/config or the Pod's ServiceAccount is used.")
+	flags.BoolVar(&o.leaderElect, "leader-elect", true,
+		"Work only while holding the Lease "+leaseName+". Turn it off only where a second controller can never run.")
+	flags.StringVar(&o.leaderElectionNamespace, "leader-election-namespace", "",
+		"Namespace of that Lease. By default the Pod's own, and "+defaultLeaseNamespace+" outside a Pod.")
+	flags.StringVar(&o.healthAddress, "health-probe-bind-address", ":8081",
+		"Address that serves /healthz and /readyz, or 0 for none.")
+	flags.StringVar(&o.metricsAddress, "metrics-bind-address", "0",
+		"Address that serves /metrics over plain HTTP, such as :8080, or 0 for none.")
+	flags.BoolVar(&o.trackInventory, "track-inventory", false,
+		"Keep a ConfigMap for each ApplicationInstance that lists its release's objects.")
+	flags.StringVar(&o.engines.VeleroNamespace, "velero-namespace", "velero",
+		"Namespace that Velero runs in. It must be the same as the API server's.")
+	flags.StringVar(&o.logging.Format, "logging-format", o.logging.Format, "Format of the log: text or json.")
+	flags.VarP(logsv1.VerbosityLevelPflag(&o.logging.Verbosity), "v", "v", "Verbosity of the log.")
+}
+
+func (o *options) validate() error {
+	if problems := validation.IsDNS1123Label(o.engines.VeleroNamespace); len(problems) > 0 {
+		return fmt.Errorf("--velero-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
+	}
+	if problems := validation.IsDNS1123Label(o.leaderElectionNamespace); o.leaderElectionNamespace != "" && len(problems) > 0 {
+		return fmt.Errorf("--leader-election-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
+	}
+	if o.logging.Format != logsv1.DefaultLogFormat && o.logging.Format != logsv1.JSONLogFormat {
+		return fmt.Errorf("--logging-format must be text or json, not %q", o.logging.Format)
+	}
+	return nil
+}

@@ -1,0 +1,121 @@
+// Package apiwatch knows which optional APIs the cluster serves, and keeps
+// watches on them running as their CustomResourceDefinitions come and go.
+package apiwatch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+const servedIndex = "served"
+
+// Tracker answers from a watch on CustomResourceDefinitions, so it never polls.
+// The manager fills it before any controller starts.
+type Tracker struct {
+	manager     manager.Manager
+	definitions toolscache.Indexer
+}
+
+// New returns the tracker of a manager that has not started yet. The manager's
+// cache should pass CustomResourceDefinitions through TrimDefinition.
+func New(ctx context.Context, mgr manager.Manager) (*Tracker, error) {
+	if err := apiextensionsv1.AddToScheme(mgr.GetScheme()); err != nil {
+		return nil, err
+	}
+	informer, err := mgr.GetCache().GetInformer(ctx, &apiextensionsv1.CustomResourceDefinition{})
+	if err != nil {
+		return nil, fmt.Errorf("watching CustomResourceDefinitions: %w", err)
+	}
+	indexed, ok := informer.(toolscache.SharedIndexInformer)
+	if !ok {
+		return nil, fmt.Errorf("the informer of CustomResourceDefinitions is a %T, which has no indexer", informer)
+	}
+	err = indexed.AddIndexers(toolscache.Indexers{servedIndex: func(object any) ([]string, error) {
+		return servedKeys(object), nil
+	}})
+	return &Tracker{manager: mgr, definitions: indexed.GetIndexer()}, err
+}
+
+// Served reports whether the cluster serves a kind. Kubernetes' own kinds and
+// ours always count as served. An empty version stands for any.
+func (t *Tracker) Served(kind schema.GroupVersionKind) bool {
+	return builtIn(kind) || t.definition(kind) != nil
+}
+
+// Changes returns a source that enqueues what requests returns whenever one of
+// the kinds begins or ceases to be served.
+func (t *Tracker) Changes(requests func(context.Context) []reconcile.Request, kinds ...schema.GroupVersionKind) source.Source {
+	served := func(object client.Object) []string {
+		return slices.DeleteFunc(servedKeys(object), func(key string) bool {
+			return !slices.ContainsFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.String() == key })
+		})
+	}
+	return source.Kind[client.Object](t.manager.GetCache(), &apiextensionsv1.CustomResourceDefinition{},
+		handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request { return requests(ctx) }),
+		predicate.Funcs{
+			CreateFunc: func(e event.CreateEvent) bool { return len(served(e.Object)) > 0 },
+			DeleteFunc: func(e event.DeleteEvent) bool { return len(served(e.Object)) > 0 },
+			UpdateFunc: func(e event.UpdateEvent) bool { return !slices.Equal(served(e.ObjectOld), served(e.ObjectNew)) },
+		})
+}
+
+func (t *Tracker) definition(kind schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
+	// The only possible error is an unknown index.
+	found, _ := t.definitions.ByIndex(servedIndex, kind.String())
+	if len(found) == 0 {
+		return nil
+	}
+	definition, _ := found[0].(*apiextensionsv1.CustomResourceDefinition)
+	return definition
+}
+
+func builtIn(kind schema.GroupVersionKind) bool {
+	return kind.Group == appsv1alpha1.GroupName || kind.Group == opsv1alpha1.GroupName || clientgoscheme.Scheme.Recognizes(kind)
+}
+
+func servedKeys(object any) []string {
+	definition, ok := object.(*apiextensionsv1.CustomResourceDefinition)
+	if !ok || !apihelpers.IsCRDConditionTrue(definition, apiextensionsv1.Established) {
+		return nil
+	}
+	kind := schema.GroupKind{Group: definition.Spec.Group, Kind: definition.Spec.Names.Kind}
+	var keys []string
+	for _, version := range definition.Spec.Versions {
+		if version.Served {
+			keys = append(keys, kind.WithVersion(version.Name).String())
+		}
+	}
+	if len(keys) > 0 {
+		keys = append(keys, kind.WithVersion("").String())
+	}
+	return keys
+}
+
+// TrimDefinition is a cache transform that drops a definition's schemas, which can run to megabytes.
+func TrimDefinition(object any) (any, error) {
+	if definition, ok := object.(*apiextensionsv1.CustomResourceDefinition); ok {
+		definition.ObjectMeta = metav1.ObjectMeta{Name: definition.Name, UID: definition.UID, ResourceVersion: definition.ResourceVersion}
+		for i, version := range definition.Spec.Versions {
+			definition.Spec.Versions[i] = apiextensionsv1.CustomResourceDefinitionVersion{Name: version.Name, Served: version.Served}
+		}
+	}
+	return object, nil
+}
