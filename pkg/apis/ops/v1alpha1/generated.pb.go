@@ -209,14 +209,16 @@ func (m *Approvals) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	i = encodeVarintGenerated(dAtA, i, uint64(len(m.Decision)))
 	i--
 	dAtA[i] = 0x12
-	i--
-	if m.Required {
-		dAtA[i] = 1
-	} else {
-		dAtA[i] = 0
+	if m.Required != nil {
+		i--
+		if *m.Required {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x8
 	}
-	i--
-	dAtA[i] = 0x8
 	return len(dAtA) - i, nil
 }
 
@@ -938,14 +940,16 @@ func (m *OperationSpec) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	i = encodeVarintGenerated(dAtA, i, uint64(len(m.DeletionPolicy)))
 	i--
 	dAtA[i] = 0x52
-	i--
-	if m.Cancel {
-		dAtA[i] = 1
-	} else {
-		dAtA[i] = 0
+	if m.Cancel != nil {
+		i--
+		if *m.Cancel {
+			dAtA[i] = 1
+		} else {
+			dAtA[i] = 0
+		}
+		i--
+		dAtA[i] = 0x48
 	}
-	i--
-	dAtA[i] = 0x48
 	if m.Approvals != nil {
 		{
 			size, err := m.Approvals.MarshalToSizedBuffer(dAtA[:i])
@@ -1534,7 +1538,9 @@ func (m *Approvals) Size() (n int) {
 	}
 	var l int
 	_ = l
-	n += 2
+	if m.Required != nil {
+		n += 2
+	}
 	l = len(m.Decision)
 	n += 1 + l + sovGenerated(uint64(l))
 	l = len(m.Claim)
@@ -1845,7 +1851,9 @@ func (m *OperationSpec) Size() (n int) {
 		l = m.Approvals.Size()
 		n += 1 + l + sovGenerated(uint64(l))
 	}
-	n += 2
+	if m.Cancel != nil {
+		n += 2
+	}
 	l = len(m.DeletionPolicy)
 	n += 1 + l + sovGenerated(uint64(l))
 	if m.TTLSecondsAfterFinished != nil {
@@ -2062,7 +2070,7 @@ func (this *Approvals) String() string {
 		return "nil"
 	}
 	s := strings.Join([]string{`&Approvals{`,
-		`Required:` + fmt.Sprintf("%v", this.Required) + `,`,
+		`Required:` + valueToStringGenerated(this.Required) + `,`,
 		`Decision:` + fmt.Sprintf("%v", this.Decision) + `,`,
 		`Claim:` + fmt.Sprintf("%v", this.Claim) + `,`,
 		`ApprovedBy:` + fmt.Sprintf("%v", this.ApprovedBy) + `,`,
@@ -2277,7 +2285,7 @@ func (this *OperationSpec) String() string {
 		`Timeout:` + fmt.Sprintf("%v", this.Timeout) + `,`,
 		`WaitTimeout:` + fmt.Sprintf("%v", this.WaitTimeout) + `,`,
 		`Approvals:` + strings.Replace(this.Approvals.String(), "Approvals", "Approvals", 1) + `,`,
-		`Cancel:` + fmt.Sprintf("%v", this.Cancel) + `,`,
+		`Cancel:` + valueToStringGenerated(this.Cancel) + `,`,
 		`DeletionPolicy:` + fmt.Sprintf("%v", this.DeletionPolicy) + `,`,
 		`TTLSecondsAfterFinished:` + valueToStringGenerated(this.TTLSecondsAfterFinished) + `,`,
 		`}`,
@@ -2804,7 +2812,8 @@ func (m *Approvals) Unmarshal(dAtA []byte) error {
 					break
 				}
 			}
-			m.Required = bool(v != 0)
+			b := bool(v != 0)
+			m.Required = &b
 		case 2:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field Decision", wireType)
@@ -5284,7 +5293,8 @@ func (m *OperationSpec) Unmarshal(dAtA []byte) error {
 					break
 				}
 			}
-			m.Cancel = bool(v != 0)
+			b := bool(v != 0)
+			m.Cancel = &b
 		case 10:
 			if wireType != 2 {
 				return fmt.Errorf("proto: wrong wireType = %d for field DeletionPolicy", wireType)

@@ -76,7 +76,7 @@ type OperationSpec struct {
 	// Set to true to stop the Operation. It stays Running until its engine has stopped.
 	// It can't be set back. Needs the verb cancel on the type's subresource.
 	// +optional
-	Cancel bool `json:"cancel,omitempty" protobuf:"varint,9,opt,name=cancel"`
+	Cancel *bool `json:"cancel,omitempty" protobuf:"varint,9,opt,name=cancel"`
 	// Whether deleting a Backup Operation deletes what it stored. Defaults to Retain.
 	// Setting Delete needs the verb delete on the type's subresource.
 	// +optional
@@ -158,7 +158,7 @@ type Approvals struct {
 	// Makes the Operation wait for approval even where no template or policy does.
 	// It can't be unset. Defaults to false.
 	// +optional
-	Required bool `json:"required,omitempty" protobuf:"varint,1,opt,name=required"`
+	Required *bool `json:"required,omitempty" protobuf:"varint,1,opt,name=required"`
 	// The approver's decision. It can't be given on create, by the requester, or twice.
 	// Needs the verb approve on the type's subresource.
 	// +optional
