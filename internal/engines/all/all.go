@@ -3,9 +3,16 @@ package all
 
 import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helmhookjob"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/job"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/workflow"
 )
 
 // Engines returns every engine.
 func Engines(options engines.Options) []engines.Engine {
-	return []engines.Engine{}
+	return []engines.Engine{
+		job.Engine{},
+		helmhookjob.Engine{},
+		workflow.Engine{},
+	}
 }

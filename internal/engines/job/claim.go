@@ -1,0 +1,93 @@
+package job
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// joinClaimUser makes a Pod fit beside the running Pod that uses one of its claims: on that
+// node, since most volumes attach to one, and as that user, whose files they are. It sets
+// no fsGroup, with which the kubelet would change the owner and mode of the application's files.
+func joinClaimUser(ctx context.Context, run engines.Run, pod *corev1.PodSpec) error {
+	wanted := claimNames(*pod)
+	if len(wanted) == 0 {
+		return nil
+	}
+	pods := &corev1.PodList{}
+	if err := run.Client.List(ctx, pods, client.InNamespace(run.Operation.Namespace)); err != nil {
+		return fmt.Errorf("listing the Pods that use claims: %w", err)
+	}
+	for _, claim := range wanted {
+		for _, other := range pods.Items {
+			if other.Status.Phase != corev1.PodRunning || metav1.HasLabel(other.ObjectMeta, opsv1alpha1.OperationLabel) {
+				continue
+			}
+			if container, mounted := containerWith(other.Spec, claim); mounted {
+				pod.Affinity = preferNode(other.Spec.NodeName)
+				copyIdentity(pod.SecurityContext, other.Spec.SecurityContext, container.SecurityContext)
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+func claimNames(pod corev1.PodSpec) []string {
+	var names []string
+	for _, volume := range pod.Volumes {
+		if volume.PersistentVolumeClaim != nil {
+			names = append(names, volume.PersistentVolumeClaim.ClaimName)
+		}
+	}
+	return names
+}
+
+// containerWith returns the first container that mounts a claim.
+func containerWith(pod corev1.PodSpec, claim string) (corev1.Container, bool) {
+	for _, volume := range pod.Volumes {
+		if volume.PersistentVolumeClaim == nil || volume.PersistentVolumeClaim.ClaimName != claim {
+			continue
+		}
+		for _, container := range pod.Containers {
+			if slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name }) {
+				return container, true
+			}
+		}
+	}
+	return corev1.Container{}, false
+}
+
+// copyIdentity never copies root, as a user or as a group.
+func copyIdentity(to, pod *corev1.PodSecurityContext, container *corev1.SecurityContext) {
+	pod, container = cmp.Or(pod, &corev1.PodSecurityContext{}), cmp.Or(container, &corev1.SecurityContext{})
+	if user := cmp.Or(container.RunAsUser, pod.RunAsUser); ptr.Deref(user, 0) != 0 {
+		to.RunAsUser = user
+	}
+	if group := cmp.Or(container.RunAsGroup, pod.RunAsGroup); ptr.Deref(group, 0) != 0 {
+		to.RunAsGroup = group
+	}
+	if ptr.Deref(pod.FSGroup, 0) != 0 {
+		to.SupplementalGroups = []int64{*pod.FSGroup}
+	}
+}
+
+func preferNode(name string) *corev1.Affinity {
+	return &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.PreferredSchedulingTerm{{
+			Weight: 100,
+			Preference: corev1.NodeSelectorTerm{MatchFields: []corev1.NodeSelectorRequirement{
+				{Key: metav1.ObjectNameField, Operator: corev1.NodeSelectorOpIn, Values: []string{name}},
+			}},
+		}},
+	}}
+}
