@@ -1,0 +1,95 @@
+package helm
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// gitOpsManagers are the field managers of tools that keep applying what Git holds.
+var gitOpsManagers = []string{
+	"kustomize-controller", "helm-controller", "argocd-controller", "argocd-application-controller", "fleetagent", "configsync.gke.io",
+}
+
+func (engine) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
+	var all, supplied parameters
+	if err := request.Parameters(&all); err != nil {
+		return engines.Admission{}, err
+	}
+	if err := request.SuppliedParameters(&supplied); err != nil {
+		return engines.Admission{}, err
+	}
+	target := request.Target
+	var admission engines.Admission
+	if supplied.ValuesPatch != nil {
+		admission.Rights = []engines.Right{{
+			Field: engines.ParametersPath("valuesPatch"),
+			ResourceAttributes: authorizationv1.ResourceAttributes{
+				Verb: "update", Group: appsv1alpha1.GroupName, Resource: "applicationinstances", Namespace: target.Namespace, Name: target.Name,
+			},
+		}}
+	}
+	admission.Becomes, admission.Errors = upgraded(target, all)
+	if len(admission.Errors) > 0 {
+		return admission, nil
+	}
+	if target.Spec.Suspend {
+		admission.Warnings = append(admission.Warnings, fmt.Sprintf(
+			"ApplicationInstance %s is suspended; the upgrade fails unless spec.suspend is false by the time it starts", target.Name))
+	}
+	// A cache may have dropped the managed fields.
+	if len(target.ManagedFields) == 0 {
+		target = &appsv1alpha1.ApplicationInstance{}
+		if err := request.Reader.Get(ctx, client.ObjectKeyFromObject(request.Target), target); client.IgnoreNotFound(err) != nil {
+			return engines.Admission{}, fmt.Errorf("reading the target's field managers: %w", err)
+		}
+	}
+	admission.Warnings = append(admission.Warnings, gitOpsWarnings(target.ManagedFields, request.Target, admission.Becomes)...)
+	return admission, nil
+}
+
+// gitOpsWarnings names the changed fields that a GitOps tool will set back.
+func gitOpsWarnings(managed []metav1.ManagedFieldsEntry, before, after *appsv1alpha1.ApplicationInstance) []string {
+	changed := map[string][][]string{}
+	if before.Spec.Chart.Version != after.Spec.Chart.Version {
+		changed["spec.chart.version"] = [][]string{{"spec", "chart", "version"}}
+	}
+	for _, edit := range undoEdits(inlineValues(before), inlineValues(after)) {
+		changed["spec.values.inline"] = append(changed["spec.values.inline"], append([]string{"spec", "values", "inline"}, edit.Path...))
+	}
+	var warnings []string
+	for _, entry := range managed {
+		var owned freeform.Object
+		if !slices.Contains(gitOpsManagers, entry.Manager) || entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) != nil {
+			continue
+		}
+		for name, paths := range changed {
+			if slices.ContainsFunc(paths, func(path []string) bool { return owns(owned, path) }) {
+				warnings = append(warnings, fmt.Sprintf(
+					"%s of ApplicationInstance %s is managed by %s, which will revert this upgrade; make the change in Git instead", name, before.Name, entry.Manager))
+			}
+		}
+	}
+	slices.Sort(warnings)
+	return slices.Compact(warnings)
+}
+
+func owns(fields freeform.Object, path []string) bool {
+	for _, key := range path {
+		below, ok := fields["f:"+key].(freeform.Object)
+		if !ok {
+			return false
+		}
+		fields = below
+	}
+	return true
+}

@@ -1,0 +1,154 @@
+package helm
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/types"
+	kjson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// upgraded returns the instance as the parameters would leave it.
+func upgraded(instance *appsv1alpha1.ApplicationInstance, p parameters) (*appsv1alpha1.ApplicationInstance, field.ErrorList) {
+	if instance.Spec.Chart == nil {
+		return nil, field.ErrorList{field.Invalid(field.NewPath("spec", "targetRef", "name"), instance.Name, "is a placeholder, which has no release to upgrade")}
+	}
+	after := instance.DeepCopy()
+	if p.TargetVersion != "" {
+		after.Spec.Chart.Version = p.TargetVersion
+	}
+	if p.ValuesPatch == nil {
+		return after, nil
+	}
+	path := engines.ParametersPath("valuesPatch")
+	if instance.Spec.Values == nil || instance.Spec.Values.Source != appsv1alpha1.ValuesSourceInline {
+		return nil, field.ErrorList{field.Forbidden(path, "the target's values aren't inline; edit the Secret or ConfigMap that holds them")}
+	}
+	patch, err := freeform.Decode(p.ValuesPatch)
+	if err == nil {
+		after.Spec.Values.Inline, err = freeform.Encode(freeform.MergePatch(inlineValues(instance), patch))
+	}
+	if err != nil {
+		return nil, field.ErrorList{field.Invalid(path, field.OmitValueType{}, "must be an object of keys and values")}
+	}
+	if errs := freeform.Validate(after.Spec.Values.Inline, freeform.MaxValuesBytes, path); len(errs) > 0 {
+		return nil, field.ErrorList{field.Forbidden(path, "would take the target's spec.values.inline past a limit: "+errs[0].Detail)}
+	}
+	return after, nil
+}
+
+// inlineValues is empty for values that are kept elsewhere. The server stores none that don't decode.
+func inlineValues(instance *appsv1alpha1.ApplicationInstance) freeform.Object {
+	if instance.Spec.Values != nil {
+		if values, err := freeform.Decode(instance.Spec.Values.Inline); err == nil {
+			return values
+		}
+	}
+	return freeform.Object{}
+}
+
+// fingerprint identifies the two things that an upgrade can change.
+func fingerprint(instance *appsv1alpha1.ApplicationInstance) string {
+	hash := sha256.New()
+	// Decoded JSON always encodes, and a hash accepts every write.
+	_ = json.NewEncoder(hash).Encode([]any{instance.Spec.Chart.Version, inlineValues(instance)})
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// edit sets or removes one key of the values. A merge patch won't do for the way
+// back, since it can't restore a null, which means something to Helm.
+type edit struct {
+	Path   []string `json:"path"`
+	Value  any      `json:"value,omitempty"`
+	Remove bool     `json:"remove,omitempty"`
+}
+
+// undoEdits returns the edits that turn after into before.
+func undoEdits(before, after freeform.Object) []edit {
+	var edits []edit
+	for key := range after {
+		if _, existed := before[key]; !existed {
+			edits = append(edits, edit{Path: []string{key}, Remove: true})
+		}
+	}
+	for key, old := range before {
+		current, exists := after[key]
+		oldObject, wasObject := old.(freeform.Object)
+		currentObject, isObject := current.(freeform.Object)
+		switch {
+		case wasObject && isObject:
+			for _, below := range undoEdits(oldObject, currentObject) {
+				below.Path = append([]string{key}, below.Path...)
+				edits = append(edits, below)
+			}
+		case !exists || !reflect.DeepEqual(old, current):
+			edits = append(edits, edit{Path: []string{key}, Value: old})
+		}
+	}
+	return edits
+}
+
+// reverted returns the upgraded instance as it was before.
+func reverted(instance *appsv1alpha1.ApplicationInstance, saved checkpoint) (*appsv1alpha1.ApplicationInstance, error) {
+	before := instance.DeepCopy()
+	before.Spec.Chart.Version = saved.FromVersion
+	if len(saved.Undo) == 0 {
+		return before, nil
+	}
+	var edits []edit
+	if err := kjson.Unmarshal(saved.Undo, &edits); err != nil {
+		return nil, fmt.Errorf("decoding the former values: %w", err)
+	}
+	values := inlineValues(instance)
+	for _, edit := range edits {
+		edit.apply(values)
+	}
+	var err error
+	before.Spec.Values.Inline, err = freeform.Encode(values)
+	return before, err
+}
+
+func (e edit) apply(values freeform.Object) {
+	for i, key := range e.Path {
+		below, isObject := values[key].(freeform.Object)
+		switch last := i == len(e.Path)-1; {
+		case last && e.Remove:
+			delete(values, key)
+		case last:
+			values[key] = e.Value
+		case !isObject:
+			return
+		}
+		values = below
+	}
+}
+
+// write stores the version and inline values of wanted, unless the instance has changed since it was read.
+func write(ctx context.Context, writer client.Writer, current, wanted *appsv1alpha1.ApplicationInstance) error {
+	type step struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	steps := []step{
+		{"replace", "/metadata/resourceVersion", current.ResourceVersion},
+		{"replace", "/spec/chart/version", wanted.Spec.Chart.Version},
+	}
+	if !reflect.DeepEqual(inlineValues(current), inlineValues(wanted)) {
+		steps = append(steps, step{"add", "/spec/values/inline", wanted.Spec.Values.Inline})
+	}
+	patch, err := json.Marshal(steps)
+	if err != nil {
+		return err
+	}
+	return writer.Patch(ctx, current.DeepCopy(), client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(appsv1alpha1.ManagedByOperator))
+}

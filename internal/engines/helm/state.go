@@ -1,0 +1,52 @@
+package helm
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// state is where the instance's current generation stands.
+type state int
+
+const (
+	// waiting means that Helm hasn't begun.
+	waiting state = iota
+	// busy means that Helm is at work, or may be.
+	busy
+	unreachable
+	failed
+	ready
+)
+
+// stateOf classifies an instance, and says why in its own words.
+func stateOf(instance *appsv1alpha1.ApplicationInstance) (state, string) {
+	condition := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReady)
+	if condition == nil || condition.ObservedGeneration != instance.Generation {
+		return busy, "the change has not been picked up yet"
+	}
+	notReady := condition.Status == metav1.ConditionFalse
+	switch {
+	case condition.Status == metav1.ConditionTrue:
+		return ready, condition.Message
+	case notReady && (condition.Reason == appsv1alpha1.ReasonRolledBack || condition.Reason == appsv1alpha1.ReasonHelmReleaseFailed):
+		return failed, condition.Message
+	case condition.Reason == appsv1alpha1.ReasonChartUnreachable:
+		return unreachable, condition.Message
+	case policy.MidRelease(instance):
+		return busy, condition.Message
+	}
+	return waiting, condition.Message
+}
+
+// patience is how long Helm can need for an upgrade and its own rollback. Past it, Flux itself is stuck.
+func patience(instance *appsv1alpha1.ApplicationInstance) time.Duration {
+	if instance.Spec.Release == nil {
+		return time.Minute
+	}
+	return 2*instance.Spec.Release.Timeout.Value() + time.Minute
+}
