@@ -7,6 +7,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/operation"
 )
 
 // addControllers lists the controllers, one a line.
@@ -15,8 +18,8 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 	if err != nil {
 		return err
 	}
-	_, _ = apis, opts
 	return errors.Join(
-		nil,
+		operation.Add(ctx, mgr, operation.Options{Engines: all.Engines(opts.engines), APIs: apis}),
+		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 	)
 }

@@ -95,3 +95,14 @@ func (r Run) Parameters(into any) error {
 func (r Run) Checkpoint(into any) error {
 	return decode(r.Operation.Status.Checkpoint, into)
 }
+
+// Missing names the APIs that an engine needs and the cluster doesn't serve.
+func Missing(engine Engine, served func(schema.GroupVersionKind) bool) []string {
+	var missing []string
+	for _, api := range engine.APIs() {
+		if !served(api.GroupVersionKind) {
+			missing = append(missing, api.Kind+" ("+api.GroupVersion().String()+")")
+		}
+	}
+	return missing
+}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -166,7 +167,7 @@ func (l line) precedes(a, b *opsv1alpha1.Operation) bool {
 }
 
 func (l line) holdsPlace(operation *opsv1alpha1.Operation) bool {
-	if operation.Spec.Cancel || operation.DeletionTimestamp != nil || Denied(operation) || Restored(operation) ||
+	if ptr.Deref(operation.Spec.Cancel, false) || operation.DeletionTimestamp != nil || Denied(operation) || Restored(operation) ||
 		awaitsApproval(operation) || l.window(operation) != nil {
 		return false
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/uuid"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -68,6 +69,6 @@ func Denied(operation *opsv1alpha1.Operation) bool {
 
 func awaitsApproval(operation *opsv1alpha1.Operation) bool {
 	approvals := cmp.Or(operation.Spec.Approvals, &opsv1alpha1.Approvals{})
-	required := approvals.Required || operation.Status.Admitted != nil && operation.Status.Admitted.RequiresApproval
+	required := ptr.Deref(approvals.Required, false) || operation.Status.Admitted != nil && operation.Status.Admitted.RequiresApproval
 	return required && approvals.Decision != opsv1alpha1.DecisionApproved
 }

@@ -3,6 +3,7 @@ package all
 
 import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helm"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helmhookjob"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/job"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/workflow"
@@ -14,5 +15,6 @@ func Engines(options engines.Options) []engines.Engine {
 		job.Engine{},
 		helmhookjob.Engine{},
 		workflow.Engine{},
+		helm.New(),
 	}
 }

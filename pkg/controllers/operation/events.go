@@ -1,0 +1,36 @@
+package operation
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// announce emits an Event for a transition that has been stored.
+func (r *reconciler) announce(old, op *opsv1alpha1.Operation) {
+	tell := func(kind, name string) {
+		if condition := meta.FindStatusCondition(op.Status.Conditions, name); condition != nil {
+			r.event(op, kind, condition.Reason, condition.Message)
+		}
+	}
+	switch phase, entered := op.Status.Phase, op.Status.Phase != old.Status.Phase; {
+	case entered && phase == opsv1alpha1.PhaseRunning:
+		r.event(op, corev1.EventTypeNormal, reasonStarted, fmt.Sprintf("%s of %s has started, with engine %s", op.Spec.Type, op.Spec.TargetRef.Name, op.Spec.Engine))
+	case entered && phase == opsv1alpha1.PhaseFailed:
+		tell(corev1.EventTypeWarning, opsv1alpha1.ConditionFailed)
+	case entered:
+		tell(corev1.EventTypeNormal, string(phase))
+	case recordedCause(old) == nil && recordedCause(op) != nil:
+		r.event(op, corev1.EventTypeNormal, reasonStopping, recordedCause(op).message)
+	case blockedReason(op) != "" && blockedReason(op) != blockedReason(old):
+		tell(corev1.EventTypeNormal, opsv1alpha1.ConditionBlocked)
+	}
+}
+
+func (r *reconciler) event(about runtime.Object, kind, reason, message string) {
+	r.events.Eventf(about, nil, kind, reason, "Reconcile", "%s", clean(message))
+}

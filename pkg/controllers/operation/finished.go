@@ -1,0 +1,137 @@
+package operation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// letGoAfter leaves room, within the promised five minutes, for a last Stop and Cleanup that both hang.
+const letGoAfter = 3 * time.Minute
+
+// finished looks after an Operation in a final phase: its finalizer, its TTL, and later edits.
+func (r *reconciler) finished(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
+	if op.DeletionTimestamp != nil {
+		return r.finalize(ctx, op)
+	}
+	after, expired := r.untilExpiry(op)
+	if !expired {
+		// kubectl wait ignores conditions of an earlier generation.
+		return after, r.save(ctx, op, func(status) {})
+	}
+	return never, client.IgnoreNotFound(r.live.Delete(ctx, op,
+		client.Preconditions{UID: &op.UID, ResourceVersion: &op.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+}
+
+func (r *reconciler) untilExpiry(op *opsv1alpha1.Operation) (after time.Duration, expired bool) {
+	if op.Spec.TTLSecondsAfterFinished == nil || op.Status.FinishedAt == nil {
+		return never, false
+	}
+	after = op.Status.FinishedAt.Add(time.Duration(*op.Spec.TTLSecondsAfterFinished) * time.Second).Sub(r.clock.Now())
+	return after, after <= 0
+}
+
+func (r *reconciler) finalize(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
+	if !controllerutil.ContainsFinalizer(op, opsv1alpha1.Finalizer) {
+		return never, nil
+	}
+	if op.Status.StartedAt != nil && op.Status.Admitted != nil {
+		if after, err := r.cleanUp(ctx, op); err != nil || after > never {
+			return after, err
+		}
+	}
+	patch := client.MergeFromWithOptions(op.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	controllerutil.RemoveFinalizer(op, opsv1alpha1.Finalizer)
+	return never, client.IgnoreNotFound(r.live.Patch(ctx, op, patch))
+}
+
+// cleanUp returns never once the finalizer may go.
+func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
+	instance, err := readTarget(ctx, r.live, op)
+	if err != nil {
+		return never, err
+	}
+	run, err := r.newRun(ctx, op, instance)
+	if err != nil {
+		return never, err
+	}
+	// A restored copy may describe data that its original still stands for.
+	if op.Spec.Type == opsv1alpha1.TypeBackup && op.Spec.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete && !policy.Restored(op) {
+		namespace, err := read[corev1.Namespace](ctx, r.live, "", op.Namespace)
+		if err != nil {
+			return never, err
+		}
+		run.DeleteData = namespace != nil && namespace.DeletionTimestamp == nil
+	}
+	result, cleanupErr := r.call(ctx, r.engine.Cleanup, run)
+	if cleanupErr == nil && result.Outcome != engines.Running {
+		if result.Outcome == engines.Failed {
+			r.letGo(ctx, op, "its clean-up failed ("+engines.Text(result.Message, maxMessage/2)+")", "may remain")
+		}
+		return never, nil
+	}
+	why, err := r.reasonToLetGo(ctx, op, op.DeletionTimestamp.Time)
+	if why != "" {
+		r.letGo(ctx, op, why, "may remain")
+		return never, nil
+	}
+	if err = errors.Join(cleanupErr, err); err != nil {
+		return never, err
+	}
+	checkpoint, err := encodeCheckpoint(result)
+	if err != nil {
+		return never, err
+	}
+	after := sooner(result.RecheckAfter, maxBackoff)
+	err = r.save(ctx, op, func(s status) {
+		if s.record(result, checkpoint) {
+			after = atOnce
+		}
+	})
+	if result.Message != "" {
+		r.event(op, corev1.EventTypeNormal, cleanReason(result.Reason, reasonInProgress), result.Message)
+	}
+	return after, err
+}
+
+// reasonToLetGo says why an engine that has been waited for since a time is waited for no
+// longer, or nothing. In a living namespace, and while its APIs exist, there is no limit.
+func (r *reconciler) reasonToLetGo(ctx context.Context, op *opsv1alpha1.Operation, since time.Time) (string, error) {
+	if missing := engines.Missing(r.engine, r.served); len(missing) > 0 && r.clock.Since(since) >= letGoAfter {
+		return "the cluster no longer serves " + strings.Join(missing, ", "), nil
+	}
+	namespace, err := read[corev1.Namespace](ctx, r.live, "", op.Namespace)
+	if err == nil && (namespace == nil || namespace.DeletionTimestamp != nil && r.clock.Since(namespace.DeletionTimestamp.Time) >= letGoAfter) {
+		return "its namespace is being deleted", nil
+	}
+	return "", err
+}
+
+// letGo tells of what is left behind, and returns what it said.
+func (r *reconciler) letGo(ctx context.Context, op *opsv1alpha1.Operation, why, state string) string {
+	remains := "what engine " + string(r.engine.Name()) + " made"
+	if ref := op.Status.EngineRef; ref != nil {
+		remains = ref.Kind + " " + strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/")
+	}
+	message := clean(fmt.Sprintf("Operation %s/%s no longer waits for its engine, because %s; %s %s", op.Namespace, op.Name, why, remains, state))
+	log.FromContext(ctx).Info("Letting go of an Operation's engine", "why", why, "remains", remains)
+	// A namespace that is being deleted takes no Events, but those about it are kept elsewhere.
+	if namespace, _ := read[corev1.Namespace](ctx, r.cache, "", op.Namespace); namespace != nil && namespace.DeletionTimestamp != nil {
+		r.event(namespace, corev1.EventTypeWarning, reasonLeftBehind, message)
+	} else {
+		r.event(op, corev1.EventTypeWarning, reasonLeftBehind, message)
+	}
+	return message
+}

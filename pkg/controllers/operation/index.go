@@ -1,0 +1,80 @@
+package operation
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// The indexes hold only active Operations, so no look-up grows with history.
+const (
+	byNamespace = "active-namespace"
+	byEngine    = "active-engine"
+	byUID       = "active-uid"
+)
+
+// index reads the cache of Operations without copying. Callers change nothing that it returns.
+type index struct {
+	toolscache.Indexer
+}
+
+func indexers() toolscache.Indexers {
+	by := func(key func(*opsv1alpha1.Operation) string) toolscache.IndexFunc {
+		return func(object any) ([]string, error) {
+			if op, ok := object.(*opsv1alpha1.Operation); ok && active(op) {
+				return []string{key(op)}, nil
+			}
+			return nil, nil
+		}
+	}
+	return toolscache.Indexers{
+		byNamespace: by(func(op *opsv1alpha1.Operation) string { return op.Namespace }),
+		byEngine:    by(func(op *opsv1alpha1.Operation) string { return string(op.Spec.Engine) }),
+		byUID:       by(func(op *opsv1alpha1.Operation) string { return string(op.UID) }),
+	}
+}
+
+// active reports whether an Operation may still need its engine.
+func active(op *opsv1alpha1.Operation) bool {
+	return !op.Status.Phase.Terminal() || op.DeletionTimestamp != nil && slices.Contains(op.Finalizers, opsv1alpha1.Finalizer)
+}
+
+func (i index) get(key types.NamespacedName) *opsv1alpha1.Operation {
+	// A store in memory has no error to give.
+	object, _, _ := i.GetByKey(key.String())
+	op, _ := object.(*opsv1alpha1.Operation)
+	return op
+}
+
+func (i index) active(name, value string) []*opsv1alpha1.Operation {
+	// The only possible error is an unknown index.
+	objects, _ := i.ByIndex(name, value)
+	ops := make([]*opsv1alpha1.Operation, 0, len(objects))
+	for _, object := range objects {
+		if op, ok := object.(*opsv1alpha1.Operation); ok {
+			ops = append(ops, op)
+		}
+	}
+	return ops
+}
+
+// trim keeps what it takes to see that there is nothing to do. Every write, and
+// every call of an engine, starts from a live read.
+func trim(object any) (any, error) {
+	op, ok := object.(*opsv1alpha1.Operation)
+	if !ok {
+		return object, nil
+	}
+	op.ManagedFields, op.Annotations, op.Spec.Parameters = nil, nil, nil
+	op.Status.RequestedBy, op.Status.Checkpoint, op.Status.Outputs = nil, nil, nil
+	if admitted := op.Status.Admitted; admitted != nil {
+		admitted.Parameters, admitted.Facts = nil, nil
+	}
+	if op.Status.Phase.Terminal() {
+		op.Status.Conditions, op.Status.EngineRef, op.Status.LogsRef = nil, nil, nil
+	}
+	return op, nil
+}

@@ -1,0 +1,95 @@
+package operation
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// stillWaiting reports, from the cache, whether an Operation waits for what its status already says.
+func (r *reconciler) stillWaiting(ctx context.Context, cached *opsv1alpha1.Operation) (time.Duration, bool) {
+	around, err := readSurroundings(ctx, r.cache, cached)
+	if err != nil || causeToEnd(cached, around, r.clock.Now()) != nil {
+		return never, false
+	}
+	queue, err := r.readQueue(ctx, r.cache, cached, around.instance, r.operations.active(byNamespace, cached.Namespace))
+	if err != nil {
+		return never, false
+	}
+	wait, after := r.firstWait(cached, queue)
+	if wait == nil || blockedReason(cached) != wait.Reason {
+		return never, false
+	}
+	return after, meta.FindStatusCondition(cached.Status.Conditions, opsv1alpha1.ConditionBlocked).Message == clean(wait.Message)
+}
+
+// pending ends, blocks or starts an Operation. Only live reads can let it start.
+func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
+	around, err := readSurroundings(ctx, r.live, op)
+	if err != nil {
+		return never, err
+	}
+	if cause := causeToEnd(op, around, r.clock.Now()); cause != nil {
+		return never, r.save(ctx, op, func(s status) { s.finish(*cause) })
+	}
+	queue, err := r.readQueue(ctx, r.live, op, around.instance, r.operations.active(byNamespace, op.Namespace))
+	if err != nil {
+		return never, err
+	}
+	wait, after := r.firstWait(op, queue)
+	if wait == nil {
+		if queue.Operations, err = r.listLive(ctx, op.Namespace, opsv1alpha1.PhasePending, opsv1alpha1.PhaseRunning); err != nil {
+			return never, err
+		}
+		// What finished just before the list may have changed the target.
+		if around.instance, err = readTarget(ctx, r.live, op); err != nil || causeToEnd(op, around, r.clock.Now()) != nil {
+			return atOnce, err
+		}
+		queue.Targets[around.instance.Name] = around.instance
+		wait, after = r.firstWait(op, queue)
+	}
+	if wait != nil {
+		return after, r.save(ctx, op, func(s status) { s.set(opsv1alpha1.ConditionBlocked, metav1.ConditionTrue, wait.Reason, wait.Message) })
+	}
+
+	run, err := r.newRun(ctx, op, around.instance)
+	if err != nil {
+		return never, err
+	}
+	prepared, err := r.call(ctx, r.engine.Prepare, run)
+	if err != nil {
+		if saveErr := r.save(ctx, op, status.unblock); saveErr != nil {
+			return never, saveErr
+		}
+		return never, err
+	}
+	if prepared.Outcome != engines.Running {
+		return r.report(ctx, op, prepared)
+	}
+	return r.claim(ctx, op, prepared)
+}
+
+// firstWait returns what an Operation waits for, if anything, and when time alone may change that.
+func (r *reconciler) firstWait(op *opsv1alpha1.Operation, queue policy.Queue) (*policy.Wait, time.Duration) {
+	waits := queue.Waits(op, engines.Missing(r.engine, r.served))
+	if len(waits) == 0 {
+		return nil, never
+	}
+	after := never
+	for _, t := range []time.Time{deadline(op), waits[0].Until} {
+		if !t.IsZero() {
+			after = sooner(after, r.until(t))
+		}
+	}
+	// A window that closes changes who holds a place, and no event tells of it.
+	if rules := policy.ForNamespace(queue.Cluster, queue.Namespace).Policy; rules != nil && len(rules.MaintenanceWindows) > 0 {
+		after = sooner(after, recheck)
+	}
+	return &waits[0], after
+}

@@ -1,0 +1,114 @@
+package operation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// read returns nil for an object that doesn't exist. The caller must not change what it gets.
+func read[T any, P interface {
+	*T
+	client.Object
+}](ctx context.Context, reader client.Reader, namespace, name string) (P, error) {
+	object := P(new(T))
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, object, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return object, nil
+}
+
+func readTarget(ctx context.Context, reader client.Reader, op *opsv1alpha1.Operation) (*appsv1alpha1.ApplicationInstance, error) {
+	return read[appsv1alpha1.ApplicationInstance](ctx, reader, op.Namespace, op.Spec.TargetRef.Name)
+}
+
+func readCluster(ctx context.Context, reader client.Reader) (*opsv1alpha1.Cluster, error) {
+	var list opsv1alpha1.ClusterList
+	if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, fmt.Errorf("reading the Cluster: %w", err)
+	}
+	if len(list.Items) == 0 {
+		return nil, nil
+	}
+	// Should a race have let in two, the older counts.
+	oldest := slices.MinFunc(list.Items, func(a, b opsv1alpha1.Cluster) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	return &oldest, nil
+}
+
+// surroundings is what can end an Operation from outside.
+type surroundings struct {
+	// instance has the target's name, but may be another than was admitted. Either may be nil.
+	instance *appsv1alpha1.ApplicationInstance
+	parent   *opsv1alpha1.Operation
+}
+
+func readSurroundings(ctx context.Context, reader client.Reader, op *opsv1alpha1.Operation) (surroundings, error) {
+	var around surroundings
+	var err error
+	if around.instance, err = readTarget(ctx, reader, op); err != nil {
+		return around, err
+	}
+	for _, owner := range op.OwnerReferences {
+		if owner.UID == policy.ParentUID(op) {
+			around.parent, err = read[opsv1alpha1.Operation](ctx, reader, op.Namespace, owner.Name)
+		}
+	}
+	return around, err
+}
+
+// readQueue gathers what an Operation's start depends on. Other instances than its own
+// target come from the cache: they settle only who goes first.
+func (r *reconciler) readQueue(ctx context.Context, reader client.Reader, op *opsv1alpha1.Operation, target *appsv1alpha1.ApplicationInstance, others []*opsv1alpha1.Operation) (policy.Queue, error) {
+	queue := policy.Queue{
+		Namespace: &corev1.Namespace{}, Operations: others, Now: r.clock.Now(),
+		Targets: map[string]*appsv1alpha1.ApplicationInstance{target.Name: target},
+	}
+	err := reader.Get(ctx, client.ObjectKey{Name: op.Namespace}, queue.Namespace)
+	if err != nil {
+		return queue, err
+	}
+	for _, other := range others {
+		name := other.Spec.TargetRef.Name
+		if _, known := queue.Targets[name]; !known && policy.Conflict(op, other) {
+			if queue.Targets[name], err = readTarget(ctx, r.cache, other); err != nil {
+				return queue, err
+			}
+		}
+	}
+	queue.Cluster, err = readCluster(ctx, reader)
+	return queue, err
+}
+
+// listLive lists a namespace's Operations in the given phases. With the phases in the order
+// of life, one that moves on between two lists is still seen, and in its later phase.
+func (r *reconciler) listLive(ctx context.Context, namespace string, phases ...opsv1alpha1.OperationPhase) ([]*opsv1alpha1.Operation, error) {
+	var ops []*opsv1alpha1.Operation
+	position := map[types.UID]int{}
+	for _, phase := range phases {
+		var list opsv1alpha1.OperationList
+		if err := r.live.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{"status.phase": string(phase)}); err != nil {
+			return nil, fmt.Errorf("listing the %s Operations: %w", phase, err)
+		}
+		for i := range list.Items {
+			op := &list.Items[i]
+			if at, seen := position[op.UID]; seen {
+				ops[at] = op
+				continue
+			}
+			position[op.UID] = len(ops)
+			ops = append(ops, op)
+		}
+	}
+	return ops, nil
+}

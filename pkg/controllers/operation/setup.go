@@ -1,0 +1,119 @@
+// Package operation runs the life cycle of Operations. Engines do the work; phases,
+// the queue, deadlines, cancellation and status are decided here alone.
+package operation
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/rand"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/keymutex"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+const (
+	workersPerEngine = 4
+	// maxBackoff is also how late a deadline can be noticed while calls fail.
+	maxBackoff = 15 * time.Second
+)
+
+// Options configures the controller.
+type Options struct {
+	// Engines do the work.
+	Engines []engines.Engine
+	// APIs says which of the engines' APIs are served.
+	APIs *apiwatch.Tracker
+}
+
+// Add adds the controller to a manager that has not started. Each engine gets a queue
+// and workers of its own, so that one engine's hanging calls stall no other.
+func Add(ctx context.Context, mgr manager.Manager, options Options) error {
+	informer, err := mgr.GetCache().GetInformer(ctx, &opsv1alpha1.Operation{})
+	if err != nil {
+		return fmt.Errorf("watching Operations: %w", err)
+	}
+	indexed, ok := informer.(toolscache.SharedIndexInformer)
+	if !ok {
+		return fmt.Errorf("the informer of Operations is a %T, which has no indexer", informer)
+	}
+	if err := indexed.SetTransform(trim); err != nil {
+		return err
+	}
+	if err := indexed.AddIndexers(indexers()); err != nil {
+		return err
+	}
+	live, err := client.New(mgr.GetConfig(), client.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), FieldOwner: appsv1alpha1.ManagedByOperator,
+	})
+	if err != nil {
+		return err
+	}
+	common := &process{
+		identity:   rand.String(10),
+		operations: index{indexed.GetIndexer()},
+		cache:      mgr.GetCache(),
+		live:       live,
+		config:     mgr.GetConfig(),
+		served:     options.APIs.Served,
+		events:     mgr.GetEventRecorder("vworkspace-controller"),
+		clock:      clock.RealClock{},
+		namespaces: keymutex.NewHashed(256),
+	}
+	for _, engine := range options.Engines {
+		if err := add(mgr, &reconciler{process: common, engine: engine}, options.APIs); err != nil {
+			return fmt.Errorf("adding the controller of engine %s: %w", engine.Name(), err)
+		}
+	}
+	return nil
+}
+
+func add(mgr manager.Manager, r *reconciler, apis *apiwatch.Tracker) error {
+	labelled, err := labels.Parse(opsv1alpha1.OperationLabel)
+	if err != nil {
+		return err
+	}
+	b := builder.ControllerManagedBy(mgr).
+		Named("operation-"+string(r.engine.Name())).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workersPerEngine,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, maxBackoff),
+			NewQueue:                newFairQueue,
+			ReconciliationTimeout:   3 * callTimeout,
+		}).
+		Watches(&opsv1alpha1.Operation{}, r.operationHandler()).
+		Watches(&appsv1alpha1.ApplicationInstance{}, handler.EnqueueRequestsFromMapFunc(r.forInstance)).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.forNamespace)).
+		Watches(&opsv1alpha1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.forCluster), builder.WithPredicates(predicate.GenerationChangedPredicate{}))
+
+	var kinds []schema.GroupVersionKind
+	for _, api := range r.engine.APIs() {
+		kinds = append(kinds, api.GroupVersionKind)
+		if api.Watch {
+			object := &metav1.PartialObjectMetadata{}
+			object.SetGroupVersionKind(api.GroupVersionKind)
+			b = b.WatchesRawSource(apis.Watch(apiwatch.Options{
+				Object: object, Selector: labelled, Handler: handler.EnqueueRequestsFromMapFunc(r.forEngineObject),
+			}))
+		}
+	}
+	return b.WatchesRawSource(apis.Changes(r.all, kinds...)).Complete(r)
+}

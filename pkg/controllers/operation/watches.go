@@ -1,0 +1,122 @@
+package operation
+
+import (
+	"context"
+
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+func (r *reconciler) operationHandler() handler.EventHandler {
+	enqueue := func(queue workQueue, before, after client.Object) {
+		old, _ := before.(*opsv1alpha1.Operation)
+		op, _ := after.(*opsv1alpha1.Operation)
+		for _, request := range r.forOperation(old, op) {
+			queue.Add(request)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, queue workQueue) { enqueue(queue, nil, e.Object) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue workQueue) { enqueue(queue, e.ObjectOld, e.ObjectNew) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue workQueue) { enqueue(queue, e.Object, nil) },
+	}
+}
+
+// forOperation returns who must look again when old becomes op. Either may be nil.
+func (r *reconciler) forOperation(old, op *opsv1alpha1.Operation) []reconcile.Request {
+	switch {
+	case old == nil:
+		if op.Spec.Engine != r.engine.Name() || !active(op) && op.Spec.TTLSecondsAfterFinished == nil && op.Status.ObservedGeneration == op.Generation {
+			return nil
+		}
+		return []reconcile.Request{requestFor(op)}
+	case op == nil:
+		return append(r.dependents(old), requestFor(old))
+	case old.UID != op.UID:
+		// A watch that fell behind reports a deletion and a creation as one change.
+		return append(r.forOperation(old, nil), r.forOperation(nil, op)...)
+	}
+	var requests []reconcile.Request
+	before, after := standingOf(old), standingOf(op)
+	// Our own reports on running work are no reason to ask the engine again.
+	if op.Spec.Engine == r.engine.Name() && (before != after || after.phase != opsv1alpha1.PhaseRunning) {
+		requests = append(requests, requestFor(op))
+	}
+	// That an Operation first says what it waits for is news to no other.
+	if before.blocked == "" {
+		after.blocked = ""
+	}
+	if before != after {
+		requests = append(requests, r.dependents(old)...)
+	}
+	return requests
+}
+
+// standing is what other Operations can depend on.
+type standing struct {
+	phase              opsv1alpha1.OperationPhase
+	generation         int64
+	blocked            string
+	deleting, stopping bool
+}
+
+func standingOf(op *opsv1alpha1.Operation) standing {
+	return standing{op.Status.Phase, op.Generation, blockedReason(op), op.DeletionTimestamp != nil, recordedCause(op) != nil}
+}
+
+// dependents returns an Operation's children, and those that may be queued behind it. One
+// whose Blocked condition isn't in the cache yet looks again when it arrives.
+func (r *reconciler) dependents(op *opsv1alpha1.Operation) []reconcile.Request {
+	if op.Status.Phase.Terminal() {
+		return nil
+	}
+	return r.requests(byNamespace, op.Namespace, func(other *opsv1alpha1.Operation) bool {
+		return policy.ParentUID(other) == op.UID || blockedReason(other) == opsv1alpha1.ReasonConflictingOperation && policy.Conflict(op, other)
+	})
+}
+
+func (r *reconciler) forInstance(_ context.Context, instance client.Object) []reconcile.Request {
+	return r.requests(byNamespace, instance.GetNamespace(), func(op *opsv1alpha1.Operation) bool { return op.Spec.TargetRef.Name == instance.GetName() })
+}
+
+func (r *reconciler) forNamespace(_ context.Context, namespace client.Object) []reconcile.Request {
+	return r.requests(byNamespace, namespace.GetName(), pending)
+}
+
+func (r *reconciler) forCluster(context.Context, client.Object) []reconcile.Request {
+	return r.requests(byEngine, string(r.engine.Name()), pending)
+}
+
+func (r *reconciler) forEngineObject(_ context.Context, object client.Object) []reconcile.Request {
+	return r.requests(byUID, object.GetLabels()[opsv1alpha1.OperationLabel], active)
+}
+
+func (r *reconciler) all(context.Context) []reconcile.Request {
+	return r.requests(byEngine, string(r.engine.Name()), active)
+}
+
+func (r *reconciler) requests(index, value string, wanted func(*opsv1alpha1.Operation) bool) []reconcile.Request {
+	var requests []reconcile.Request
+	for _, op := range r.operations.active(index, value) {
+		if op.Spec.Engine == r.engine.Name() && wanted(op) {
+			requests = append(requests, requestFor(op))
+		}
+	}
+	return requests
+}
+
+func pending(op *opsv1alpha1.Operation) bool {
+	return op.Status.Phase == opsv1alpha1.PhasePending
+}
+
+func requestFor(op *opsv1alpha1.Operation) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKeyFromObject(op)}
+}
