@@ -1,0 +1,49 @@
+RUN_DIR ?= .run
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+
+# Recipes read these from the environment, so that neither make nor the shell interprets them.
+override RUN_DIR := $(value RUN_DIR)
+export RUN_DIR WITHOUT
+
+export CGO_ENABLED := 0
+export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+
+# The modules that hold our code, and every build tag in them.
+MODULES := . test/helmcontroller
+TAGS := e2e,bench
+
+.PHONY: help run test test-unit test-integration build generate verify lint
+
+help: ## List the targets.
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+run: ## Run a local cluster in the foreground, with its state in RUN_DIR.
+	@echo "Building the launcher; the first time, this takes a few minutes"
+	@go build -o bin/local/localcluster ./test/cmd/localcluster
+	@exec bin/local/localcluster --under-make --dir "$$RUN_DIR" --without "$$WITHOUT"
+
+test: test-unit test-integration ## Run the unit tests and the integration tests.
+
+test-unit: ## Run the tests that need no cluster.
+	go test $$(go list ./... | grep -v /test/integration)
+	go -C test/helmcontroller test ./...
+
+# The programs are built first, so that the tests' time limit needn't allow for that.
+test-integration: ## Run the tests against a local cluster.
+	go run ./test/cmd/fetch cluster
+	go test -count=1 -timeout=20m -parallel=8 ./test/integration/...
+
+build: ## Build the programs into bin/.
+	go build -ldflags "-X $$(go list -m)/internal/version.version=$(VERSION)" -o bin/ ./cmd/...
+
+generate: ## Regenerate the clients, OpenAPI and protobuf code. Needs protoc.
+	hack/update-codegen.sh
+
+verify: ## Fail if generated code is stale. Needs protoc.
+	hack/verify-codegen.sh
+
+lint: ## Run go vet and golangci-lint.
+	@set -e; linter=$$(go run ./test/cmd/fetch golangci-lint); for module in $(MODULES); do \
+		echo "Linting $$module"; \
+		(cd $$module && go vet -tags $(TAGS) ./... && "$$linter" run --build-tags $(TAGS)); \
+	done
