@@ -1,0 +1,136 @@
+// Package validation holds the rules that one object of ops.vworkspace.io must satisfy by itself.
+package validation
+
+import (
+	"fmt"
+	"time"
+
+	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/fieldcheck"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+const (
+	maxTimeout     = 365 * 24 * time.Hour
+	maxClaimLength = 4096
+	createAnother  = "create a new Operation instead"
+)
+
+var (
+	specPath      = field.NewPath("spec")
+	approvalsPath = specPath.Child("approvals")
+
+	operationTypes = []opsv1alpha1.OperationType{
+		opsv1alpha1.TypeBackup, opsv1alpha1.TypeRestore, opsv1alpha1.TypeUpgrade,
+		opsv1alpha1.TypeMigration, opsv1alpha1.TypeRunCommand, opsv1alpha1.TypeRunbook,
+	}
+	operationEngines = []opsv1alpha1.OperationEngine{
+		opsv1alpha1.EngineVelero, opsv1alpha1.EngineWorkflow, opsv1alpha1.EngineJob, opsv1alpha1.EngineHelm,
+		opsv1alpha1.EngineHelmHookJob, opsv1alpha1.EngineVolSync, opsv1alpha1.EngineSnapshot,
+	}
+)
+
+// ValidateOperation checks an Operation's shape. Its parameters' meaning is for its template to judge.
+func ValidateOperation(op *opsv1alpha1.Operation) field.ErrorList {
+	errs := apivalidation.ValidateObjectMeta(&op.ObjectMeta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
+	spec := &op.Spec
+	target := specPath.Child("targetRef")
+	errs = append(errs, fieldcheck.Enum(spec.TargetRef.APIVersion, target.Child("apiVersion"), appsv1alpha1.SchemeGroupVersion.String())...)
+	errs = append(errs, fieldcheck.Enum(spec.TargetRef.Kind, target.Child("kind"), "ApplicationInstance")...)
+	errs = append(errs, fieldcheck.Name(spec.TargetRef.Name, target.Child("name"), utilvalidation.IsDNS1123Subdomain,
+		"the name of an ApplicationInstance in this namespace")...)
+	errs = append(errs, validateType(spec.Type, specPath.Child("type"))...)
+	if spec.Engine != "" {
+		errs = append(errs, fieldcheck.Enum(spec.Engine, specPath.Child("engine"), operationEngines...)...)
+	}
+	if spec.Template != "" {
+		errs = append(errs, validateTemplateName(spec.Template, specPath.Child("template"))...)
+	}
+	errs = append(errs, freeform.Validate(spec.Parameters, freeform.MaxParametersBytes, specPath.Child("parameters"))...)
+	errs = append(errs, fieldcheck.Duration(spec.Timeout, specPath.Child("timeout"), maxTimeout)...)
+	errs = append(errs, fieldcheck.Duration(spec.WaitTimeout, specPath.Child("waitTimeout"), maxTimeout)...)
+	// Only the server can name an approver, so a decision without one came from the client.
+	if approvals := spec.Approvals; approvals != nil && approvals.Decision != "" && approvals.ApprovedBy == "" {
+		errs = append(errs, field.Forbidden(approvalsPath.Child("decision"), "can't be given on create; a second person sets it afterwards"))
+	}
+	return append(errs, validateMutable(spec)...)
+}
+
+// ValidateOperationUpdate checks a change to an Operation, after omitted fields have taken their stored values.
+func ValidateOperationUpdate(op, old *opsv1alpha1.Operation) field.ErrorList {
+	spec, was := &op.Spec, &old.Spec
+	errs := validateMutable(spec)
+	immutable := func(name string, value, stored any) {
+		errs = append(errs, fieldcheck.Immutable(value, stored, specPath.Child(name), createAnother)...)
+	}
+	immutable("targetRef", spec.TargetRef, was.TargetRef)
+	immutable("type", spec.Type, was.Type)
+	immutable("engine", spec.Engine, was.Engine)
+	immutable("template", spec.Template, was.Template)
+	immutable("parameters", spec.Parameters, was.Parameters)
+	immutable("timeout", spec.Timeout, was.Timeout)
+	immutable("waitTimeout", spec.WaitTimeout, was.WaitTimeout)
+	if was.CancelRequested() && !spec.CancelRequested() {
+		errs = append(errs, field.Invalid(specPath.Child("cancel"), false, "can't be set back once it is true; "+createAnother))
+	}
+	for _, label := range []string{opsv1alpha1.ParentOperationLabel, appsv1alpha1.InstanceLabel, opsv1alpha1.ExcludeFromBackupLabel} {
+		errs = append(errs, fieldcheck.Immutable(op.Labels[label], old.Labels[label], field.NewPath("metadata", "labels").Key(label), "leave this label as it is")...)
+	}
+	return append(errs, validateApprovalsUpdate(ptr.Deref(spec.Approvals, opsv1alpha1.Approvals{}), ptr.Deref(was.Approvals, opsv1alpha1.Approvals{}))...)
+}
+
+// ValidateOperationStatusUpdate checks a change to an Operation's status.
+func ValidateOperationStatusUpdate(op, old *opsv1alpha1.Operation) field.ErrorList {
+	path := field.NewPath("status")
+	phase, was := op.Status.Phase, old.Status.Phase
+	errs := fieldcheck.Enum(phase, path.Child("phase"), opsv1alpha1.PhasePending, opsv1alpha1.PhaseRunning,
+		opsv1alpha1.PhaseSucceeded, opsv1alpha1.PhaseFailed, opsv1alpha1.PhaseCancelled)
+	if phase != was && (was.Terminal() || phase == opsv1alpha1.PhasePending) {
+		errs = append(errs, field.Invalid(path.Child("phase"), phase, fmt.Sprintf("can't follow %s: an Operation runs at most once", was)))
+	}
+	errs = append(errs, apivalidation.ValidateNonnegativeField(op.Status.ObservedGeneration, path.Child("observedGeneration"))...)
+	return append(errs, metavalidation.ValidateConditions(op.Status.Conditions, path.Child("conditions"))...)
+}
+
+func validateMutable(spec *opsv1alpha1.OperationSpec) field.ErrorList {
+	var errs field.ErrorList
+	if spec.DeletionPolicy != "" {
+		errs = fieldcheck.Enum(spec.DeletionPolicy, specPath.Child("deletionPolicy"), opsv1alpha1.DeletionPolicyRetain, opsv1alpha1.DeletionPolicyDelete)
+	}
+	if ttl := spec.TTLSecondsAfterFinished; ttl != nil {
+		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(*ttl), specPath.Child("ttlSecondsAfterFinished"))...)
+	}
+	if approvals := spec.Approvals; approvals != nil {
+		if approvals.Decision != "" {
+			errs = append(errs, fieldcheck.Enum(approvals.Decision, approvalsPath.Child("decision"), opsv1alpha1.DecisionApproved, opsv1alpha1.DecisionDenied)...)
+		}
+		if len(approvals.Claim) > maxClaimLength {
+			errs = append(errs, field.TooLong(approvalsPath.Child("claim"), nil, maxClaimLength))
+		}
+	}
+	return errs
+}
+
+func validateApprovalsUpdate(approvals, was opsv1alpha1.Approvals) field.ErrorList {
+	var errs field.ErrorList
+	if ptr.Deref(was.Required, false) && !ptr.Deref(approvals.Required, false) {
+		errs = append(errs, field.Invalid(approvalsPath.Child("required"), false, "can't be unset; "+createAnother))
+	}
+	if was.Decision != "" {
+		fix := fmt.Sprintf("%q has already decided %s", was.ApprovedBy, was.Decision)
+		errs = append(errs, fieldcheck.Immutable(approvals.Decision, was.Decision, approvalsPath.Child("decision"), fix)...)
+		errs = append(errs, fieldcheck.Immutable(approvals.Claim, was.Claim, approvalsPath.Child("claim"), fix)...)
+	}
+	return errs
+}
+
+func validateType(operationType opsv1alpha1.OperationType, path *field.Path) field.ErrorList {
+	return fieldcheck.Enum(operationType, path, operationTypes...)
+}
