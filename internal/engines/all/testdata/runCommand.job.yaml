@@ -1,0 +1,3 @@
+parameters:
+  image: registry.example.com/tools:1
+  command: [sh, -c, "true"]

@@ -1,0 +1,3 @@
+parameters:
+  targetVersion: 2.0.0
+  valuesPatch: {replicas: 2}
