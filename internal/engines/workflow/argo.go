@@ -123,13 +123,24 @@ type declaration struct {
 	ValueFrom *struct{}   `json:"valueFrom"`
 }
 
-// anyString is text that Argo also accepts as a number or a boolean.
-type anyString string
+func (d declaration) choices() []string {
+	var texts []string
+	for _, choice := range d.Enum {
+		texts = append(texts, choice.text)
+	}
+	return texts
+}
+
+// anyString is text that Argo also accepts as a number or a boolean. It is a struct
+// because the unstructured converter calls UnmarshalJSON on nothing simpler.
+type anyString struct {
+	text string
+}
 
 func (s *anyString) UnmarshalJSON(data []byte) error {
 	if len(data) > 0 && data[0] != '"' {
-		*s = anyString(data)
+		s.text = string(data)
 		return nil
 	}
-	return json.Unmarshal(data, (*string)(s))
+	return json.Unmarshal(data, &s.text)
 }

@@ -169,7 +169,8 @@ func (w *workflow) suspended() bool {
 func (w *workflow) stepDetail(phases ...string) string {
 	for _, id := range slices.Sorted(maps.Keys(w.Status.Nodes)) {
 		n := w.Status.Nodes[id]
-		if n.Type == "Pod" && slices.Contains(phases, n.Phase) && n.Message != "" && n.Message != w.Status.Message {
+		news := !slices.Contains([]string{"", "PodInitializing", "ContainerCreating", w.Status.Message}, n.Message)
+		if n.Type == "Pod" && slices.Contains(phases, n.Phase) && news {
 			return fmt.Sprintf("; step %s: %s", n.DisplayName, n.Message)
 		}
 	}

@@ -71,8 +71,8 @@ func (t *workflowTemplate) bind(operation *opsv1alpha1.Operation, p parameters) 
 		switch {
 		case !known && !isSupplied(arg.Name):
 			errs = append(errs, field.Forbidden(arg.field, fmt.Sprintf("%s declares no such parameter; %s", p.title(), t.settable())))
-		case len(d.Enum) > 0 && !slices.Contains(d.Enum, anyString(arg.Value)):
-			errs = append(errs, field.NotSupported(arg.field, field.OmitValueType{}, d.Enum))
+		case len(d.Enum) > 0 && !slices.Contains(d.choices(), arg.Value):
+			errs = append(errs, field.NotSupported(arg.field, field.OmitValueType{}, d.choices()))
 		case steps.expands(arg.Value):
 			errs = append(errs, field.Invalid(arg.field, field.OmitValueType{}, "must not contain $(NAME), which Kubernetes would replace with a variable of the step"))
 		}
@@ -82,7 +82,7 @@ func (t *workflowTemplate) bind(operation *opsv1alpha1.Operation, p parameters) 
 		case set.Has(d.Name) || d.Value != nil || d.ValueFrom != nil:
 		case d.Default != nil:
 			// Argo reads a default only among a step's inputs.
-			bound = append(bound, argument{d.Name, string(*d.Default)})
+			bound = append(bound, argument{d.Name, d.Default.text})
 		default:
 			errs = append(errs, field.Required(engines.ParametersPath("arguments").Key(d.Name), p.title()+" gives it no value"))
 		}
