@@ -123,7 +123,9 @@ func (l line) window(operation *opsv1alpha1.Operation) *Wait {
 	windows, operationType := l.policy.MaintenanceWindows, operation.Spec.Type
 	// A step finishes what began in a window, but isn't a way around one that its parent is free of.
 	if parent := l.parent(operation); parent != nil && slices.ContainsFunc(windows, func(w opsv1alpha1.MaintenanceWindow) bool { return binds(w, parent.Spec.Type) }) &&
-		!slices.ContainsFunc(windows, func(w opsv1alpha1.MaintenanceWindow) bool { return binds(w, parent.Spec.Type) && !binds(w, operationType) }) {
+		!slices.ContainsFunc(windows, func(w opsv1alpha1.MaintenanceWindow) bool {
+			return binds(w, parent.Spec.Type) && !binds(w, operationType)
+		}) {
 		return nil
 	}
 	wait, known := l.closed[operationType]
