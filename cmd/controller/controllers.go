@@ -8,7 +8,9 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/applicationinstance"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/namespace"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/operation"
 )
 
@@ -19,6 +21,8 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		return err
 	}
 	return errors.Join(
+		namespace.Add(mgr, namespace.Options{APIs: apis}),
+		applicationinstance.Add(ctx, mgr, applicationinstance.Options{APIs: apis, TrackInventory: opts.trackInventory}),
 		operation.Add(ctx, mgr, operation.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 	)

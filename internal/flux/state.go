@@ -1,0 +1,256 @@
+package flux
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	fluxmeta "github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Phase is where Flux stands with the wanted chart version and values.
+type Phase string
+
+// The phases. Unreachable, Failed and RolledBack are never said of earlier inputs.
+const (
+	Fetching    Phase = "Fetching"
+	Unreachable Phase = "Unreachable"
+	Installing  Phase = "Installing"
+	Upgrading   Phase = "Upgrading"
+	// Paused is a suspended release whose inputs Helm has not tried.
+	Paused     Phase = "Paused"
+	Deployed   Phase = "Deployed"
+	Failed     Phase = "Failed"
+	RolledBack Phase = "RolledBack"
+)
+
+const (
+	statusDeployed       = "deployed"
+	statusSuperseded     = "superseded"
+	valuesErrorReason    = "ValuesError"
+	sourceNotReadyReason = "SourceNotReady"
+)
+
+// Observation is an instance's Flux objects, whose specs are the wanted ones.
+type Observation struct {
+	Release *helmv2.HelmRelease
+	Source  client.Object
+	// Chart is what Flux derives from a classic repository, or nil.
+	Chart *sourcev1.HelmChart
+	// Version is the wanted chart version.
+	Version string
+	// WasDeployed tells that these inputs were found deployed before. A restarted
+	// source-controller fetches every chart again, which changes nothing that runs.
+	WasDeployed bool
+}
+
+// State is what an Observation means. Its messages are safe to show.
+type State struct {
+	Phase Phase
+	// Message says what went wrong.
+	Message string
+	// Unattended tells that Flux shows no sign of work on what is pending.
+	Unattended bool
+	// UpgradeFailed tells a failed upgrade from other failures. It is set during the rollback too.
+	UpgradeFailed bool
+	// SourceFailure and Drift are troubles of a release that is Deployed.
+	SourceFailure, Drift string
+}
+
+// Classify says where Flux stands. Flux writes a status in several patches, conditions
+// first, and leaves old conditions in place, so no single field is believed.
+func Classify(o Observation) State {
+	source, release := o.chartFetch(), newReport(o.Release)
+	if source.artifact == nil {
+		switch {
+		case o.WasDeployed && source.attended && release.deployed(true) && SameVersion(RunningVersion(o.Release), o.Version):
+			return State{Phase: Deployed, SourceFailure: source.failure, Drift: release.drift()}
+		case source.failure != "":
+			return State{Phase: Unreachable, Message: source.failure}
+		case o.Release.Spec.Suspend && !Staged(o.Release):
+			return State{Phase: Paused}
+		default:
+			return State{Phase: Fetching, Unattended: !source.attended}
+		}
+	}
+	if release.attempted(source.artifact) {
+		if release.deployed(o.WasDeployed) {
+			return State{Phase: Deployed, SourceFailure: source.failure, Drift: release.drift()}
+		}
+		if state, failed := release.failedAction(); failed {
+			return state
+		}
+	}
+	if message := release.failedPreparation(source.artifact); message != "" {
+		return State{Phase: Failed, Message: message}
+	}
+	return release.pending()
+}
+
+// report reads a HelmRelease's status.
+type report struct {
+	*helmv2.HelmRelease
+	// floor is the oldest generation whose status speaks of the present inputs.
+	floor int64
+	// stale tells that the status is from before our last request.
+	stale bool
+}
+
+func newReport(release *helmv2.HelmRelease) report {
+	if release.Spec.Suspend {
+		return report{HelmRelease: release, floor: since(release)}
+	}
+	return report{HelmRelease: release, floor: release.Generation, stale: requested(release, release.Status.ReconcileRequestStatus)}
+}
+
+// current returns a condition if it speaks of the present inputs.
+func (r report) current(conditionType string) *metav1.Condition {
+	if condition := meta.FindStatusCondition(r.Status.Conditions, conditionType); condition != nil && condition.ObservedGeneration >= r.floor && !r.stale {
+		return condition
+	}
+	return nil
+}
+
+// attempted reports whether Helm's last try was with this chart. With an
+// OCIRepository a new version leaves the HelmRelease's generation as it was.
+func (r report) attempted(chart *fluxmeta.Artifact) bool {
+	if r.stale || r.Status.LastAttemptedGeneration < r.floor {
+		return false
+	}
+	if _, digest, oci := strings.Cut(chart.Revision, "@"); oci {
+		return strings.HasSuffix(r.Status.LastAttemptedRevisionDigest, digest)
+	}
+	return r.Status.LastAttemptedRevision == chart.Revision
+}
+
+// deployed reports whether the last try is what runs. It ignores Reconciling, which
+// Flux raises at every interval.
+func (r report) deployed(before bool) bool {
+	latest, ready := r.Status.History.Latest(), r.current(fluxmeta.ReadyCondition)
+	if ready == nil || latest == nil || r.Status.ObservedGeneration < r.floor {
+		return false
+	}
+	return (ready.Status == metav1.ConditionTrue || before && waitsForSource(ready)) &&
+		latest.Status == statusDeployed &&
+		latest.ChartVersion == r.Status.LastAttemptedRevision &&
+		latest.ConfigDigest == r.Status.LastAttemptedConfigDigest &&
+		// A rollback's entry has no digest.
+		(latest.OCIDigest == "" || r.Status.LastAttemptedRevisionDigest == "" || latest.OCIDigest == r.Status.LastAttemptedRevisionDigest)
+}
+
+// failedAction reads a failed install or upgrade. Flux clears the counts of failures
+// together with noting new inputs, which tells this failure from the one before.
+func (r report) failedAction() (State, bool) {
+	released := r.current(helmv2.ReleasedCondition)
+	if !is(released, metav1.ConditionFalse) || r.Status.Failures+r.Status.InstallFailures+r.Status.UpgradeFailures == 0 {
+		return State{}, false
+	}
+	state := State{Phase: Failed, Message: released.Message, UpgradeFailed: released.Reason == helmv2.UpgradeFailedReason}
+	if r.Status.UpgradeFailures == 0 {
+		return state, true
+	}
+	latest := r.Status.History.Latest()
+	switch remediated := r.current(helmv2.RemediatedCondition); {
+	case is(remediated, metav1.ConditionFalse):
+		state.Message += " The rollback failed too: " + remediated.Message
+	case is(remediated, metav1.ConditionTrue) && latest != nil && latest.Status == statusDeployed:
+		state.Phase = RolledBack
+	case is(remediated, metav1.ConditionTrue), !is(r.current(fluxmeta.StalledCondition), metav1.ConditionTrue) && r.everDeployed():
+		state.Phase = Upgrading
+	}
+	return state, true
+}
+
+// failedPreparation returns what keeps Flux from running Helm at all.
+func (r report) failedPreparation(chart *fluxmeta.Artifact) string {
+	ready := r.current(fluxmeta.ReadyCondition)
+	if !is(ready, metav1.ConditionFalse) || waitsForSource(ready) {
+		return ""
+	}
+	switch ready.Reason {
+	case helmv2.InstallFailedReason, helmv2.UpgradeFailedReason, helmv2.RollbackSucceededReason, helmv2.RollbackFailedReason,
+		helmv2.UninstallSucceededReason, fluxmeta.HealthCheckCanceledReason:
+		return ""
+	case helmv2.ArtifactFailedReason, "ChartMutateError":
+		if ready.LastTransitionTime.Before(&chart.LastUpdateTime) {
+			return ""
+		}
+	}
+	return ready.Message
+}
+
+func (r report) pending() State {
+	working := meta.IsStatusConditionTrue(r.Status.Conditions, fluxmeta.ReconcilingCondition)
+	acting := working && meta.IsStatusConditionPresentAndEqual(r.Status.Conditions, fluxmeta.ReadyCondition, metav1.ConditionUnknown)
+	switch {
+	case r.Spec.Suspend && !acting:
+		return State{Phase: Paused}
+	case r.upgrades():
+		return State{Phase: Upgrading, Unattended: !working}
+	default:
+		return State{Phase: Installing, Unattended: !working}
+	}
+}
+
+// upgrades doesn't count the entry of an install whose last patches are still to come.
+func (r report) upgrades() bool {
+	return r.everDeployed() && (r.Status.ObservedGeneration > 0 || len(r.Status.History) > 1)
+}
+
+func (r report) everDeployed() bool {
+	return slices.ContainsFunc(r.Status.History, func(s *helmv2.Snapshot) bool { return s.Status == statusDeployed || s.Status == statusSuperseded })
+}
+
+func (r report) drift() string {
+	if r.Spec.DriftDetection == nil || r.Spec.DriftDetection.Mode != helmv2.DriftDetectionWarn {
+		return ""
+	}
+	if drifted := r.current(helmv2.DriftedCondition); is(drifted, metav1.ConditionTrue) {
+		return drifted.Message
+	}
+	return ""
+}
+
+func waitsForSource(ready *metav1.Condition) bool {
+	return ready.Reason == sourceNotReadyReason
+}
+
+// RefusedValues reports whether Flux last failed to read the release's values.
+func RefusedValues(release *helmv2.HelmRelease) bool {
+	ready := meta.FindStatusCondition(release.Status.Conditions, fluxmeta.ReadyCondition)
+	return ready != nil && ready.Reason == valuesErrorReason
+}
+
+// UninstallFailure returns why a HelmRelease that is being deleted is still there, if Flux has said.
+func UninstallFailure(release *helmv2.HelmRelease) string {
+	if ready := meta.FindStatusCondition(release.Status.Conditions, fluxmeta.ReadyCondition); ready != nil && ready.Reason == helmv2.UninstallFailedReason {
+		return ready.Message
+	}
+	return ""
+}
+
+// digestSuffix is the build metadata that Flux gives a chart from an OCIRepository.
+var digestSuffix = regexp.MustCompile(`\+[0-9a-f]{12}$`)
+
+// RunningVersion returns the chart version of the newest revision that is deployed.
+func RunningVersion(release *helmv2.HelmRelease) string {
+	for _, snapshot := range release.Status.History {
+		if snapshot.Status == statusDeployed {
+			return digestSuffix.ReplaceAllString(snapshot.ChartVersion, "")
+		}
+	}
+	return ""
+}
+
+// SameVersion reports whether a running version can be the written one, whose
+// leading v and build metadata Flux may have dropped.
+func SameVersion(running, written string) bool {
+	running, written = strings.TrimPrefix(running, "v"), strings.TrimPrefix(written, "v")
+	core, _, _ := strings.Cut(written, "+")
+	return running == written || running == core
+}

@@ -1,0 +1,179 @@
+package applicationinstance
+
+import (
+	"context"
+	"errors"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+const (
+	secretKind    = "Secret"
+	configMapKind = "ConfigMap"
+	// helmNameLabel is kept only on the Secrets in which Helm stores a release that is installed.
+	helmNameLabel = "name"
+	// ownerIndex finds objects by the release or the instance that they belong to.
+	ownerIndex = "owner"
+)
+
+// caches holds what the controller watches beside our own kinds, each cut down to what is read.
+type caches struct {
+	releases, ociRepositories, helmRepositories, helmCharts client.Reader
+	// These four hold metadata only.
+	secrets, configMaps, accounts, bindings client.Reader
+	services, ingresses, routes             client.Reader
+}
+
+func newCaches(route router, trackInventory bool, watch func(apiwatch.Options) client.Reader) caches {
+	add := func(object client.Object, selector labels.Selector, requests handler.MapFunc, trim func(client.Object), owner client.IndexerFunc) client.Reader {
+		options := apiwatch.Options{Object: object, Selector: selector, Handler: handler.EnqueueRequestsFromMapFunc(requests)}
+		options.Transform = func(item any) (any, error) {
+			if object, ok := item.(client.Object); ok {
+				trim(object)
+			}
+			return item, nil
+		}
+		if owner != nil {
+			options.Indexes = map[string]client.IndexerFunc{ownerIndex: owner}
+		}
+		return watch(options)
+	}
+	trimRelease := func(object client.Object) {
+		flux.Trim(object)
+		if release, ok := object.(*helmv2.HelmRelease); ok && !trackInventory {
+			release.Status.Inventory = nil
+		}
+	}
+	hasOrigin, err := labels.NewRequirement(flux.OriginNameLabel, selection.Exists, nil)
+	utilruntime.Must(err)
+	released := labels.NewSelector().Add(*hasOrigin)
+	ours := labels.SelectorFromSet(labels.Set{appsv1alpha1.ManagedByLabel: appsv1alpha1.ManagedByOperator})
+	httpRoute := &unstructured.Unstructured{}
+	httpRoute.SetGroupVersionKind(httpRouteKind)
+	core := corev1.SchemeGroupVersion
+
+	return caches{
+		releases:         add(&helmv2.HelmRelease{}, nil, route.release, trimRelease, storedAs),
+		ociRepositories:  add(&sourcev1.OCIRepository{}, nil, route.source, flux.Trim, nil),
+		helmRepositories: add(&sourcev1.HelmRepository{}, nil, route.source, flux.Trim, nil),
+		helmCharts:       add(&sourcev1.HelmChart{}, released, route.origin, flux.Trim, nil),
+		secrets:          add(metadataOf(core.WithKind(secretKind)), nil, route.secret, trimSecret, label(helmNameLabel)),
+		configMaps:       add(metadataOf(core.WithKind(configMapKind)), nil, route.configMap, trimConfigMap, label(appsv1alpha1.InstanceLabel)),
+		accounts:         add(metadataOf(core.WithKind("ServiceAccount")), ours, route.neighbours, trimToName, nil),
+		bindings:         add(metadataOf(rbacv1.SchemeGroupVersion.WithKind("RoleBinding")), ours, route.neighbours, trimToName, nil),
+		services:         add(&corev1.Service{}, released, route.origin, trimEndpoint, origin),
+		ingresses:        add(&networkingv1.Ingress{}, released, route.origin, trimEndpoint, origin),
+		routes:           add(httpRoute, released, route.origin, trimEndpoint, origin),
+	}
+}
+
+func metadataOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadata {
+	object := &metav1.PartialObjectMetadata{}
+	object.SetGroupVersionKind(kind)
+	return object
+}
+
+func metadataListOf(kind string) *metav1.PartialObjectMetadataList {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind + "List"))
+	return list
+}
+
+func label(key string) client.IndexerFunc {
+	return func(object client.Object) []string {
+		if value := object.GetLabels()[key]; value != "" {
+			return []string{value}
+		}
+		return nil
+	}
+}
+
+func origin(object client.Object) []string {
+	if object.GetLabels()[flux.OriginNamespaceLabel] != object.GetNamespace() {
+		return nil
+	}
+	return label(flux.OriginNameLabel)(object)
+}
+
+// storedAs indexes a HelmRelease whose Helm release goes by another name or lies elsewhere.
+func storedAs(object client.Object) []string {
+	release, _ := object.(*helmv2.HelmRelease)
+	if release.Spec.KubeConfig != nil || release.GetReleaseName() == release.Name && release.GetStorageNamespace() == release.Namespace {
+		return nil
+	}
+	return []string{release.GetStorageNamespace() + "/" + release.GetReleaseName()}
+}
+
+// keepLabels drops all annotations, and all labels but these.
+func keepLabels(object client.Object, keys ...string) {
+	var kept map[string]string
+	for _, key := range keys {
+		if value, ok := object.GetLabels()[key]; ok {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	object.SetLabels(kept)
+	object.SetAnnotations(nil)
+	object.SetManagedFields(nil)
+	object.SetOwnerReferences(nil)
+	object.SetFinalizers(nil)
+}
+
+func trimToName(object client.Object) {
+	keepLabels(object)
+}
+
+// trimSecret drops annotations too, since kubectl apply leaves a copy of the data in one.
+func trimSecret(secret client.Object) {
+	if set := secret.GetLabels(); set["owner"] == "helm" && set["status"] != "superseded" && set["status"] != "uninstalled" {
+		keepLabels(secret, helmNameLabel)
+		return
+	}
+	keepLabels(secret)
+}
+
+func trimConfigMap(configMap client.Object) {
+	if configMap.GetLabels()[contentLabel] == "" {
+		keepLabels(configMap)
+		return
+	}
+	keepLabels(configMap, appsv1alpha1.InstanceLabel, contentLabel)
+}
+
+// find reads an object that may be absent, with or without its API.
+func find(ctx context.Context, reader client.Reader, namespace, name string, into client.Object) (bool, error) {
+	err := reader.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, into)
+	if apierrors.IsNotFound(err) || errors.Is(err, apiwatch.ErrNotServed) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// owned lists the objects with one key in ownerIndex. They are the cache's own, and must not be changed.
+func owned(ctx context.Context, reader client.Reader, namespace, owner string, into client.ObjectList) error {
+	err := reader.List(ctx, into, client.InNamespace(namespace), client.MatchingFields{ownerIndex: owner}, client.UnsafeDisableDeepCopy)
+	if errors.Is(err, apiwatch.ErrNotServed) {
+		return nil
+	}
+	return err
+}

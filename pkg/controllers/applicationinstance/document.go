@@ -1,0 +1,73 @@
+package applicationinstance
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"regexp"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/yaml"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+)
+
+const (
+	// maxExpanded bounds a document with its aliases written out, which the parser itself doesn't do by size.
+	maxExpanded = 4 << 20
+	// nodeCost keeps many empty nodes from being free.
+	nodeCost = 4
+)
+
+var errorLine = regexp.MustCompile(`^yaml: (line \d+): `)
+
+// parseDocument reads values as Helm does. The problem, if any, completes a sentence
+// about the document. It never quotes it, as the parser's errors do.
+func parseDocument(content []byte) (freeform.Object, string) {
+	decoder := yamlv3.NewDecoder(bytes.NewReader(content))
+	for first := true; ; first = false {
+		var node yamlv3.Node
+		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, invalid(err)
+		}
+		switch root := node.Content[0]; {
+		case root.Tag == "!!null" && root.Value == "":
+		case !first:
+			return nil, "holds several YAML documents, of which Helm would read only the first"
+		case root.Kind != yamlv3.MappingNode:
+			return nil, "is not a YAML mapping of keys and values"
+		case !fits(root, 0, new(int)):
+			return nil, "is larger than 4 MiB or nested more than 64 deep, once its aliases are expanded"
+		}
+	}
+	var values freeform.Object
+	if err := yaml.Unmarshal(content, &values); err != nil {
+		return nil, invalid(err)
+	}
+	return values, ""
+}
+
+func invalid(err error) string {
+	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
+		return "is not valid YAML (" + match[1] + ")"
+	}
+	return "is not valid YAML"
+}
+
+// fits walks the expanded document, and stops as soon as it is past a limit.
+func fits(node *yamlv3.Node, depth int, size *int) bool {
+	if node.Alias != nil {
+		node = node.Alias
+	}
+	if *size += nodeCost + len(node.Value); *size > maxExpanded || depth > freeform.MaxDepth {
+		return false
+	}
+	for _, child := range node.Content {
+		if !fits(child, depth+1, size) {
+			return false
+		}
+	}
+	return true
+}

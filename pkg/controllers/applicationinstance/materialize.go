@@ -1,0 +1,169 @@
+package applicationinstance
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// materialize brings the Flux objects in step with the spec, as far as nothing stands in the way.
+func (p *pass) materialize(ctx context.Context) error {
+	if err := p.readPolicy(ctx); err != nil {
+		return err
+	}
+	if !policy.Gated(&p.namespace) {
+		p.setBlocked(appsv1alpha1.ReasonNamespaceNotGated, fmt.Sprintf("Namespace %s lacks the label %s=%s. What is installed keeps running, unmanaged.",
+			p.instance.Namespace, appsv1alpha1.GateLabel, appsv1alpha1.GateValue))
+		return nil
+	}
+	if !managed(p.instance) {
+		p.setUnblocked()
+		p.setReady(appsv1alpha1.ReasonPlaceholder, "A placeholder installs nothing.")
+		p.setHealthy()
+		return nil
+	}
+	if blocked, err := p.block(ctx); blocked || err != nil {
+		return err
+	}
+	p.setUnblocked()
+	input := flux.Input{Instance: p.instance, Labels: p.labels(), Insecure: p.policy.Insecure(p.instance.Spec.Chart)}
+	values, err := p.resolveValues(ctx, &input)
+	if err != nil {
+		return err
+	}
+	if values.problem != "" {
+		p.set(appsv1alpha1.ConditionReady, metav1.ConditionFalse, appsv1alpha1.ReasonWaitingForSecret, values.problem)
+		p.setStable()
+		// Flux would read a malformed document at its next interval, and quote it in its status.
+		reference, _ := flux.ValuesReference(p.instance)
+		return p.standBy(ctx, values.malformed && p.release != nil && slices.Contains(p.release.Spec.ValuesFrom, reference))
+	}
+	if awaited, err := p.awaited(ctx); awaited != "" || err != nil {
+		p.setProgress(appsv1alpha1.ReasonReconciling, appsv1alpha1.ReasonChartSourceSyncing, "Waiting for "+awaited+".")
+		return err
+	}
+	if input.Fragments, err = p.keepFragments(ctx, values.fragments); err != nil {
+		return err
+	}
+	changed, err := p.keepFluxObjects(ctx, input)
+	if err != nil {
+		return err
+	}
+	if err := p.report(ctx, changed); err != nil {
+		return err
+	}
+	return p.prune(ctx, input.Fragments)
+}
+
+// awaited names what has to come or go before the Flux objects can be written.
+func (p *pass) awaited(ctx context.Context) (string, error) {
+	if p.release != nil && p.release.DeletionTimestamp != nil {
+		return "Flux to finish deleting HelmRelease " + p.release.Name + ", which will then be created again", nil
+	}
+	if source := p.sources[p.instance.Spec.Chart.SourceType]; source != nil && source.GetDeletionTimestamp() != nil {
+		return "Flux to finish deleting " + kindOf(source) + " " + source.GetName() + ", which will then be created again", nil
+	}
+	if p.release != nil {
+		return "", nil
+	}
+	if ready, err := p.deployerExists(ctx); ready || err != nil {
+		return "", err
+	}
+	return "ServiceAccount " + appsv1alpha1.DeployerServiceAccount + " and its RoleBinding", nil
+}
+
+func (p *pass) deployerExists(ctx context.Context) (bool, error) {
+	namespace, name := p.instance.Namespace, appsv1alpha1.DeployerServiceAccount
+	account, accountErr := find(ctx, p.caches.accounts, namespace, name, metadataOf(corev1.SchemeGroupVersion.WithKind("ServiceAccount")))
+	binding, bindingErr := find(ctx, p.caches.bindings, namespace, name, metadataOf(rbacv1.SchemeGroupVersion.WithKind("RoleBinding")))
+	return account && binding, errors.Join(accountErr, bindingErr)
+}
+
+// keepFluxObjects writes the source and the HelmRelease, and reports whether Helm's inputs changed.
+//
+// The version of an OCI chart lives on the source and the values on the HelmRelease.
+// When both change, the release is suspended until the source has caught up.
+func (p *pass) keepFluxObjects(ctx context.Context, input flux.Input) (bool, error) {
+	sourceType := p.instance.Spec.Chart.SourceType
+	source := p.sources[sourceType]
+	wantedSource, wanted := flux.Source(input, source), flux.Release(input, p.release)
+	sourceChanges := source != nil && !flux.SameSpec(wantedSource, source)
+	releaseChanges := p.release != nil && flux.ChangesRelease(wanted, p.release)
+	input.Staged = sourceChanges && releaseChanges || flux.Staged(p.release) && source != nil && (sourceChanges || !flux.Settled(source))
+
+	if input.Staged {
+		if err := p.keepRelease(ctx, flux.Release(input, p.release)); err != nil {
+			return false, err
+		}
+	}
+	source, err := p.keep(ctx, wantedSource, source)
+	if err != nil {
+		return false, err
+	}
+	p.sources[sourceType] = source
+	if !input.Staged {
+		err = p.keepRelease(ctx, wanted)
+	}
+	return sourceChanges || releaseChanges, err
+}
+
+func (p *pass) keepRelease(ctx context.Context, wanted *helmv2.HelmRelease) error {
+	var existing client.Object
+	if p.release != nil {
+		existing = p.release
+	}
+	kept, err := p.keep(ctx, wanted, existing)
+	if err == nil {
+		p.release, _ = kept.(*helmv2.HelmRelease)
+	}
+	return err
+}
+
+// standBy is all that is done to a release whose spec can't be brought up to date:
+// it is suspended and resumed as asked.
+func (p *pass) standBy(ctx context.Context, suspend bool) error {
+	if p.release == nil || !flux.Owns(p.instance, p.release) || p.release.DeletionTimestamp != nil {
+		return nil
+	}
+	return p.setSuspend(ctx, suspend || p.instance.Spec.Suspend || flux.HeldBy(p.release) != "" || flux.Staged(p.release))
+}
+
+// prune removes what the HelmRelease no longer refers to.
+func (p *pass) prune(ctx context.Context, fragments string) error {
+	for sourceType, source := range p.sources {
+		if sourceType != p.instance.Spec.Chart.SourceType && flux.Owns(p.instance, source) {
+			if err := p.delete(ctx, source); err != nil {
+				return err
+			}
+		}
+	}
+	inventory := ""
+	if p.status.Inventory != nil {
+		inventory = p.status.Inventory.Name
+	}
+	return p.deleteConfigMaps(ctx, fragments, inventory)
+}
+
+// helmChart returns what Flux derives from a classic repository, if it is there.
+func (p *pass) helmChart(ctx context.Context) (*sourcev1.HelmChart, error) {
+	if p.release.Spec.Chart == nil {
+		return nil, nil
+	}
+	chart := &sourcev1.HelmChart{}
+	if found, err := find(ctx, p.caches.helmCharts, p.release.Namespace, p.release.GetHelmChartName(), chart); !found {
+		return nil, err
+	}
+	return chart, nil
+}

@@ -1,0 +1,142 @@
+package applicationinstance
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// pickUpPatience is how long Flux may take to show that it has seen a change.
+const pickUpPatience = time.Minute
+
+// report turns the state of the Flux objects into status. Changed tells that this pass gave them new inputs.
+func (p *pass) report(ctx context.Context, changed bool) error {
+	chart := p.instance.Spec.Chart
+	helmChart, err := p.helmChart(ctx)
+	if err != nil {
+		return err
+	}
+	ready := p.previous(appsv1alpha1.ConditionReady)
+	state := flux.Classify(flux.Observation{
+		Release: p.release, Source: p.sources[chart.SourceType], Chart: helmChart, Version: chart.Version,
+		WasDeployed: !changed && ready != nil && ready.Status == metav1.ConditionTrue,
+	})
+	p.status.HelmReleaseRef = &appsv1alpha1.HelmReleaseReference{Name: p.release.Name, Namespace: p.release.Namespace}
+	p.status.LastAppliedChart = &appsv1alpha1.AppliedChart{SourceType: chart.SourceType, URL: chart.URL, Name: chart.Name, Version: chart.Version}
+	p.setDeployedVersion(state)
+	p.setState(state)
+	if holder := flux.HeldBy(p.release); holder != "" {
+		p.setWaiting(fmt.Sprintf("Operation %q has stopped the application.", holder))
+	}
+	if state.Phase == flux.Fetching || state.Phase == flux.Installing || state.Phase == flux.Upgrading {
+		// Objects come and go while Helm works, and each would cost a write.
+		return nil
+	}
+	p.note.waiting = ""
+	if p.status.Endpoints, err = p.endpoints(ctx); err != nil {
+		return err
+	}
+	return p.keepInventory(ctx)
+}
+
+// setDeployedVersion keeps a version as it was written, which Flux doesn't.
+func (p *pass) setDeployedVersion(state flux.State) {
+	switch running := flux.RunningVersion(p.release); {
+	case state.Phase == flux.Deployed:
+		p.status.DeployedVersion = p.instance.Spec.Chart.Version
+	case state.Phase == flux.Installing && p.status.DeployedVersion == "":
+		// Ready follows within moments, in the same write.
+	case !flux.SameVersion(running, p.status.DeployedVersion):
+		p.status.DeployedVersion = running
+	}
+}
+
+func (p *pass) setState(state flux.State) {
+	chart := p.instance.Spec.Chart.Name + " " + p.instance.Spec.Chart.Version
+	degraded := appsv1alpha1.ReasonHelmReleaseDegraded
+	if state.UpgradeFailed {
+		degraded = appsv1alpha1.ReasonUpgradeFailed
+	}
+	switch state.Phase {
+	case flux.Fetching:
+		p.await(state, appsv1alpha1.ReasonReconciling, appsv1alpha1.ReasonChartSourceSyncing, "Fetching chart "+chart+".")
+	case flux.Installing:
+		p.await(state, appsv1alpha1.ReasonInstalling, appsv1alpha1.ReasonHelmReleaseInstalling, "Installing chart "+chart+".")
+	case flux.Upgrading:
+		message := "Upgrading the release, to chart " + chart + " and this generation's values."
+		if state.UpgradeFailed {
+			message = "The upgrade failed and is being rolled back."
+			p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, degraded, state.Message)
+		}
+		p.await(state, appsv1alpha1.ReasonUpgrading, appsv1alpha1.ReasonHelmReleaseUpgrading, message)
+	case flux.Paused:
+		p.setWaiting("The release is suspended, and this generation has not been deployed.")
+	case flux.Unreachable:
+		p.setFailed(appsv1alpha1.ReasonChartUnreachable, appsv1alpha1.ReasonChartUnreachable, "Chart "+chart+" can't be fetched: "+state.Message)
+	case flux.Failed:
+		p.setFailed(appsv1alpha1.ReasonHelmReleaseFailed, degraded, state.Message)
+	case flux.RolledBack:
+		p.setFailed(appsv1alpha1.ReasonRolledBack, degraded, "The upgrade failed and was rolled back to version "+p.status.DeployedVersion+". "+state.Message)
+	case flux.Deployed:
+		p.setDeployed(state, chart)
+	}
+}
+
+func (p *pass) setDeployed(state flux.State, chart string) {
+	reason := appsv1alpha1.ReasonHelmReleaseReady
+	if len(p.warnings) > 0 {
+		reason = appsv1alpha1.ReasonHelmReleaseReadyWithWarnings
+	}
+	p.setReady(reason, "Chart "+chart+" is deployed.")
+	switch {
+	case state.Drift != "":
+		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, appsv1alpha1.ReasonDrifted, state.Drift)
+	case state.SourceFailure != "":
+		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, appsv1alpha1.ReasonChartUnreachable, "The chart can no longer be fetched: "+state.SourceFailure)
+	default:
+		p.setHealthy()
+	}
+}
+
+// await reports work in progress, until Flux has taken so long that it can't be at work.
+func (p *pass) await(state flux.State, readyReason, reconcilingReason, message string) {
+	controller := "helm-controller"
+	if state.Phase == flux.Fetching {
+		controller = "source-controller"
+	}
+	// The timeout applies anew to the hooks before, the action, the hooks after, and a rollback.
+	patience := 4*flux.Timeout(p.instance) + 5*pickUpPatience
+	stuck := fmt.Sprintf("Flux has not finished with the release within %s. Check that %s is running, and read its log.", patience, controller)
+	if state.Unattended {
+		patience = pickUpPatience
+		stuck = fmt.Sprintf("Flux has not picked the release up within a minute. Check that %s is running and watches this namespace.", controller)
+	}
+	now, first := p.clock.Now(), p.note.waitingSince.IsZero()
+	if step := fmt.Sprint(p.instance.Generation, p.release.Generation, state.Phase, state.Unattended, state.UpgradeFailed); step != p.note.waiting {
+		p.note.waiting, p.note.waitingSince = step, now
+	}
+	if ready := p.previous(appsv1alpha1.ConditionReady); first && ready != nil && ready.Message == stuck {
+		// The controller has been restarted.
+		p.note.waitingSince = now.Add(-patience)
+	}
+	if left := patience - now.Sub(p.note.waitingSince); left > 0 {
+		p.setProgress(readyReason, reconcilingReason, message)
+		p.wakeAfter(left)
+		return
+	}
+	p.setWaiting(stuck)
+}
+
+// previous returns a stored condition, if it is of this generation.
+func (p *pass) previous(conditionType string) *metav1.Condition {
+	if condition := meta.FindStatusCondition(p.instance.Status.Conditions, conditionType); condition != nil && condition.ObservedGeneration == p.instance.Generation {
+		return condition
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package applicationinstance
+
+import (
+	"context"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+const (
+	// usesIndex finds instances by "<kind>/<name>" of what they refer to.
+	usesIndex = "instance.uses"
+	// unfinishedIndex finds unfinished Operations by their target's UID.
+	unfinishedIndex = "instance.unfinished"
+)
+
+func uses(object client.Object) []string {
+	instance, _ := object.(*appsv1alpha1.ApplicationInstance)
+	if !managed(instance) {
+		return nil
+	}
+	keys := []string{releaseKey(instance.Spec.Release.Name)}
+	if reference, ok := flux.ValuesReference(instance); ok {
+		keys = append(keys, reference.Kind+"/"+reference.Name)
+	}
+	for _, name := range credentialSecrets(instance) {
+		keys = append(keys, secretKind+"/"+name)
+	}
+	return keys
+}
+
+func releaseKey(name string) string {
+	return "release/" + name
+}
+
+func unfinishedTarget(object client.Object) []string {
+	operation, _ := object.(*opsv1alpha1.Operation)
+	if operation.Status.Phase.Terminal() || operation.Status.Admitted == nil {
+		return nil
+	}
+	return []string{string(operation.Status.Admitted.TargetUID)}
+}
+
+// router finds the instances that an object's change concerns.
+type router struct {
+	instances client.Reader
+}
+
+func (r router) list(ctx context.Context, options ...client.ListOption) []reconcile.Request {
+	var list appsv1alpha1.ApplicationInstanceList
+	if err := r.instances.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
+		log.FromContext(ctx).Error(err, "Could not find the instances that a change concerns")
+	}
+	requests := make([]reconcile.Request, len(list.Items))
+	for i := range list.Items {
+		requests[i].NamespacedName = client.ObjectKeyFromObject(&list.Items[i])
+	}
+	return requests
+}
+
+func (r router) using(ctx context.Context, namespace, key string) []reconcile.Request {
+	return r.list(ctx, client.InNamespace(namespace), client.MatchingFields{usesIndex: key})
+}
+
+func (r router) namespace(ctx context.Context, namespace client.Object) []reconcile.Request {
+	return r.list(ctx, client.InNamespace(namespace.GetName()))
+}
+
+func (r router) neighbours(ctx context.Context, object client.Object) []reconcile.Request {
+	return r.list(ctx, client.InNamespace(object.GetNamespace()))
+}
+
+func (r router) rivals(ctx context.Context, object client.Object) []reconcile.Request {
+	if instance, _ := object.(*appsv1alpha1.ApplicationInstance); managed(instance) {
+		return r.using(ctx, instance.Namespace, releaseKey(instance.Spec.Release.Name))
+	}
+	return nil
+}
+
+func (r router) deletedTarget(ctx context.Context, object client.Object) []reconcile.Request {
+	operation, _ := object.(*opsv1alpha1.Operation)
+	key := client.ObjectKey{Namespace: operation.Namespace, Name: operation.Spec.TargetRef.Name}
+	var target appsv1alpha1.ApplicationInstance
+	if err := r.instances.Get(ctx, key, &target, client.UnsafeDisableDeepCopy); err != nil || target.DeletionTimestamp == nil {
+		return nil
+	}
+	return []reconcile.Request{{NamespacedName: key}}
+}
+
+func (r router) release(ctx context.Context, object client.Object) []reconcile.Request {
+	release, _ := object.(*helmv2.HelmRelease)
+	requests := r.using(ctx, release.Namespace, releaseKey(release.Name))
+	if release.GetReleaseName() != release.Name || release.GetStorageNamespace() != release.Namespace {
+		requests = append(requests, r.using(ctx, release.GetStorageNamespace(), releaseKey(release.GetReleaseName()))...)
+	}
+	return requests
+}
+
+func (r router) source(ctx context.Context, source client.Object) []reconcile.Request {
+	if release, ok := strings.CutSuffix(source.GetName(), flux.SourceSuffix); ok {
+		return r.using(ctx, source.GetNamespace(), releaseKey(release))
+	}
+	return nil
+}
+
+func (r router) origin(ctx context.Context, object client.Object) []reconcile.Request {
+	return r.using(ctx, object.GetNamespace(), releaseKey(object.GetLabels()[flux.OriginNameLabel]))
+}
+
+func (r router) secret(ctx context.Context, secret client.Object) []reconcile.Request {
+	requests := r.using(ctx, secret.GetNamespace(), secretKind+"/"+secret.GetName())
+	if release := secret.GetLabels()[helmNameLabel]; release != "" {
+		requests = append(requests, r.using(ctx, secret.GetNamespace(), releaseKey(release))...)
+	}
+	return requests
+}
+
+func (r router) configMap(ctx context.Context, configMap client.Object) []reconcile.Request {
+	requests := r.using(ctx, configMap.GetNamespace(), configMapKind+"/"+configMap.GetName())
+	if owner := configMap.GetLabels()[appsv1alpha1.InstanceLabel]; owner != "" {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: configMap.GetNamespace(), Name: owner}})
+	}
+	return requests
+}

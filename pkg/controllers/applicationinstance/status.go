@@ -1,0 +1,172 @@
+package applicationinstance
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+const (
+	maxMessage = 4096
+	// maxNote is the limit on an Event's message.
+	maxNote = 1024
+)
+
+func (p *pass) set(conditionType string, status metav1.ConditionStatus, reason, message string) {
+	// A pass may change its mind, so a transition is measured from what is stored.
+	since := metav1.NewTime(p.clock.Now())
+	if stored := meta.FindStatusCondition(p.instance.Status.Conditions, conditionType); stored != nil && stored.Status == status {
+		since = stored.LastTransitionTime
+	}
+	meta.SetStatusCondition(&p.status.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: shorten(message, maxMessage)})
+	meta.FindStatusCondition(p.status.Conditions, conditionType).LastTransitionTime = since
+}
+
+func (p *pass) setReady(reason, message string) {
+	p.set(appsv1alpha1.ConditionReady, metav1.ConditionTrue, reason, message)
+	p.setStable()
+}
+
+func (p *pass) setProgress(readyReason, reconcilingReason, message string) {
+	p.set(appsv1alpha1.ConditionReady, metav1.ConditionUnknown, readyReason, message)
+	p.set(appsv1alpha1.ConditionReconciling, metav1.ConditionTrue, reconcilingReason, message)
+}
+
+// setWaiting is for a release that has neither succeeded nor failed, and that nothing is working on.
+func (p *pass) setWaiting(message string) {
+	p.set(appsv1alpha1.ConditionReady, metav1.ConditionUnknown, appsv1alpha1.ReasonReconciling, message)
+	p.setStable()
+}
+
+func (p *pass) setFailed(readyReason, degradedReason, message string) {
+	p.set(appsv1alpha1.ConditionReady, metav1.ConditionFalse, readyReason, message)
+	p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, degradedReason, message)
+	p.setStable()
+}
+
+func (p *pass) setStable() {
+	p.set(appsv1alpha1.ConditionReconciling, metav1.ConditionFalse, appsv1alpha1.ReasonStable, "No work is in progress.")
+}
+
+func (p *pass) setHealthy() {
+	if before := meta.FindStatusCondition(p.status.Conditions, appsv1alpha1.ConditionDegraded); before != nil && before.Reason != appsv1alpha1.ReasonHealthy {
+		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionFalse, appsv1alpha1.ReasonRecovered, "The release has recovered.")
+		return
+	}
+	p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionFalse, appsv1alpha1.ReasonHealthy, "No failure is known.")
+}
+
+func (p *pass) setBlocked(reason, message string) {
+	p.set(appsv1alpha1.ConditionReady, metav1.ConditionFalse, reason, message)
+	p.set(appsv1alpha1.ConditionBlocked, metav1.ConditionTrue, reason, message)
+	p.setStable()
+}
+
+func (p *pass) setUnblocked() {
+	p.set(appsv1alpha1.ConditionBlocked, metav1.ConditionFalse, appsv1alpha1.ReasonUnblocked, "Nothing stands in the way.")
+}
+
+func (p *pass) setSuspended() {
+	switch holder := flux.HeldBy(p.release); {
+	case holder != "" && flux.Owns(p.instance, p.release):
+		p.set(appsv1alpha1.ConditionSuspended, metav1.ConditionTrue, appsv1alpha1.ReasonOperationInProgress, fmt.Sprintf("Operation %q holds the release.", holder))
+	case p.instance.Spec.Suspend:
+		p.set(appsv1alpha1.ConditionSuspended, metav1.ConditionTrue, appsv1alpha1.ReasonManuallySuspended, "spec.suspend is true.")
+	default:
+		p.set(appsv1alpha1.ConditionSuspended, metav1.ConditionFalse, appsv1alpha1.ReasonActive, "Changes are deployed.")
+	}
+}
+
+// warningOrder decides whose reason the one Warning condition carries.
+var warningOrder = []string{
+	appsv1alpha1.ReasonPolicyViolation, appsv1alpha1.ReasonInlineSecret,
+	appsv1alpha1.ReasonChartVersionDeprecated, appsv1alpha1.ReasonChartSourceDeprecated,
+	appsv1alpha1.ReasonIntegrationDeprecated, appsv1alpha1.ReasonIntegrationOverridden, appsv1alpha1.ReasonIntegrationNotMapped,
+}
+
+func (p *pass) setWarning() {
+	if len(p.warnings) == 0 {
+		meta.RemoveStatusCondition(&p.status.Conditions, appsv1alpha1.ConditionWarning)
+		return
+	}
+	// The catalog comes from the cache in any order, and another order would be a write.
+	slices.SortFunc(p.warnings, func(a, b policy.Finding) int {
+		return cmp.Or(slices.Index(warningOrder, a.Reason)-slices.Index(warningOrder, b.Reason), strings.Compare(a.String(), b.String()))
+	})
+	messages := make([]string, len(p.warnings))
+	for i, warning := range p.warnings {
+		messages[i] = warning.String()
+	}
+	p.set(appsv1alpha1.ConditionWarning, metav1.ConditionTrue, p.warnings[0].Reason, strings.Join(messages, "; "))
+}
+
+// storeStatus writes the status if it has changed, and then announces each transition.
+func (p *pass) storeStatus(ctx context.Context) error {
+	if meta.FindStatusCondition(p.status.Conditions, appsv1alpha1.ConditionDegraded) == nil {
+		p.setHealthy()
+	}
+	p.status.ObservedGeneration = p.instance.Generation
+	for i := range p.status.Conditions {
+		p.status.Conditions[i].ObservedGeneration = p.instance.Generation
+	}
+	if equality.Semantic.DeepEqual(p.status, &p.instance.Status) {
+		return nil
+	}
+	p.status.LastReconcileTime = ptr.To(metav1.NewTime(p.clock.Now()))
+	before := p.instance.Status.Conditions
+	p.instance.Status = *p.status
+	if err := p.client.Status().Update(ctx, p.instance); err != nil {
+		return client.IgnoreNotFound(fmt.Errorf("writing the status: %w", err))
+	}
+	p.note.wrote(instanceKind, p.instance, p.clock.Now())
+	p.announce(before)
+	return nil
+}
+
+func (p *pass) announce(before []metav1.Condition) {
+	for _, condition := range p.instance.Status.Conditions {
+		old := meta.FindStatusCondition(before, condition.Type)
+		// That a new instance is neither degraded, suspended nor blocked is no news.
+		if old == nil && condition.Status == metav1.ConditionFalse || old != nil && old.Status == condition.Status && old.Reason == condition.Reason {
+			continue
+		}
+		p.events.Eventf(p.instance, nil, eventType(condition), condition.Reason, condition.Type, "%s", shorten(condition.Message, maxNote))
+	}
+	if meta.FindStatusCondition(before, appsv1alpha1.ConditionWarning) != nil && meta.FindStatusCondition(p.instance.Status.Conditions, appsv1alpha1.ConditionWarning) == nil {
+		p.events.Eventf(p.instance, nil, corev1.EventTypeNormal, "WarningCleared", appsv1alpha1.ConditionWarning, "No warning applies any more.")
+	}
+}
+
+func eventType(condition metav1.Condition) string {
+	switch condition.Type {
+	case appsv1alpha1.ConditionReady:
+		if condition.Status == metav1.ConditionFalse && condition.Reason != appsv1alpha1.ReasonReconciling {
+			return corev1.EventTypeWarning
+		}
+	case appsv1alpha1.ConditionDegraded, appsv1alpha1.ConditionBlocked, appsv1alpha1.ConditionWarning:
+		if condition.Status == metav1.ConditionTrue {
+			return corev1.EventTypeWarning
+		}
+	}
+	return corev1.EventTypeNormal
+}
+
+func shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit-3], "") + "..."
+}

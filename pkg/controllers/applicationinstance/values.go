@@ -1,0 +1,206 @@
+package applicationinstance
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// resolved is what resolveValues finds beside its additions to a flux.Input.
+type resolved struct {
+	// problem says why the release must be left as it is.
+	problem   string
+	malformed bool
+	// fragments are the values that go below a referenced document.
+	fragments freeform.Object
+}
+
+// document is what is known of a referenced document. It holds none of its content.
+type document struct {
+	// judged stands for all that the rest depends on.
+	judged    string
+	problem   string
+	malformed bool
+	revision  string
+	// overlaps has a key wherever the document overrides a fragment.
+	overlaps freeform.Object
+}
+
+func (p *pass) resolveValues(ctx context.Context, input *flux.Input) (resolved, error) {
+	for _, name := range credentialSecrets(p.instance) {
+		secret := metadataOf(corev1.SchemeGroupVersion.WithKind(secretKind))
+		if found, err := find(ctx, p.caches.secrets, p.instance.Namespace, name, secret); !found {
+			return resolved{problem: fmt.Sprintf("Secret %s, which spec.chart names, does not exist.", name)}, err
+		}
+		input.CredentialsRevision += secret.ResourceVersion + "/"
+	}
+	entry, record, err := p.frozenEntry()
+	if err != nil {
+		return resolved{}, err
+	}
+	input.Integrations = record
+
+	reference, referenced := flux.ValuesReference(p.instance)
+	if !referenced {
+		explicit, err := freeform.Decode(ptr.Deref(p.instance.Spec.Values, appsv1alpha1.ValuesSpec{}).Inline)
+		if err != nil {
+			return resolved{}, fmt.Errorf("spec.values.inline %w", err)
+		}
+		fragments, findings := policy.Integrate(p.instance, entry, explicit)
+		p.warnings = append(p.warnings, findings...)
+		merged, err := freeform.Encode(freeform.Merge(fragments, explicit))
+		if err == nil {
+			input.Inline = merged.Raw
+		}
+		return resolved{}, err
+	}
+
+	fragments, _ := policy.Integrate(p.instance, entry, nil)
+	known, err := p.readDocument(ctx, reference, fragments, record)
+	if err != nil {
+		return resolved{}, err
+	}
+	_, findings := policy.Integrate(p.instance, entry, known.overlaps)
+	p.warnings = append(p.warnings, findings...)
+	input.ValuesRevision = known.revision
+	if p.release != nil && flux.RefusedValues(p.release) {
+		// A document that is put back as it was would otherwise wait for Flux's back-off.
+		input.ValuesRevision += known.judged
+	}
+	return resolved{problem: known.problem, malformed: known.malformed, fragments: fragments}, nil
+}
+
+// readDocument reads the object live, once for each of its versions.
+func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReference, fragments freeform.Object, record string) (*document, error) {
+	cache, field := p.caches.configMaps, "spec.values.configMapRef"
+	var object client.Object = &corev1.ConfigMap{}
+	if reference.Kind == secretKind {
+		cache, field, object = p.caches.secrets, "spec.values.secretRef", &corev1.Secret{}
+	}
+	missing := &document{problem: fmt.Sprintf("%s %s, which %s names, does not exist.", reference.Kind, reference.Name, field)}
+	metadata := metadataOf(corev1.SchemeGroupVersion.WithKind(reference.Kind))
+	if found, err := find(ctx, cache, p.instance.Namespace, reference.Name, metadata); !found {
+		return missing, err
+	}
+	judged := flux.Digest(string(metadata.UID), metadata.ResourceVersion, reference.ValuesKey, record)
+	if known := p.note.document; known != nil && known.judged == judged {
+		return known, nil
+	}
+	if found, err := find(ctx, p.live, p.instance.Namespace, reference.Name, object); !found {
+		return missing, err
+	}
+	known := &document{judged: judged}
+	p.note.document = known
+	content, found := contentOf(object, reference.ValuesKey)
+	if !found {
+		known.problem = fmt.Sprintf("%s %s has no key %q in its data, which %s names.", reference.Kind, reference.Name, reference.ValuesKey, field)
+		return known, nil
+	}
+	values, problem := parseDocument(content)
+	if problem != "" {
+		known.problem, known.malformed = fmt.Sprintf("Key %q of %s %s %s.", reference.ValuesKey, reference.Kind, reference.Name, problem), true
+		return known, nil
+	}
+	// The UID keeps a reader of the HelmRelease from testing guesses against this digest.
+	known.revision = flux.Digest(string(object.GetUID()), string(content))
+	for _, path := range freeform.Overlaps(fragments, values) {
+		known.overlaps = freeform.Merge(known.overlaps, mark(path))
+	}
+	return known, nil
+}
+
+func contentOf(object client.Object, key string) ([]byte, bool) {
+	if secret, ok := object.(*corev1.Secret); ok {
+		content, found := secret.Data[key]
+		return content, found
+	}
+	configMap, _ := object.(*corev1.ConfigMap)
+	content, found := configMap.Data[key]
+	return []byte(content), found
+}
+
+func mark(path []string) freeform.Object {
+	if len(path) == 1 {
+		return freeform.Object{path[0]: true}
+	}
+	return freeform.Object{path[0]: mark(path[1:])}
+}
+
+func credentialSecrets(instance *appsv1alpha1.ApplicationInstance) []string {
+	var names []string
+	for _, reference := range []*appsv1alpha1.SecretReference{instance.Spec.Chart.SecretRef, instance.Spec.Chart.CertSecretRef} {
+		if reference != nil {
+			names = append(names, reference.Name)
+		}
+	}
+	return names
+}
+
+// frozen is the value of flux.IntegrationsAnnotation.
+type frozen struct {
+	UID        types.UID                        `json:"uid"`
+	Generation int64                            `json:"generation"`
+	Fragments  appsv1alpha1.CatalogIntegrations `json:"fragments"`
+}
+
+// frozenEntry returns the instance's catalog entry with the fragments that this
+// generation first met, and their record. Both are empty if no integration is on.
+func (p *pass) frozenEntry() (*appsv1alpha1.CatalogEntry, string, error) {
+	wanted := ptr.Deref(p.instance.Spec.Integrations, appsv1alpha1.Integrations{})
+	ingress := wanted.Ingress != nil && wanted.Ingress.Enabled
+	if !ingress && !enabled(wanted.CertManager) && !enabled(wanted.ExternalSecrets) {
+		return nil, "", nil
+	}
+	var catalog appsv1alpha1.CatalogIntegrations
+	if entry := p.policy.Entry(p.instance); entry != nil {
+		catalog = ptr.Deref(entry.Spec.Integrations, catalog)
+	}
+	var state frozen
+	var record []byte
+	if p.release != nil {
+		record = []byte(p.release.Annotations[flux.IntegrationsAnnotation])
+	}
+	if json.Unmarshal(record, &state) != nil || state.UID != p.instance.UID || state.Generation != p.instance.Generation {
+		state = frozen{UID: p.instance.UID, Generation: p.instance.Generation, Fragments: appsv1alpha1.CatalogIntegrations{
+			Ingress:         valuesIf(ingress, catalog.Ingress),
+			CertManager:     valuesIf(enabled(wanted.CertManager), catalog.CertManager),
+			ExternalSecrets: valuesIf(enabled(wanted.ExternalSecrets), catalog.ExternalSecrets),
+		}}
+		var err error
+		if record, err = json.Marshal(state); err != nil {
+			return nil, "", err
+		}
+	}
+	return &appsv1alpha1.CatalogEntry{Spec: appsv1alpha1.CatalogEntrySpec{Integrations: &appsv1alpha1.CatalogIntegrations{
+		Ingress:         withNotice(state.Fragments.Ingress, catalog.Ingress),
+		CertManager:     withNotice(state.Fragments.CertManager, catalog.CertManager),
+		ExternalSecrets: withNotice(state.Fragments.ExternalSecrets, catalog.ExternalSecrets),
+	}}}, string(record), nil
+}
+
+func valuesIf(on bool, fragment *appsv1alpha1.IntegrationFragment) *appsv1alpha1.IntegrationFragment {
+	if !on || fragment == nil {
+		return nil
+	}
+	return &appsv1alpha1.IntegrationFragment{Values: fragment.Values}
+}
+
+// withNotice adds the catalog's present deprecation, which changes no values and so needn't wait.
+func withNotice(old, present *appsv1alpha1.IntegrationFragment) *appsv1alpha1.IntegrationFragment {
+	fragment := ptr.Deref(old, appsv1alpha1.IntegrationFragment{})
+	if present != nil {
+		fragment.Deprecated = present.Deprecated
+	}
+	return &fragment
+}
