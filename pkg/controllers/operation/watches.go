@@ -25,7 +25,9 @@ func (r *reconciler) operationHandler() handler.EventHandler {
 	}
 	return handler.Funcs{
 		CreateFunc: func(_ context.Context, e event.CreateEvent, queue workQueue) { enqueue(queue, nil, e.Object) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue workQueue) { enqueue(queue, e.ObjectOld, e.ObjectNew) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue workQueue) {
+			enqueue(queue, e.ObjectOld, e.ObjectNew)
+		},
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue workQueue) { enqueue(queue, e.Object, nil) },
 	}
 }

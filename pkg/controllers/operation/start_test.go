@@ -1,0 +1,154 @@
+package operation
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+var errLost = errors.New("connection lost")
+
+// Each status write of a start fails in turn, before or after it is stored, and the process goes on or is replaced.
+func TestStartsAtMostOnce(t *testing.T) {
+	for failing := 1; failing <= 2; failing++ {
+		for _, stored := range []bool{false, true} {
+			for _, crash := range []bool{false, true} {
+				t.Run(fmt.Sprintf("write %d, stored %v, crash %v", failing, stored, crash), func(t *testing.T) {
+					b := newRig(t)
+					b.create("a", opsv1alpha1.TypeUpgrade)
+					b.engine.answers["Observe"] = func(engines.Run) (engines.Result, error) {
+						if b.engine.calls["Start"] == 0 {
+							return engines.Vanished("Work", "w"), nil
+						}
+						return engines.Report(engines.Succeeded, "Done", "done"), nil
+					}
+					b.onWrite = func(write func() error) error {
+						if b.writes != failing {
+							return write()
+						}
+						if stored {
+							b.must(write())
+						}
+						return errLost
+					}
+					b.sync(b.r)
+					if _, err := b.once(b.r, "a"); !errors.Is(err, errLost) {
+						t.Fatalf("got %v, want the lost write", err)
+					}
+					if crash {
+						b.r = b.newProcess("second")
+					}
+					b.run("a")
+					b.pass(takeoverWait)
+					b.run("a")
+					if failing == 1 && stored && crash {
+						b.wantCalls("Start", 0)
+						b.want("a", "Failed/ExternalDeletion")
+						return
+					}
+					b.wantCalls("Start", 1)
+					b.want("a", "Succeeded/Done")
+				})
+			}
+		}
+	}
+}
+
+func TestStaleCacheStartsNothing(t *testing.T) {
+	b := newRig(t)
+	b.create("b", opsv1alpha1.TypeUpgrade)
+	b.sync(b.r)
+	// Older than b, and unknown to the cache.
+	b.create("a", opsv1alpha1.TypeRestore, func(op *operation) { op.UID = "0" })
+	_, err := b.once(b.r, "b")
+	b.must(err)
+	b.want("b", "Pending/ConflictingOperation")
+
+	b.sync(b.r)
+	for range 3 {
+		_, err = b.once(b.r, "a")
+		b.must(err)
+	}
+	b.wantCalls("Start", 1)
+}
+
+func TestConflictThatBeginsDuringTheStart(t *testing.T) {
+	rival := func(op *operation) { op.Status.Phase = opsv1alpha1.PhaseRunning }
+	t.Run("during Prepare", func(t *testing.T) {
+		b := newRig(t)
+		b.create("a", opsv1alpha1.TypeUpgrade)
+		b.engine.answers["Prepare"] = func(engines.Run) (engines.Result, error) {
+			b.create("rival", opsv1alpha1.TypeRestore, rival)
+			return engines.Result{Outcome: engines.Running}, nil
+		}
+		b.run("a")
+		b.want("a", "Pending/ConflictingOperation")
+	})
+	t.Run("claimed by another leader at the same moment", func(t *testing.T) {
+		b := newRig(t)
+		b.create("a", opsv1alpha1.TypeUpgrade)
+		b.onWrite = func(write func() error) error {
+			b.onWrite = nil
+			b.create("rival", opsv1alpha1.TypeRestore, rival)
+			return write()
+		}
+		b.run("a")
+		b.want("a", "Failed/ConflictingOperation")
+		b.wantCalls("Start", 0)
+	})
+}
+
+func TestCancellationBeatsTheClaim(t *testing.T) {
+	b := newRig(t)
+	b.create("a", opsv1alpha1.TypeUpgrade)
+	b.engine.answers["Prepare"] = func(engines.Run) (engines.Result, error) {
+		b.edit("a", cancel)
+		return engines.Result{Outcome: engines.Running}, nil
+	}
+	b.run("a")
+	b.want("a", "Cancelled/CancelRequested")
+	b.wantCalls("Start", 0)
+}
+
+func TestOldLeader(t *testing.T) {
+	claimed := func(t *testing.T) *rig {
+		b := newRig(t)
+		b.create("a", opsv1alpha1.TypeUpgrade)
+		b.engine.answers["Start"] = func(engines.Run) (engines.Result, error) { return engines.Result{}, errLost }
+		b.sync(b.r)
+		if _, err := b.once(b.r, "a"); !errors.Is(err, errLost) {
+			t.Fatalf("got %v, want Start's error", err)
+		}
+		delete(b.engine.answers, "Start")
+		return b
+	}
+	t.Run("tries again while its claim stands", func(t *testing.T) {
+		b := claimed(t)
+		b.run("a")
+		b.wantCalls("Start", 2)
+		b.want("a", "Running/Working")
+	})
+	t.Run("is shut out by its successor, which outwaits it", func(t *testing.T) {
+		b := claimed(t)
+		old := b.r
+		b.r = b.newProcess("second")
+		if after := b.run("a"); after <= startWindow {
+			t.Errorf("the successor waits only %v", after)
+		}
+		_, err := b.once(old, "a")
+		b.must(err)
+		b.wantCalls("Start", 1)
+		b.wantCalls("Observe", 0)
+	})
+	t.Run("doesn't act on what it read before a pause", func(t *testing.T) {
+		b := claimed(t)
+		if _, err := b.r.running(t.Context(), b.get("a"), time.Now().Add(-startWindow)); err == nil {
+			t.Error("got no error")
+		}
+		b.wantCalls("Start", 1)
+	})
+}

@@ -1,0 +1,64 @@
+package operation
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+func TestWhoIsWoken(t *testing.T) {
+	tests := []struct {
+		name string
+		act  func(*rig)
+		want string
+	}{
+		{"progress", func(b *rig) { b.engine.says("Observe", engines.Running, "Halfway") }, ""},
+		{"an ending", func(b *rig) { b.engine.says("Observe", engines.Succeeded, "Done") }, "a child queued"},
+		{"a cancellation", func(b *rig) { b.edit("a", cancel) }, "a child queued"},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			b := newRig(t)
+			b.create("a", opsv1alpha1.TypeMigration)
+			b.create("queued", opsv1alpha1.TypeBackup)
+			b.create("beside", opsv1alpha1.TypeRunCommand)
+			b.run("a", "queued", "beside")
+			b.create("child", opsv1alpha1.TypeBackup, childOf(b.get("a")))
+			old := b.get("a")
+			test.act(b)
+			b.run("a")
+			var woken []string
+			for _, request := range b.r.forOperation(old, b.get("a")) {
+				woken = append(woken, request.Name)
+			}
+			if slices.Sort(woken); strings.Join(woken, " ") != test.want {
+				t.Errorf("woken: %q, want %q", woken, test.want)
+			}
+		})
+	}
+}
+
+func TestQueueIsFairAcrossNamespaces(t *testing.T) {
+	queue := newFairQueue("", workqueue.DefaultTypedItemBasedRateLimiter[reconcile.Request]())
+	defer queue.ShutDown()
+	for key := range strings.FieldsSeq("flood/1 flood/2 flood/3 flood/1 flood/4 quiet/1 other/1 quiet/2") {
+		namespace, name, _ := strings.Cut(key, "/")
+		queue.Add(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: namespace, Name: name}})
+	}
+	var served []string
+	for queue.Len() > 0 {
+		request, _ := queue.Get()
+		served = append(served, request.String())
+		queue.Done(request)
+	}
+	if got, want := strings.Join(served, " "), "flood/1 quiet/1 other/1 flood/2 quiet/2 flood/3 flood/4"; got != want {
+		t.Errorf("served %s, want %s", got, want)
+	}
+}
