@@ -62,8 +62,8 @@ type Cluster struct {
 	// Tools supplies programs.
 	Tools *tools.Cache
 
-	options Options
-	exports []string
+	options     Options
+	exports     []string
 	rbacApplied bool
 
 	mu       sync.Mutex

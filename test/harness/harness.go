@@ -42,7 +42,7 @@ type Env struct {
 	*User
 	// Config and Kube are the administrator's.
 	Config *rest.Config
-	Kube kubernetes.Interface
+	Kube   kubernetes.Interface
 
 	shared, temporary bool
 }

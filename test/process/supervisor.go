@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	stopTimeout  = 10 * time.Second
-	tailLines    = 20
+	stopTimeout = 10 * time.Second
+	tailLines   = 20
 )
 
 // Service is a program that runs until it is stopped.
