@@ -9,22 +9,13 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// MidRelease reports whether Helm is installing or upgrading an instance's release.
-func MidRelease(instance *appsv1alpha1.ApplicationInstance) bool {
-	condition := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReconciling)
-	return condition != nil && condition.Status == metav1.ConditionTrue &&
-		(condition.Reason == appsv1alpha1.ReasonHelmReleaseInstalling || condition.Reason == appsv1alpha1.ReasonHelmReleaseUpgrading)
-}
-
 // health is what an instance's status means to the Operations that wait for it.
 type health int
 
 const (
 	healthy health = iota
-	// releasing holds every Operation back.
+	// releasing holds every Operation back. Fetching a new chart is part of it.
 	releasing
-	// settling isn't Ready, but is on its way to an answer.
-	settling
 	// broken stays not Ready until someone acts, perhaps by an Operation.
 	broken
 )
@@ -36,17 +27,10 @@ func healthOf(instance *appsv1alpha1.ApplicationInstance) health {
 		return releasing
 	case ready.Status == metav1.ConditionTrue:
 		return healthy
-	case instance.Spec.Suspend:
-		return broken
-	case MidRelease(instance):
-		return releasing
-	case ready.Status == metav1.ConditionFalse:
-		return broken
-	case instance.Status.DeployedVersion == "":
-		// Fetching the chart is part of the first install.
+	case meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReconciling):
 		return releasing
 	}
-	return settling
+	return broken
 }
 
 // targetProblem says why an instance isn't fit to be worked on, or nothing if it is.

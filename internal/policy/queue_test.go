@@ -53,7 +53,6 @@ func queued(description string) *opsv1alpha1.Operation {
 // queueTarget takes the Ready condition's status, or "upgrading".
 func queueTarget(state string) *appsv1alpha1.ApplicationInstance {
 	target := &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{Name: "app"}}
-	target.Status.DeployedVersion = "1.0.0"
 	target.Status.Conditions = []metav1.Condition{{Type: appsv1alpha1.ConditionReady, Status: metav1.ConditionStatus(state)}}
 	if state == "upgrading" {
 		target.Status.Conditions = []metav1.Condition{
@@ -110,7 +109,8 @@ func TestQueueWaits(t *testing.T) {
 		{name: "awaiting a window holds no place", op: "b Backup", others: "a Upgrade", windowed: typeList{"Upgrade"}},
 		{name: "a backup needs a Ready target", op: "a Backup", target: "False", want: notReady},
 		{name: "a repair doesn't, and passes the backup", op: "b Restore", others: "a Backup", target: "False"},
-		{name: "a target that is settling keeps the order", op: "b Restore", others: "a Backup", target: "Unknown", want: "a"},
+		{name: "also when Flux is stuck", op: "b Restore", others: "a Backup", target: "Unknown"},
+		{name: "an upgrade in progress keeps the order", op: "b Restore", others: "a Backup", target: "upgrading", want: "a " + notReady},
 		{name: "all wait for Helm", op: "a Restore", target: "upgrading", want: notReady},
 		{name: "a child runs beside its ancestors", op: "c Backup parent=b", others: "a Migration running, b Upgrade parent=a running"},
 		{name: "and passes what waits for its parent", op: "d Backup parent=b", others: "a Upgrade, b Migration running, c Restore"},

@@ -6,7 +6,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -37,10 +36,16 @@ func stateOf(instance *appsv1alpha1.ApplicationInstance) (state, string) {
 		return failed, condition.Message
 	case condition.Reason == appsv1alpha1.ReasonChartUnreachable:
 		return unreachable, condition.Message
-	case policy.MidRelease(instance):
+	case helmAtWork(instance):
 		return busy, condition.Message
 	}
 	return waiting, condition.Message
+}
+
+func helmAtWork(instance *appsv1alpha1.ApplicationInstance) bool {
+	condition := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReconciling)
+	return condition != nil && condition.Status == metav1.ConditionTrue &&
+		(condition.Reason == appsv1alpha1.ReasonHelmReleaseInstalling || condition.Reason == appsv1alpha1.ReasonHelmReleaseUpgrading)
 }
 
 // patience is how long Helm can need for an upgrade and its own rollback. Past it, Flux itself is stuck.
