@@ -3,13 +3,13 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 
 # Recipes read these from the environment, so that neither make nor the shell interprets them.
 override RUN_DIR := $(value RUN_DIR)
-export RUN_DIR WITHOUT
+export RUN_DIR WITHOUT NODE
 
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
 # The modules that hold our code, and every build tag in them.
-MODULES := . test/helmcontroller
+MODULES := . test/helmcontroller test/csidriver
 TAGS := e2e,bench
 
 .PHONY: help run test test-unit test-integration build generate verify lint
@@ -17,10 +17,10 @@ TAGS := e2e,bench
 help: ## List the targets.
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-run: ## Run a local cluster in the foreground, with its state in RUN_DIR.
+run: ## Run a local cluster in the foreground, with its state in RUN_DIR. NODE=1 adds a node.
 	@echo "Building the launcher; the first time, this takes a few minutes"
 	@go build -o bin/local/localcluster ./test/cmd/localcluster
-	@exec bin/local/localcluster --under-make --dir "$$RUN_DIR" --without "$$WITHOUT"
+	@exec bin/local/localcluster --under-make --dir "$$RUN_DIR" --without "$$WITHOUT" --node="$${NODE:-0}"
 
 test: test-unit test-integration ## Run the unit tests and the integration tests.
 
@@ -32,6 +32,12 @@ test-unit: ## Run the tests that need no cluster.
 test-integration: ## Run the tests against a local cluster.
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=20m -parallel=8 ./test/integration/...
+
+.PHONY: e2e
+e2e: ## Run the tests against a real node and the engines. Needs Linux and root.
+	go run ./test/cmd/fetch node
+	go run ./test/cmd/fetch cluster
+	go test -tags e2e -count=1 -timeout=30m -parallel=8 ./test/e2e/...
 
 build: ## Build the programs into bin/.
 	go build -ldflags "-X $$(go list -m)/internal/version.version=$(VERSION)" -o bin/ ./cmd/...

@@ -38,6 +38,8 @@ type Options struct {
 	// Address is where kube-apiserver listens, and what it advertises. The
 	// default is loopback; set another only in a private network namespace.
 	Address string
+	// Node adds a real node and the engines. It needs Linux and root.
+	Node bool
 	// AddOns run in order, once the components are ready.
 	AddOns []AddOn
 	// Progress takes a line for each step. Nil discards them.
@@ -149,6 +151,9 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	if err := errors.Join(c.linkClients(programs), c.writeCredentials()); err != nil {
+		return err
+	}
+	if err := c.prepareNode(ctx); err != nil {
 		return err
 	}
 

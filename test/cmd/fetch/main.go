@@ -1,5 +1,6 @@
 // Command fetch gets programs ahead of their use. "fetch cluster" gets all
-// that the local cluster runs; "fetch golangci-lint" prints that program's path.
+// that the local cluster runs, and "fetch node" what a node adds;
+// "fetch golangci-lint" prints that program's path.
 package main
 
 import (
@@ -12,6 +13,7 @@ import (
 	"syscall"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/node"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/tools"
 )
 
@@ -33,6 +35,9 @@ func run(what string) error {
 	case "cluster":
 		_, err := cluster.Fetch(ctx, cache, nil)
 		return err
+	case "node":
+		_, err := node.Prepare(ctx, cache)
+		return err
 	case "golangci-lint":
 		path, err := cache.Find(ctx, tools.Linter())
 		if err != nil {
@@ -41,6 +46,6 @@ func run(what string) error {
 		_, err = fmt.Println(path)
 		return err
 	default:
-		return errors.New("usage: fetch cluster|golangci-lint")
+		return errors.New("usage: fetch cluster|node|golangci-lint")
 	}
 }

@@ -20,6 +20,7 @@ func main() {
 		options.Without = strings.FieldsFunc(list, func(r rune) bool { return r == ',' })
 		return nil
 	})
+	flag.BoolVar(&options.Node, "node", false, "add a real node and the engines; needs Linux and root")
 	underMake := flag.Bool("under-make", false, "stop when the parent process is interrupted or ends")
 	flag.Parse()
 
