@@ -74,8 +74,21 @@ func ForNamespace(cluster *opsv1alpha1.Cluster, namespace *corev1.Namespace) Nam
 	return n
 }
 
-// Check refuses a template that the namespace may not run.
-func (n Namespace) Check(template string, operationType opsv1alpha1.OperationType) *Refusal {
+// CheckGate refuses a namespace that isn't open to this API.
+func (n Namespace) CheckGate() *Refusal {
+	return CheckGate(n.namespace)
+}
+
+// CheckOperation refuses a template that the namespace may not run, or that the
+// target doesn't declare. Capability is the other annotation that the template accepts.
+func (n Namespace) CheckOperation(target *appsv1alpha1.ApplicationInstance, template *opsv1alpha1.OperationTemplate, capability string) *Refusal {
+	if refusal := n.check(template.Name, template.Spec.Type); refusal != nil {
+		return refusal
+	}
+	return CheckCapability(target, template.Spec.Type, template.Spec.Engine, capability)
+}
+
+func (n Namespace) check(template string, operationType opsv1alpha1.OperationType) *Refusal {
 	refuse := func(rule string, allowed []string) *Refusal {
 		if holds(allowed, template) {
 			return nil
@@ -105,9 +118,9 @@ func (n Namespace) Check(template string, operationType opsv1alpha1.OperationTyp
 	return nil
 }
 
-// RequiresApproval reports whether the namespace's policy wants a second person for a template.
-func (n Namespace) RequiresApproval(template string) bool {
-	return n.Policy != nil && holds(n.Policy.RequireApproval, template)
+// RequiresApproval reports whether a template, or the namespace's policy on it, wants a second person.
+func (n Namespace) RequiresApproval(template *opsv1alpha1.OperationTemplate) bool {
+	return template.Spec.RequiresApproval || n.Policy != nil && holds(n.Policy.RequireApproval, template.Name)
 }
 
 func selects(selector *metav1.LabelSelector, namespace *corev1.Namespace) bool {

@@ -1,0 +1,31 @@
+package rule
+
+import (
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/dump"
+)
+
+// Added returns the items that are in now and weren't in before.
+func Added[T any](now, before []T) []T {
+	known := sets.New[string]()
+	for _, item := range before {
+		known.Insert(dump.ForHash(item))
+	}
+	return slices.DeleteFunc(slices.Clone(now), func(item T) bool { return known.Has(dump.ForHash(item)) })
+}
+
+// SameAnnotations compares annotations, but for kubectl's record of the last apply,
+// which only mirrors the changes that are judged by themselves.
+func SameAnnotations(a, b metav1.Object) bool {
+	without := func(object metav1.Object) map[string]string {
+		annotations := maps.Clone(object.GetAnnotations())
+		delete(annotations, corev1.LastAppliedConfigAnnotation)
+		return annotations
+	}
+	return maps.Equal(without(a), without(b))
+}

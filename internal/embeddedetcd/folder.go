@@ -1,0 +1,47 @@
+package embeddedetcd
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"go.etcd.io/etcd/client/pkg/v3/fileutil"
+)
+
+// The data folder's content. The store has a folder of its own, as a volume's root holds lost+found.
+const (
+	storeDir    = "etcd"
+	lockFile    = "lock"
+	createdFile = "created"
+)
+
+// lock refuses a second server at once, where etcd's own lock would hang it.
+func lock(dir string) (*fileutil.LockedFile, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("creating --data-dir: %w", err)
+	}
+	locked, err := fileutil.TryLockFile(filepath.Join(dir, lockFile), os.O_WRONLY|os.O_CREATE, 0o600)
+	if errors.Is(err, fileutil.ErrLocked) {
+		return nil, fmt.Errorf("another server is using --data-dir %s; several replicas need --etcd-servers", dir)
+	}
+	return locked, err
+}
+
+// checkWhole refuses a store that has lost files. etcd would start it empty.
+func checkWhole(dir string) error {
+	if !fileutil.Exist(filepath.Join(dir, createdFile)) {
+		return nil
+	}
+	member := filepath.Join(dir, storeDir, "member")
+	// A folder that can't be read holds no log, which is the answer wanted.
+	logs, _ := fileutil.ReadDir(filepath.Join(member, "wal"), fileutil.WithExt(".wal"))
+	if database, err := os.Stat(filepath.Join(member, "snap", "db")); err == nil && database.Size() > 0 && len(logs) > 0 {
+		return nil
+	}
+	return fmt.Errorf("the store in %s is damaged: its database or its write-ahead log is missing; restore it from a copy, or empty the folder to start anew", dir)
+}
+
+func markCreated(dir string) error {
+	return os.WriteFile(filepath.Join(dir, createdFile), nil, 0o600)
+}

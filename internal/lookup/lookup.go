@@ -1,0 +1,96 @@
+// Package lookup reads the objects that admission and the capabilities subresource decide by.
+package lookup
+
+import (
+	"context"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// Reader reads objects for decisions. What it returns may be shared with a cache:
+// don't change it. Any error but NotFound is an API error that tells the client to retry.
+type Reader interface {
+	Namespace(ctx context.Context, name string) (*corev1.Namespace, error)
+	// Cluster returns nil if there is none.
+	Cluster(ctx context.Context) (*opsv1alpha1.Cluster, error)
+	CatalogEntries(ctx context.Context) ([]*appsv1alpha1.CatalogEntry, error)
+	// CatalogEntry reads live, for an entry that the cache lacks.
+	CatalogEntry(ctx context.Context, name string) (*appsv1alpha1.CatalogEntry, error)
+	Instance(ctx context.Context, namespace, name string) (*appsv1alpha1.ApplicationInstance, error)
+	// SameRelease returns the instances that have this one's release name.
+	SameRelease(ctx context.Context, instance *appsv1alpha1.ApplicationInstance) ([]*appsv1alpha1.ApplicationInstance, error)
+	Operation(ctx context.Context, namespace, name string) (*opsv1alpha1.Operation, error)
+	// Unfinished returns a namespace's pending and running Operations.
+	Unfinished(ctx context.Context, namespace string) ([]*opsv1alpha1.Operation, error)
+	Template(ctx context.Context, name string) (Template, error)
+	// Templates returns all templates, by name.
+	Templates(ctx context.Context) ([]Template, error)
+}
+
+// Template is a built-in or an administrator's template.
+type Template struct {
+	*opsv1alpha1.OperationTemplate
+	// Capability is the other annotation that the built-in template accepts, if any.
+	Capability string
+}
+
+// The store's indexes that a Reader relies on.
+const (
+	ReleaseIndex    = "index.release"
+	UnfinishedIndex = "index.unfinished"
+)
+
+// ReleaseKey is an instance's value in ReleaseIndex.
+func ReleaseKey(instance *appsv1alpha1.ApplicationInstance) string {
+	if instance.Spec.Release == nil || instance.Spec.Mode == appsv1alpha1.ModePlaceholder {
+		return ""
+	}
+	return instance.Namespace + "/" + instance.Spec.Release.Name
+}
+
+// UnfinishedKey is an Operation's value in UnfinishedIndex.
+func UnfinishedKey(op *opsv1alpha1.Operation) string {
+	if op.Status.Phase.Terminal() {
+		return ""
+	}
+	return op.Namespace
+}
+
+// OperationPolicy reads the policy on a namespace's Operations.
+func OperationPolicy(ctx context.Context, reader Reader, name string) (policy.Namespace, error) {
+	namespace, err := reader.Namespace(ctx, name)
+	if err != nil {
+		return policy.Namespace{}, err
+	}
+	cluster, err := reader.Cluster(ctx)
+	return policy.ForNamespace(cluster, namespace), err
+}
+
+// InstancePolicy reads the policy on an instance.
+func InstancePolicy(ctx context.Context, reader Reader, instance *appsv1alpha1.ApplicationInstance) (policy.Instances, error) {
+	var rules policy.Instances
+	var err error
+	if rules.Cluster, err = reader.Cluster(ctx); err != nil {
+		return rules, err
+	}
+	if rules.Entries, err = reader.CatalogEntries(ctx); err != nil {
+		return rules, err
+	}
+	// Another replica may just have stored the entry whose absence would refuse the request.
+	if id := instance.Spec.AppRef.CatalogID; rules.Cluster != nil && rules.Cluster.Spec.RequireCatalogEntry && rules.Entry(instance) == nil &&
+		len(utilvalidation.IsDNS1123Subdomain(id)) == 0 {
+		entry, err := reader.CatalogEntry(ctx, id)
+		if err == nil {
+			rules.Entries = append(rules.Entries, entry)
+		} else if !apierrors.IsNotFound(err) {
+			return rules, err
+		}
+	}
+	return rules, nil
+}

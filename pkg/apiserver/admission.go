@@ -1,0 +1,109 @@
+package apiserver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
+	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
+	validatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/validating"
+	quotageneric "k8s.io/apiserver/pkg/quota/v1/generic"
+	genericserver "k8s.io/apiserver/pkg/server"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/approval"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/builtintemplates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/children"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/clusterid"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancepolicy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancerights"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/namespacegate"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationdefaults"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationtemplate"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationverbs"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/orphan"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/unique"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
+)
+
+// applyAdmission joins Kubernetes' plugins and our own, which no flag can turn off.
+func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host kubernetes.Interface, stores *lookup.Stores, checker *access.Checker) error {
+	if err := applyKubernetesAdmission(o.recommended.Admission, config, host); err != nil {
+		return err
+	}
+	cluster, err := client.New(config.ClientConfig, client.Options{Scheme: scheme.New()})
+	if err != nil {
+		return err
+	}
+	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(
+		namespacegate.New(stores),
+		operationdefaults.New(stores, stores.Catalog),
+		children.New(stores, checker),
+		operationverbs.New(checker),
+		operationtemplate.New(stores, stores.Catalog, checker, cluster),
+		approval.New(o.claimSecretFile, clock.RealClock{}),
+		builtintemplates.New(),
+		orphan.New(),
+		unique.New(stores),
+		clusterid.New(stores),
+		instancerights.New(checker),
+		instancepolicy.New(stores, checker),
+	)}
+	return nil
+}
+
+func applyKubernetesAdmission(options *genericoptions.AdmissionOptions, config *genericserver.RecommendedConfig, host kubernetes.Interface) error {
+	// A plugin whose kind the host doesn't serve would wait for it forever.
+	served, err := host.Discovery().ServerResourcesForGroupVersion(admissionregistrationv1.SchemeGroupVersion.String())
+	if err != nil {
+		return fmt.Errorf("asking the host which admission policies it serves: %w", err)
+	}
+	for _, plugin := range []string{mutatingpolicy.PluginName, validatingpolicy.PluginName} {
+		if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Kind == plugin }) {
+			options.DefaultOffPlugins.Insert(plugin)
+		}
+	}
+	dynamicClient, err := dynamic.NewForConfig(config.ClientConfig)
+	if err != nil {
+		return err
+	}
+	return options.ApplyTo(&config.Config, config.SharedInformerFactory, host, dynamicClient, utilfeature.DefaultFeatureGate, config.EffectiveVersion, quotaInitializer{})
+}
+
+// quotaInitializer gives the quota plugin no evaluators, which leaves it counting objects.
+type quotaInitializer struct{}
+
+func (quotaInitializer) Initialize(plugin admission.Interface) {
+	if wants, ok := plugin.(initializer.WantsQuotaConfiguration); ok {
+		wants.SetQuotaConfiguration(quotageneric.NewConfiguration(nil, nil))
+	}
+}
+
+// around runs our mutations last, so that no webhook can change what they have judged,
+// and our validations first, so that a refused request uses up no quota.
+type around struct {
+	kubernetes, own admission.Interface
+}
+
+func (around) Handles(admission.Operation) bool {
+	return true
+}
+
+func (c around) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	return admission.NewChainHandler(c.kubernetes, c.own).Admit(ctx, a, o)
+}
+
+func (c around) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
+	return admission.NewChainHandler(c.own, c.kubernetes).Validate(ctx, a, o)
+}

@@ -1,0 +1,87 @@
+// Package apiserver assembles and runs the aggregated API server.
+package apiserver
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/claim"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+)
+
+const (
+	storagePrefix = "/registry/vworkspace.io"
+	// A port above 1023 needs no privilege.
+	defaultPort = 8443
+)
+
+// Options configures the server. Get one from NewOptions, and set it through AddFlags.
+type Options struct {
+	recommended *genericoptions.RecommendedOptions
+
+	dataDir         string
+	claimSecretFile string
+	shutdownDelay   time.Duration
+	engines         engines.Options
+}
+
+// NewOptions returns the default options.
+func NewOptions() *Options {
+	recommended := genericoptions.NewRecommendedOptions(storagePrefix, nil)
+	recommended.SecureServing.BindPort = defaultPort
+	// Without files, the certificate is made in memory, not in the working directory.
+	recommended.SecureServing.ServerCert.CertDirectory = ""
+	// A remembered refusal would outlast the RoleBinding that has just mended it.
+	recommended.Authorization.DenyCacheTTL = 0
+	// kube-apiserver leaves the quotas of aggregated kinds to us.
+	resourcequota.Register(recommended.Admission.Plugins)
+	recommended.Admission.RecommendedPluginOrder = append(recommended.Admission.RecommendedPluginOrder, resourcequota.PluginName)
+	return &Options{recommended: recommended, dataDir: "/var/lib/vworkspace", engines: engines.Options{VeleroNamespace: "velero"}}
+}
+
+// AddFlags binds the options to flags.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	generic := pflag.NewFlagSet("generic", pflag.ContinueOnError)
+	o.recommended.AddFlags(generic)
+	generic.VisitAll(func(flag *pflag.Flag) {
+		// Objects are always stored as protobuf.
+		if flag.Name != "storage-media-type" {
+			flags.AddFlag(flag)
+		}
+	})
+	flags.StringVar(&o.dataDir, "data-dir", o.dataDir, "The folder of the embedded etcd, which is used unless --etcd-servers is set.")
+	flags.StringVar(&o.claimSecretFile, "approval-claim-secret-file", o.claimSecretFile,
+		"A file with the secret that the control plane signs approval claims with. Without it, no claim is accepted.")
+	flags.DurationVar(&o.shutdownDelay, "shutdown-delay-duration", o.shutdownDelay,
+		"How long to keep serving after SIGTERM, with /readyz failing, so that the Service can drop this replica first.")
+	flags.StringVar(&o.engines.VeleroNamespace, "velero-namespace", o.engines.VeleroNamespace,
+		"The namespace that Velero watches. It must be the same as the controller's.")
+}
+
+func (o *Options) embedded() bool {
+	return len(o.recommended.Etcd.StorageConfig.Transport.ServerList) == 0
+}
+
+func (o *Options) validate() error {
+	checked := *o.recommended
+	if o.embedded() {
+		etcd := *checked.Etcd
+		etcd.StorageConfig.Transport.ServerList = []string{"embedded"}
+		checked.Etcd = &etcd
+	}
+	errs := checked.Validate()
+	if o.embedded() && o.dataDir == "" {
+		errs = append(errs, errors.New("set --data-dir for the embedded etcd, or --etcd-servers for an external one"))
+	}
+	if o.claimSecretFile != "" {
+		if _, err := claim.ReadSecret(o.claimSecretFile); err != nil {
+			errs = append(errs, fmt.Errorf("--approval-claim-secret-file: %w", err))
+		}
+	}
+	return errors.Join(errs...)
+}

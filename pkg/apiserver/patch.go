@@ -1,0 +1,90 @@
+package apiserver
+
+import (
+	"bytes"
+	stdjson "encoding/json"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	genericserver "k8s.io/apiserver/pkg/server"
+)
+
+var directive = regexp.MustCompile(`"\$(patch|retainKeys|setElementOrder/[^"]*|deleteFromPrimitiveList/[^"]*)"\s*:`)
+
+// patchShape is what a strategic merge patch touches of the fields that matter here.
+type patchShape struct {
+	Metadata struct {
+		Finalizers      stdjson.RawMessage `json:"finalizers"`
+		OwnerReferences stdjson.RawMessage `json:"ownerReferences"`
+	} `json:"metadata"`
+	Spec struct {
+		Values struct {
+			Inline stdjson.RawMessage `json:"inline"`
+		} `json:"values"`
+		Integrations map[string]struct {
+			Values stdjson.RawMessage `json:"values"`
+		} `json:"integrations"`
+		Parameters  stdjson.RawMessage `json:"parameters"`
+		InputSchema stdjson.RawMessage `json:"inputSchema"`
+	} `json:"spec"`
+	Status struct {
+		Conditions stdjson.RawMessage `json:"conditions"`
+	} `json:"status"`
+}
+
+func (p *patchShape) touchesFreeForm() bool {
+	for _, fragment := range p.Spec.Integrations {
+		if fragment.Values != nil {
+			return true
+		}
+	}
+	return p.Spec.Values.Inline != nil || p.Spec.Parameters != nil || p.Spec.InputSchema != nil
+}
+
+func (p *patchShape) mergesLists() bool {
+	return p.Metadata.Finalizers != nil || p.Metadata.OwnerReferences != nil || p.Status.Conditions != nil
+}
+
+// withFreeFormPatches makes kubectl patch, whose default is a strategic merge patch, work inside
+// free-form objects, where the library has no Go fields to follow. Without directives or merged
+// lists, such a patch means the same as a JSON merge patch, and is handled as one.
+func withFreeFormPatches(next http.Handler, config *genericserver.Config) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method != http.MethodPatch || !strings.HasPrefix(r.Header.Get("Content-Type"), string(types.StrategicMergePatchType)) {
+			next.ServeHTTP(w, r)
+			return
+		}
+		refuse := func(err error) { responsewriters.ErrorNegotiated(err, config.Serializer, schema.GroupVersion{}, w, r) }
+		// One byte more than the limit is enough for the handler to refuse the rest.
+		body, err := io.ReadAll(io.LimitReader(r.Body, config.MaxRequestBodyBytes+1))
+		if err != nil {
+			refuse(apierrors.NewBadRequest("reading the patch: " + err.Error()))
+			return
+		}
+		r = r.Clone(r.Context())
+		r.Body = io.NopCloser(bytes.NewReader(body))
+
+		// Decoding goes on past a field of the wrong type, and the handler reports what is malformed.
+		var shape patchShape
+		_ = json.Unmarshal(body, &shape)
+		if shape.touchesFreeForm() {
+			if shape.mergesLists() || directive.Match(body) {
+				refuse(&apierrors.StatusError{ErrStatus: metav1.Status{
+					Status: metav1.StatusFailure, Code: http.StatusUnsupportedMediaType, Reason: metav1.StatusReasonUnsupportedMediaType,
+					Message: "a strategic merge patch of a free-form object can't also hold directives, finalizers, ownerReferences or conditions; use --type=merge",
+				}})
+				return
+			}
+			r.Header.Set("Content-Type", string(types.MergePatchType))
+		}
+		next.ServeHTTP(w, r)
+	})
+}

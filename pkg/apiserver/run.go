@@ -1,0 +1,40 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
+)
+
+// Run serves until the context ends, and then drains the requests in flight.
+func Run(ctx context.Context, o *Options) (err error) {
+	if err := o.validate(); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	errStoreStopped := errors.New("the embedded etcd has stopped; its log lines say why")
+	if o.embedded() {
+		etcd, startErr := embeddedetcd.Start(ctx, o.dataDir)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, etcd.Close()) }()
+		go func() {
+			<-etcd.Stopped()
+			stop(errStoreStopped)
+		}()
+		o.recommended.Etcd.StorageConfig.Transport.ServerList = []string{etcd.Endpoint}
+	}
+
+	server, err := newServer(o)
+	if err != nil {
+		return err
+	}
+	err = server.PrepareRun().RunWithContext(ctx)
+	if cause := context.Cause(ctx); errors.Is(cause, errStoreStopped) {
+		return cause
+	}
+	return err
+}

@@ -1,0 +1,121 @@
+package apiserver
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/registry/rest"
+	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/klog/v2"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/apps/applicationinstance"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/apps/catalogentry"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operation"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationtemplate"
+)
+
+func newServer(o *Options) (*genericserver.GenericAPIServer, error) {
+	catalog, err := templates.NewCatalog(all.Engines(o.engines))
+	if err != nil {
+		return nil, err
+	}
+	scheme := serverScheme()
+	config, host, err := newConfig(o, scheme, catalog)
+	if err != nil {
+		return nil, err
+	}
+	stores, err := newStores(scheme, config, host, catalog)
+	if err != nil {
+		return nil, err
+	}
+	exact, err := exactAuthorizer(*o.recommended.Authorization)
+	if err != nil {
+		return nil, err
+	}
+	checker := &access.Checker{Authorizer: exact}
+	if err := applyAdmission(o, config, host, stores, checker); err != nil {
+		return nil, err
+	}
+	server, err := config.Complete().New("vworkspace-apiserver", genericserver.NewEmptyDelegate())
+	if err != nil {
+		return nil, err
+	}
+
+	group := func(version schema.GroupVersion, resources map[string]rest.Storage) *genericserver.APIGroupInfo {
+		info := genericserver.NewDefaultAPIGroupInfo(version.Group, scheme, runtime.NewParameterCodec(scheme), config.Serializer.(serializer.CodecFactory))
+		info.VersionedResourcesStorageMap[version.Version] = resources
+		return &info
+	}
+	err = server.InstallAPIGroups(
+		group(appsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
+			"applicationinstances":              stores.Instances,
+			"applicationinstances/status":       stores.Instances.Status,
+			"applicationinstances/capabilities": applicationinstance.NewCapabilitiesREST(stores, checker),
+			"catalogentries":                    stores.Entries,
+		}),
+		group(opsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
+			"operations":         stores.Operations,
+			"operations/status":  stores.Operations.Status,
+			"operations/log":     operation.NewLogREST(stores.Operations, host.CoreV1()),
+			"operationtemplates": stores.OperationTemplates,
+			"clusters":           stores.Clusters,
+			"clusters/status":    stores.Clusters.Status,
+		}),
+	)
+	return server, errors.Join(err,
+		server.AddPostStartHook("storage-readiness", server.StorageReadinessHook.Hook),
+		server.AddPostStartHook("built-in-templates", func(ctx genericserver.PostStartHookContext) error {
+			installBuiltIns(ctx, stores)
+			return nil
+		}),
+	)
+}
+
+func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, host kubernetes.Interface, catalog *templates.Catalog) (*lookup.Stores, error) {
+	stores := &lookup.Stores{
+		Catalog:         catalog,
+		NamespaceCache:  config.SharedInformerFactory.Core().V1().Namespaces().Lister(),
+		NamespaceClient: host.CoreV1().Namespaces(),
+	}
+	var errs []error
+	opened := func(storage *store.REST, err error) *store.REST {
+		errs = append(errs, err)
+		return storage
+	}
+	stores.Instances = opened(applicationinstance.NewREST(scheme, config.RESTOptionsGetter))
+	stores.Entries = opened(catalogentry.NewREST(scheme, config.RESTOptionsGetter))
+	stores.Operations = opened(operation.NewREST(scheme, config.RESTOptionsGetter))
+	stores.OperationTemplates = opened(operationtemplate.NewREST(scheme, config.RESTOptionsGetter, catalog))
+	stores.Clusters = opened(cluster.NewREST(scheme, config.RESTOptionsGetter))
+	return stores, errors.Join(errs...)
+}
+
+// installBuiltIns tries once before the server is ready, and then in the background: a store
+// that takes no writes, as when it is full, must still serve reads.
+func installBuiltIns(ctx context.Context, stores *lookup.Stores) {
+	install := func(ctx context.Context) (bool, error) {
+		err := operationtemplate.InstallBuiltIns(ctx, stores.OperationTemplates, stores.Catalog)
+		if err != nil {
+			klog.ErrorS(err, "The built-in templates are not stored yet")
+		}
+		return err == nil, nil
+	}
+	if done, _ := install(ctx); !done {
+		// The only error is the end of the context.
+		go func() { _ = wait.PollUntilContextCancel(ctx, 10*time.Second, false, install) }()
+	}
+}

@@ -1,0 +1,51 @@
+package applicationinstance
+
+import (
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+var columns = []store.Column[instance]{
+	{Name: "Chart", Description: "The chart's name.", Value: chartName},
+	{Name: "Version", Description: "The chart version that is asked for.", Value: chartVersion},
+	{Name: "Ready", Description: "Whether this generation is deployed.", Value: func(i instance) string { return string(ready(i).Status) }},
+	{Name: "Status", Description: "The reason of the Ready condition.", Value: status},
+	{Name: "Deployed", Description: "The chart version that is running.", Wide: true, Value: func(i instance) string { return i.Status.DeployedVersion }},
+	{Name: "Catalog", Description: "The application's name in the catalog.", Wide: true, Value: catalogID},
+	{Name: "Message", Description: "The message of the Ready condition.", Wide: true, Value: func(i instance) string { return ready(i).Message }},
+}
+
+func catalogID(i instance) string {
+	return i.Spec.AppRef.CatalogID
+}
+
+func chartName(i instance) string {
+	return ptr.Deref(i.Spec.Chart, appsv1alpha1.ChartSpec{}).Name
+}
+
+func chartVersion(i instance) string {
+	return ptr.Deref(i.Spec.Chart, appsv1alpha1.ChartSpec{}).Version
+}
+
+// ready never shows an earlier generation's verdict beside this generation's version.
+func ready(i instance) metav1.Condition {
+	condition := meta.FindStatusCondition(i.Status.Conditions, appsv1alpha1.ConditionReady)
+	if condition == nil || condition.ObservedGeneration != i.Generation {
+		return metav1.Condition{Status: metav1.ConditionUnknown, Reason: appsv1alpha1.ReasonReconciling}
+	}
+	return *condition
+}
+
+func status(i instance) string {
+	switch {
+	case i.DeletionTimestamp != nil:
+		return appsv1alpha1.ConditionDeleting
+	case meta.IsStatusConditionTrue(i.Status.Conditions, appsv1alpha1.ConditionSuspended):
+		return appsv1alpha1.ConditionSuspended
+	}
+	return ready(i).Reason
+}
