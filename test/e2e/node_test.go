@@ -69,7 +69,7 @@ func TestNodeRunsPodsThatReachTheAPI(t *testing.T) {
 
 	for want, args := range map[string][]string{
 		"system:serviceaccount:" + b.namespace: {"exec", "--namespace", b.namespace, "web", "--", "kubectl", "auth", "whoami"},
-		"hello":                                {"exec", "--namespace", b.namespace, "web", "--", "wget", "-T5", "-qO-", address + ":8080"},
+		"hello":                                {"exec", "--namespace", b.namespace, "web", "--", "timeout", "5", "wget", "-qO-", address + ":8080"},
 		"hello\n":                              {"get", "--raw", "/api/v1/namespaces/" + b.namespace + "/services/web:8080/proxy/"},
 	} {
 		b.Eventually(t, func() error {
