@@ -8,9 +8,9 @@ export RUN_DIR WITHOUT NODE
 export CGO_ENABLED := 0
 export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
 
-# The modules that hold our code, and every build tag in them.
-MODULES := . test/helmcontroller test/csidriver
-TAGS := e2e,bench
+# The stand-ins are modules of their own. TAGS lists every build tag in the tree.
+TEST_MODULES := $(dir $(wildcard test/*/go.mod))
+TAGS := e2e
 
 .PHONY: help run test test-unit test-integration build generate verify lint
 
@@ -26,7 +26,7 @@ test: test-unit test-integration ## Run the unit tests and the integration tests
 
 test-unit: ## Run the tests that need no cluster.
 	go test $$(go list ./... | grep -v /test/integration)
-	go -C test/helmcontroller test ./...
+	set -e; for module in $(TEST_MODULES); do go -C $$module test ./...; done
 
 # The programs are built first, so that the tests' time limit needn't allow for that.
 test-integration: ## Run the tests against a local cluster.
@@ -49,7 +49,7 @@ verify: ## Fail if generated code is stale. Needs protoc.
 	hack/verify-codegen.sh
 
 lint: ## Run go vet and golangci-lint.
-	@set -e; linter=$$(go run ./test/cmd/fetch golangci-lint); for module in $(MODULES); do \
+	@set -e; linter=$$(go run ./test/cmd/fetch golangci-lint); for module in . $(TEST_MODULES); do \
 		echo "Linting $$module"; \
 		(cd $$module && go vet -tags $(TAGS) ./... && "$$linter" run --build-tags $(TAGS)); \
 	done

@@ -69,7 +69,7 @@ func Linter() Release {
 		name:         "golangci-lint",
 		version:      linterVersion,
 		oldest:       linterVersion,
-		versionArgs:  []string{"--version"},
+		versionArgs:  []string{"version", "--short"},
 		condaPackage: "golangci-lint",
 		url:          prefix + platform + ".tar.gz",
 		checksumURL:  prefix + "checksums.txt",

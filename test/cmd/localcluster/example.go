@@ -24,7 +24,7 @@ const suggestions = `  kubectl -n demo get applicationinstances
 
   # You are not.
   kubectl create -f artifacts/examples/upgrade.yaml
-  kubectl -n demo wait operation/upgrade-sample --for condition=Succeeded
+  kubectl -n demo wait operation/upgrade-sample --for condition=Succeeded --timeout 2m
   kubectl -n demo get applicationinstances,operations`
 
 // applyExample installs the example and waits for it, on a directory's first

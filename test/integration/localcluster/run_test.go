@@ -179,3 +179,26 @@ func TestMakeRunStopsAndResumes(t *testing.T) {
 		t.Error("make succeeded although a component died")
 	}
 }
+
+// The commands are the ones that make run suggests, so its advice can't go stale.
+func TestMakeRunAdviceWorks(t *testing.T) {
+	t.Parallel()
+	run := startMake(t, awkwardDir(t)).awaitReady(t)
+	var transcript strings.Builder
+	for line := range strings.Lines(run.said(t)) {
+		command, ok := strings.CutPrefix(strings.TrimRight(line, "\n"), "  kubectl ")
+		if !ok {
+			continue
+		}
+		if strings.Contains(command, "--as backup-bot") {
+			wantText(t, run.shell(t, "! kubectl "+command+" 2>&1"), "Forbidden", "operations/upgrade")
+			continue
+		}
+		transcript.WriteString(run.shell(t, "kubectl "+command))
+	}
+	wantText(t, transcript.String(), "condition met", cluster.SampleNewVersion)
+	wantText(t, run.shell(t, "kubectl -n demo get configmap sample -o jsonpath={.data.version}"), cluster.SampleNewVersion)
+	wantText(t, run.shell(t, `cat "${KUBECONFIG%/*}/logs/audit.jsonl"`), `"backup-bot"`)
+	run.endBy(t, "make", syscall.SIGTERM)
+	run.wantNoEnv(t)
+}
