@@ -8,7 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -65,6 +65,17 @@ func (q Queue) Waits(operation *opsv1alpha1.Operation, missing []string) []Wait 
 		}
 	}
 	return waits
+}
+
+// TargetNames returns the instances that Waits needs in Targets.
+func (q Queue) TargetNames(operation *opsv1alpha1.Operation) []string {
+	names := sets.New(operation.Spec.TargetRef.Name)
+	for _, other := range q.Operations {
+		if other.Spec.TargetRef.Name != operation.Spec.TargetRef.Name && Conflict(operation, other) {
+			names.Insert(other.Spec.TargetRef.Name)
+		}
+	}
+	return names.UnsortedList()
 }
 
 // RunningConflict returns a running Operation that the given one must not run beside, if there is one.
@@ -169,7 +180,7 @@ func (l line) precedes(a, b *opsv1alpha1.Operation) bool {
 }
 
 func (l line) holdsPlace(operation *opsv1alpha1.Operation) bool {
-	if ptr.Deref(operation.Spec.Cancel, false) || operation.DeletionTimestamp != nil || Denied(operation) || Restored(operation) ||
+	if operation.Spec.CancelRequested() || operation.DeletionTimestamp != nil || Denied(operation) || Restored(operation) ||
 		awaitsApproval(operation) || l.window(operation) != nil {
 		return false
 	}

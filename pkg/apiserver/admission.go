@@ -33,6 +33,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationverbs"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/orphan"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/unique"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/waitwarnings"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
 )
@@ -59,6 +60,7 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 		clusterid.New(stores),
 		instancerights.New(checker),
 		instancepolicy.New(stores, checker),
+		waitwarnings.New(stores, stores.Catalog, host.Discovery(), clock.RealClock{}),
 	)}
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -36,7 +35,7 @@ func causeToEnd(op *opsv1alpha1.Operation, around surroundings, now time.Time) *
 		return failed(reasonNotAdmitted, "This Operation has no status.admitted to run from; create it again")
 	case policy.Denied(op):
 		return cancelled(reasonDenied, "Denied by %s", op.Spec.Approvals.ApprovedBy)
-	case ptr.Deref(op.Spec.Cancel, false):
+	case op.Spec.CancelRequested():
 		return cancelled(reasonCancelRequested, "Cancelled through spec.cancel")
 	case op.DeletionTimestamp != nil:
 		return cancelled(reasonDeleted, "The Operation is being deleted")
@@ -68,7 +67,7 @@ func calledOff(child, parent *opsv1alpha1.Operation) bool {
 	if parent.Status.Phase.Terminal() {
 		return parent.Status.Phase != opsv1alpha1.PhaseSucceeded
 	}
-	return ptr.Deref(parent.Spec.Cancel, false) || parent.DeletionTimestamp != nil || recordedCause(parent) != nil
+	return parent.Spec.CancelRequested() || parent.DeletionTimestamp != nil || recordedCause(parent) != nil
 }
 
 // deadline returns when the current phase has lasted too long, or zero.

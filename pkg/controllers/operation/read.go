@@ -1,10 +1,8 @@
 package operation
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,14 +34,11 @@ func readCluster(ctx context.Context, reader client.Reader) (*opsv1alpha1.Cluste
 	if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("reading the Cluster: %w", err)
 	}
-	if len(list.Items) == 0 {
-		return nil, nil
+	clusters := make([]*opsv1alpha1.Cluster, len(list.Items))
+	for i := range list.Items {
+		clusters[i] = &list.Items[i]
 	}
-	// Should a race have let in two, the older counts.
-	oldest := slices.MinFunc(list.Items, func(a, b opsv1alpha1.Cluster) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-	return &oldest, nil
+	return policy.Oldest(clusters), nil
 }
 
 // surroundings is what can end an Operation from outside.
@@ -78,10 +73,9 @@ func (r *reconciler) readQueue(ctx context.Context, reader client.Reader, op *op
 	if err != nil {
 		return queue, err
 	}
-	for _, other := range others {
-		name := other.Spec.TargetRef.Name
-		if _, known := queue.Targets[name]; !known && policy.Conflict(op, other) {
-			if queue.Targets[name], err = readTarget(ctx, r.cache, other); err != nil {
+	for _, name := range queue.TargetNames(op) {
+		if name != target.Name {
+			if queue.Targets[name], err = read[appsv1alpha1.ApplicationInstance](ctx, r.cache, op.Namespace, name); err != nil {
 				return queue, err
 			}
 		}
