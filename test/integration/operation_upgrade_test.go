@@ -1,0 +1,107 @@
+package integration
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
+)
+
+// wantDeployed checks, without waiting, the spec and what Helm has rendered.
+func (o *opTarget) wantDeployed(version, message string) {
+	o.t.Helper()
+	key, rendered := client.ObjectKeyFromObject(o.instance), &corev1.ConfigMap{}
+	harness.Must(o.t, o.Client.Get(o.t.Context(), key, o.instance))
+	harness.Must(o.t, o.Client.Get(o.t.Context(), key, rendered))
+	if status := o.instance.Status; o.instance.Spec.Chart.Version != version || status.DeployedVersion != version ||
+		!meta.IsStatusConditionTrue(status.Conditions, appsv1alpha1.ConditionReady) || rendered.Data["message"] != message {
+		o.t.Errorf("want %s Ready with %q, got spec %s, status %+v and %v", version, message, o.instance.Spec.Chart.Version, status, rendered.Data)
+	}
+}
+
+func TestOperationUpgrades(t *testing.T) {
+	t.Parallel()
+	o := newOpTarget(t)
+	op := o.operation("up", opsv1alpha1.TypeUpgrade, `{"targetVersion":"1.1.0","valuesPatch":{"message":"new"}}`)
+	o.wantWarnings(op)
+	o.Create(t, op)
+	o.await(op, "Succeeded/HelmUpgradeSucceeded")
+	o.wantDeployed(cluster.SampleNewVersion, "new")
+	if outputs := op.Status.Outputs; outputs["fromVersion"] != cluster.SampleVersion || outputs["toVersion"] != cluster.SampleNewVersion {
+		t.Errorf("outputs = %v", outputs)
+	}
+	o.Eventually(t, func() error {
+		reasons := o.Kubectl(t, "get", "events", "-n", op.Namespace, "--field-selector=involvedObject.name=up", "-o=jsonpath={.items[*].reason}")
+		if !strings.Contains(reasons, "Started") || !strings.Contains(reasons, "HelmUpgradeSucceeded") {
+			return fmt.Errorf("Events: %s", reasons)
+		}
+		return nil
+	})
+
+	gitOps := `{"apiVersion":"apps.vworkspace.io/v1alpha1","kind":"ApplicationInstance","metadata":{"name":"blog"},"spec":{"chart":{"version":"1.1.0"}}}`
+	harness.Must(t, o.TryKubectl(t, gitOps, "apply", "-n", op.Namespace, "--server-side", "--field-manager=kustomize-controller", "-f", "-").Err)
+	o.wantWarnings(o.operation("down", opsv1alpha1.TypeUpgrade, `{"targetVersion":"1.0.0"}`), "kustomize-controller, which will revert")
+}
+
+func TestOperationRollsBack(t *testing.T) {
+	t.Parallel()
+	const values = `{"big":9007199254740993,"message":"old","unset":null}`
+	tests := []struct{ name, version, patch, want string }{
+		{"a refused object", "1.1.0", `"fail":{"apply":true}`, "HelmUpgradeFailed"},
+		{"a template error", "1.1.0", `"fail":{"render":"no good"}`, "HelmUpgradeFailed"},
+		{"a missing version", "9.9.9", `"big":null`, "ChartUnreachable"},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			o := newOpTarget(t, func(instance *appsv1alpha1.ApplicationInstance) { instance.Spec.Values.Inline.Raw = []byte(values) })
+			op := o.operation("up", opsv1alpha1.TypeUpgrade, fmt.Sprintf(`{"targetVersion":%q,"valuesPatch":{"message":"new","unset":1,%s}}`, test.version, test.patch))
+			o.Create(t, op)
+			if message := o.await(op, "Failed/"+test.want); !strings.HasSuffix(message, "back at version 1.0.0 and Ready") {
+				t.Errorf("message = %q", message)
+			}
+			o.wantDeployed(cluster.SampleVersion, "old")
+			if got := string(o.instance.Spec.Values.Inline.Raw); got != values {
+				t.Errorf("values = %s, want %s", got, values)
+			}
+		})
+	}
+}
+
+func TestOperationsRunInOrderOfCreation(t *testing.T) {
+	t.Parallel()
+	o := newOpTarget(t)
+	changes, err := o.Clientset.OpsV1alpha1().Operations(o.instance.Namespace).Watch(t.Context(), metav1.ListOptions{TimeoutSeconds: new(int64(240))})
+	harness.Must(t, err)
+	defer changes.Stop()
+	// Within one second, and against the alphabet.
+	var want []string
+	for _, name := range []string{"d", "c", "b", "a"} {
+		o.Create(t, o.operation(name, opsv1alpha1.TypeUpgrade, fmt.Sprintf(`{"valuesPatch":{"message":%q}}`, name)))
+		want = append(want, name+" Running", name+" Succeeded")
+	}
+	var got []string
+	for change := range changes.ResultChan() {
+		op, ok := change.Object.(*opsv1alpha1.Operation)
+		if ok && op.Status.Phase != opsv1alpha1.PhasePending {
+			got = slices.Compact(append(got, op.Name+" "+string(op.Status.Phase)))
+		}
+		if len(got) == len(want) {
+			break
+		}
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	o.wantDeployed(cluster.SampleVersion, "a")
+}
