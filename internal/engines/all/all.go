@@ -6,6 +6,9 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helm"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helmhookjob"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/job"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/snapshot"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/velero"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/volsync"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/workflow"
 )
 
@@ -16,5 +19,8 @@ func Engines(options engines.Options) []engines.Engine {
 		helmhookjob.Engine{},
 		workflow.Engine{},
 		helm.New(),
+		velero.New(options.VeleroNamespace),
+		snapshot.New(),
+		volsync.New(),
 	}
 }

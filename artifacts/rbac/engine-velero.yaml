@@ -1,0 +1,93 @@
+# Not a Role, since Velero's namespace need not exist yet. Velero ignores its kinds in any other.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vworkspace:controller:engine-velero
+rules:
+  # Patch notes which volumes a backup holds.
+  - apiGroups: [velero.io]
+    resources: [backups]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [velero.io]
+    resources: [restores]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [velero.io]
+    resources: [deletebackuprequests]
+    verbs: [get, create, delete]
+  # To count the volumes that were copied, and to cancel a copy.
+  - apiGroups: [velero.io]
+    resources: [podvolumebackups, podvolumerestores, datauploads, datadownloads]
+    verbs: [list, patch]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots, volumesnapshotclasses]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [apps.vworkspace.io]
+    resources: [applicationinstances]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get]
+  # To find an application's claims.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list]
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: vworkspace:controller:engine-velero
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: vworkspace:controller:engine-velero
+subjects:
+  - kind: ServiceAccount
+    name: vworkspace-controller
+    namespace: vworkspace-system
+---
+# Admission looks up where a backup came from, and which storage location is the default.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vworkspace:apiserver:engine-velero
+rules:
+  - apiGroups: [velero.io]
+    resources: [backups, backupstoragelocations]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [operations]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: vworkspace:apiserver:engine-velero
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: vworkspace:apiserver:engine-velero
+subjects:
+  - kind: ServiceAccount
+    name: vworkspace-apiserver
+    namespace: vworkspace-system

@@ -1,0 +1,1 @@
+parameters: {ttl: 30d}

@@ -1,0 +1,4 @@
+parameters:
+  repository: {secretName: restic}
+  pvc: data
+  capacity: 1Gi

@@ -1,0 +1,60 @@
+package claims
+
+import (
+	"context"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// Work is one type of an engine's Operations: the methods of engines.Engine that differ by type.
+type Work interface {
+	Admit(ctx context.Context, request engines.Request) (engines.Admission, error)
+	Prepare(ctx context.Context, run engines.Run) (engines.Result, error)
+	Start(ctx context.Context, run engines.Run) (engines.Result, error)
+	Observe(ctx context.Context, run engines.Run) (engines.Result, error)
+	Stop(ctx context.Context, run engines.Run) (engines.Result, error)
+	Cleanup(ctx context.Context, run engines.Run) (engines.Result, error)
+}
+
+// ByType is the Work of an engine that backs up and restores. It hands each call to one or the other.
+type ByType struct {
+	Backup, Restore Work
+}
+
+func (b ByType) of(operation *opsv1alpha1.Operation) Work {
+	if operation.Spec.Type == opsv1alpha1.TypeRestore {
+		return b.Restore
+	}
+	return b.Backup
+}
+
+// Admit implements engines.Engine.
+func (b ByType) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
+	return b.of(request.Operation).Admit(ctx, request)
+}
+
+// Prepare implements engines.Engine.
+func (b ByType) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
+	return b.of(run.Operation).Prepare(ctx, run)
+}
+
+// Start implements engines.Engine.
+func (b ByType) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
+	return b.of(run.Operation).Start(ctx, run)
+}
+
+// Observe implements engines.Engine.
+func (b ByType) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+	return b.of(run.Operation).Observe(ctx, run)
+}
+
+// Stop implements engines.Engine.
+func (b ByType) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
+	return b.of(run.Operation).Stop(ctx, run)
+}
+
+// Cleanup implements engines.Engine.
+func (b ByType) Cleanup(ctx context.Context, run engines.Run) (engines.Result, error) {
+	return b.of(run.Operation).Cleanup(ctx, run)
+}

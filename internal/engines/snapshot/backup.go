@@ -1,0 +1,196 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+const (
+	reasonInProgress = "VolumeSnapshotInProgress"
+	reasonRetrying   = "VolumeSnapshotRetrying"
+	reasonReady      = "VolumeSnapshotReady"
+	reasonNotCSI     = "VolumeNotCSI"
+	reasonDeleting   = "VolumeSnapshotDeleting"
+	reasonDeleted    = "VolumeSnapshotDeleted"
+)
+
+// backup takes one snapshot of each claim. Its checkpoint is the claims.Record that each snapshot carries.
+type backup struct{}
+
+func (backup) Admit(context.Context, engines.Request) (engines.Admission, error) {
+	return engines.Admission{}, nil
+}
+
+func (backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
+	var p backupParameters
+	if err := run.Parameters(&p); err != nil {
+		return engines.Result{}, err
+	}
+	namespace, err := claims.Read(ctx, run.Client, run.Operation.Namespace)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	selected, failure := namespace.Select(run.Target, p.PVC)
+	if failure != nil {
+		return *failure, nil
+	}
+	instance := namespace.RecordInstance(run.Target)
+	instance.Workloads = nil
+	record := claims.Record{Instances: []claims.InstanceRecord{instance}}
+	var names []string
+	for _, claim := range selected {
+		volume, err := claims.Volume(ctx, run.Client, claim)
+		if err != nil {
+			return engines.Result{}, err
+		}
+		if volume == nil || volume.Spec.CSI == nil && volume.Annotations["pv.kubernetes.io/migrated-to"] == "" {
+			return engines.Report(engines.Failed, reasonNotCSI,
+				"claim %s is not on a CSI volume, so it can't be snapshotted; use engine velero with defaultVolumesToFsBackup, or volsync", claim.Name), nil
+		}
+		record.Claims = append(record.Claims, claims.RecordClaim(claim))
+		names = append(names, run.ObjectName(claim.Name))
+	}
+	result := engines.Report(engines.Running, reasonInProgress, "taking snapshots of %s", claims.Join(record.ClaimNames()))
+	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: snapshotKind, Namespace: run.Operation.Namespace, Name: names[0]}
+	result.Outputs = map[string]string{"volumeSnapshotName": strings.Join(names, ",")}
+	result.Checkpoint = record
+	return result, nil
+}
+
+func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
+	var p backupParameters
+	if err := run.Parameters(&p); err != nil {
+		return engines.Result{}, err
+	}
+	var record claims.Record
+	if err := run.Checkpoint(&record); err != nil {
+		return engines.Result{}, err
+	}
+	annotations, err := record.Annotations()
+	if err != nil {
+		return engines.Result{}, err
+	}
+	for _, claim := range record.Claims {
+		// No ownerReference: the garbage collector would destroy the backup with its Operation.
+		snapshot := &snapshotv1.VolumeSnapshot{
+			ObjectMeta: metav1.ObjectMeta{Namespace: run.Operation.Namespace, Name: run.ObjectName(claim.Name), Labels: run.Labels(), Annotations: annotations},
+			Spec:       snapshotv1.VolumeSnapshotSpec{Source: snapshotv1.VolumeSnapshotSource{PersistentVolumeClaimName: &claim.Name}},
+		}
+		snapshot.Labels[opsv1alpha1.ExcludeFromBackupLabel] = "true"
+		if p.VolumeSnapshotClassName != "" {
+			snapshot.Spec.VolumeSnapshotClassName = &p.VolumeSnapshotClassName
+		}
+		err := run.Client.Create(ctx, snapshot, client.FieldOwner(appsv1alpha1.ManagedByOperator), client.FieldValidation(metav1.FieldValidationStrict))
+		if client.IgnoreAlreadyExists(err) != nil {
+			return claims.Refused(snapshotKind, snapshot.Name, err)
+		}
+	}
+	return b.Observe(ctx, run)
+}
+
+func (backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+	var record claims.Record
+	if err := run.Checkpoint(&record); err != nil {
+		return engines.Result{}, err
+	}
+	if len(record.Claims) == 0 {
+		return engines.Vanished("the list of claims of Operation", run.Operation.Name), nil
+	}
+	snapshots, err := takenBy(ctx, run, run.Operation.UID)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	var waiting []string
+	var problem string
+	for _, claim := range record.Claims {
+		name := run.ObjectName(claim.Name)
+		i := slices.IndexFunc(snapshots, func(s snapshotv1.VolumeSnapshot) bool { return s.Name == name })
+		if i < 0 || snapshots[i].DeletionTimestamp != nil {
+			return engines.Vanished(snapshotKind, name), nil
+		}
+		if ready(&snapshots[i]) {
+			continue
+		}
+		waiting = append(waiting, claim.Name)
+		if status := snapshots[i].Status; status != nil && status.Error != nil {
+			problem = fmt.Sprintf("the snapshot of %s is being tried again after an error: %s", claim.Name, ptr.Deref(status.Error.Message, "no message"))
+		}
+	}
+	var result engines.Result
+	switch {
+	case len(waiting) == 0:
+		result = engines.Report(engines.Succeeded, reasonReady, "the snapshots of %s are ready", claims.Join(record.ClaimNames()))
+	case problem != "":
+		// No error is final: the snapshot controller clears it when a later attempt works.
+		result = engines.Report(engines.Running, reasonRetrying, "%s", problem)
+	default:
+		result = engines.Report(engines.Running, reasonInProgress, "waiting for the snapshots of %s", claims.Join(waiting))
+	}
+	result.Progress = &opsv1alpha1.Progress{Completed: int64(len(record.Claims) - len(waiting)), Total: int64(len(record.Claims))}
+	return result, nil
+}
+
+// Stop deletes an unfinished set whole, so that nobody takes a part of it for a backup.
+func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
+	if result, err := b.Observe(ctx, run); err != nil || result.Outcome == engines.Succeeded {
+		return result, err
+	}
+	return remove(ctx, run, engines.Stopped)
+}
+
+func (backup) Cleanup(ctx context.Context, run engines.Run) (engines.Result, error) {
+	if !run.DeleteData {
+		return engines.Report(engines.Succeeded, "Retained", "the snapshots are kept"), nil
+	}
+	return remove(ctx, run, engines.Succeeded)
+}
+
+// remove deletes the Operation's snapshots, and reports done once they are gone.
+func remove(ctx context.Context, run engines.Run, done engines.Outcome) (engines.Result, error) {
+	snapshots, err := takenBy(ctx, run, run.Operation.UID)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	if len(snapshots) == 0 {
+		return engines.Report(done, reasonDeleted, "the snapshots are deleted"), nil
+	}
+	var all corev1.PersistentVolumeClaimList
+	if err := run.Client.List(ctx, &all, client.InNamespace(run.Operation.Namespace)); err != nil {
+		return engines.Result{}, fmt.Errorf("listing claims: %w", err)
+	}
+	for _, claim := range all.Items {
+		source := ptr.Deref(claim.Spec.DataSource, corev1.TypedLocalObjectReference{})
+		ours := slices.ContainsFunc(snapshots, func(s snapshotv1.VolumeSnapshot) bool { return s.Name == source.Name && ready(&s) })
+		// No driver fills a claim from a snapshot that is being deleted.
+		if ours && source.Kind == snapshotKind && claim.Status.Phase != corev1.ClaimBound && claim.DeletionTimestamp == nil {
+			result := engines.Report(engines.Running, claims.ReasonAwaitingConsumer,
+				"VolumeSnapshot %s is kept until claim %s has been filled from it; use that claim in a Pod, or delete it", source.Name, claim.Name)
+			result.RecheckAfter = 5 * recheck
+			return result, nil
+		}
+	}
+	for _, snapshot := range snapshots {
+		if snapshot.DeletionTimestamp != nil {
+			continue
+		}
+		if err := run.Client.Delete(ctx, &snapshot, client.Preconditions{UID: &snapshot.UID}); client.IgnoreNotFound(err) != nil {
+			return engines.Result{}, fmt.Errorf("deleting VolumeSnapshot %s: %w", snapshot.Name, err)
+		}
+	}
+	result := engines.Report(engines.Running, reasonDeleting, "waiting for VolumeSnapshot %s to be deleted", snapshots[0].Name)
+	result.RecheckAfter = recheck
+	return result, nil
+}

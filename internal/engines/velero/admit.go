@@ -1,0 +1,177 @@
+package velero
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// The facts that admission pins for a Restore. One that was admitted while Velero
+// was absent has only the name, and needed the strictest rights.
+const (
+	factBackupName = "backupName"
+	// factBackupUID is the UID of the Backup that backupName named.
+	factBackupUID = "backupUID"
+	// factOperationUID is the UID of the Operation that fromOperation named, whose Backup may not exist yet.
+	factOperationUID = "operationUID"
+	// factOrigin is the origin of the backup that the requester was authorized for.
+	factOrigin = "origin"
+)
+
+// origin is the namespace that one of our Operations made a backup of. It is zero for any other backup.
+type origin struct {
+	namespace, uid string
+}
+
+func originOf(backup *backupObject) origin {
+	uid := backup.Annotations[namespaceUIDAnnotation]
+	if uid == "" || backup.Labels[opsv1alpha1.OperationLabel] == "" || len(backup.Spec.IncludedNamespaces) != 1 {
+		return origin{}
+	}
+	return origin{namespace: backup.Spec.IncludedNamespaces[0], uid: uid}
+}
+
+func (o origin) String() string {
+	if o.namespace == "" {
+		return "unknown"
+	}
+	return o.namespace + "/" + o.uid
+}
+
+// Admit asks for the right to use a storage location that the requester chose, unless it is the default one.
+func (b backup) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
+	admission := engines.Admission{WholeNamespace: true}
+	var supplied backupParameters
+	if err := request.SuppliedParameters(&supplied); err != nil || supplied.StorageLocation == "" {
+		return admission, err
+	}
+	location, err := find[storageLocation](ctx, b.velero, request.Reader, locationKind, supplied.StorageLocation)
+	if err != nil && !meta.IsNoMatchError(err) {
+		return admission, err
+	}
+	if location == nil || !location.Spec.Default {
+		admission.Rights = []engines.Right{{
+			ResourceAttributes: authorizationv1.ResourceAttributes{
+				Verb: "use", Group: group, Resource: "backupstoragelocations", Namespace: b.namespace, Name: supplied.StorageLocation,
+			},
+			Field: engines.ParametersPath("storageLocation"),
+		}}
+	}
+	return admission, nil
+}
+
+// Admit finds out where the backup came from, and asks for the rights that would give its content there.
+func (r restore) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
+	var p, supplied restoreParameters
+	if err := cmp.Or(request.Parameters(&p), request.SuppliedParameters(&supplied)); err != nil {
+		return engines.Admission{}, err
+	}
+	here := request.Operation.Namespace
+	var (
+		admission engines.Admission
+		from      origin
+		err       error
+	)
+	if p.FromOperation != "" {
+		from.namespace = here
+		admission, err = admitOperation(ctx, request, p.FromOperation)
+	} else {
+		// The mapping chooses among the namespaces of a backup that a template fixes.
+		chosen := supplied.BackupName != "" || len(supplied.NamespaceMapping) > 0
+		admission, from, err = r.admitBackup(ctx, request, p.BackupName)
+		if !chosen {
+			admission.Rights = nil
+		}
+	}
+	admission.WholeNamespace = p.Scope == scopeNamespace
+	for source, target := range p.NamespaceMapping {
+		path := engines.ParametersPath("namespaceMapping").Key(source)
+		if target != here {
+			admission.Errors = append(admission.Errors, field.Invalid(path, target,
+				fmt.Sprintf("must be %s: a Restore writes only to its own namespace, so create it in the other one", here)))
+		} else if from.namespace != "" && source != from.namespace {
+			admission.Errors = append(admission.Errors, field.Invalid(path, source, "the backup is of namespace "+from.namespace))
+		}
+	}
+	return admission, err
+}
+
+func admitOperation(ctx context.Context, request engines.Request, name string) (engines.Admission, error) {
+	source, errs, err := claims.SourceOperation(ctx, request, name)
+	if source == nil {
+		return engines.Admission{Errors: errs}, err
+	}
+	// The name is derived, and not read from the source's status, which may be empty so far.
+	return engines.Admission{Facts: map[string]string{
+		factBackupName:   engines.Run{Operation: source}.ObjectName(),
+		factOperationUID: string(source.UID),
+	}}, nil
+}
+
+func (r restore) admitBackup(ctx context.Context, request engines.Request, name string) (engines.Admission, origin, error) {
+	admission := engines.Admission{Rights: rightsIn(corev1.NamespaceAll), Facts: map[string]string{factBackupName: name}}
+	object, err := find[backupObject](ctx, r.velero, request.Reader, backupKind, name)
+	switch {
+	case meta.IsNoMatchError(err):
+		return admission, origin{}, nil
+	case err != nil:
+		return admission, origin{}, err
+	case object == nil:
+		admission.Errors = field.ErrorList{field.Invalid(engines.ParametersPath("backupName"), name,
+			"no such Velero Backup; a Backup Operation has the name in status.outputs.backupName")}
+		return admission, origin{}, nil
+	}
+	from := originOf(object)
+	admission.Facts[factBackupUID] = string(object.UID)
+	admission.Facts[factOrigin] = from.String()
+	if from.namespace == "" {
+		return admission, from, nil
+	}
+	// Rights in a namespace say nothing about an earlier one of the same name.
+	var namespace corev1.Namespace
+	if err := request.Reader.Get(ctx, client.ObjectKey{Name: from.namespace}, &namespace); client.IgnoreNotFound(err) != nil {
+		return admission, from, fmt.Errorf("reading the backup's namespace: %w", err)
+	}
+	if string(namespace.UID) == from.uid {
+		admission.Rights = rightsIn(from.namespace)
+		if from.namespace == request.Operation.Namespace {
+			admission.Rights = nil
+		}
+	}
+	return admission, from, nil
+}
+
+// rightsIn returns what it takes to read everything that a backup of a namespace holds: its Secrets, and through a Pod its volumes.
+func rightsIn(namespace string) []engines.Right {
+	var rights []engines.Right
+	for _, attributes := range []authorizationv1.ResourceAttributes{
+		{Verb: "create", Group: opsv1alpha1.GroupName, Resource: "operations", Subresource: opsv1alpha1.TypeRestore.Subresource()},
+		{Verb: "create", Resource: "pods"},
+		{Verb: "list", Resource: "secrets"},
+	} {
+		attributes.Namespace = namespace
+		rights = append(rights, engines.Right{ResourceAttributes: attributes, Field: engines.ParametersPath("backupName")})
+	}
+	return rights
+}
+
+// admitted reports whether a Backup is still the one that admission looked at.
+func admitted(facts map[string]string, backup *backupObject, here string) bool {
+	if uid, pinned := facts[factOperationUID]; pinned {
+		return backup.Labels[opsv1alpha1.OperationLabel] == uid && originOf(backup).namespace == here
+	}
+	if uid, pinned := facts[factBackupUID]; pinned {
+		return string(backup.UID) == uid && originOf(backup).String() == facts[factOrigin]
+	}
+	return true
+}

@@ -1,0 +1,123 @@
+package velero
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// audit is which of a namespace's claims a finished Backup holds the data of.
+type audit struct {
+	spec      backupSpec
+	namespace *claims.Namespace
+	transfers []transfer
+	captured  sets.Set[string]
+	// candidates are the claims that Velero should have snapshotted, and snapshots how many it did.
+	candidates []string
+	snapshots  int
+}
+
+func (b backup) audit(ctx context.Context, run engines.Run, object *backupObject) (*audit, error) {
+	namespace, err := claims.Read(ctx, run.Client, run.Operation.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	transfers, err := b.transfers(ctx, run.Client, backupKind, object.Name)
+	if err != nil {
+		return nil, err
+	}
+	a := &audit{
+		spec: object.Spec, namespace: namespace, transfers: transfers, captured: sets.New[string](),
+		snapshots: object.Status.CSIVolumeSnapshotsCompleted + object.Status.VolumeSnapshotsCompleted,
+	}
+	for _, t := range transfers {
+		if source := t.source(); t.completed() && source.Name != "" && source.Namespace == run.Operation.Namespace {
+			a.captured.Insert(source.Name)
+		}
+	}
+	if isFalse(object.Spec.SnapshotVolumes) {
+		return a, nil
+	}
+	// Of snapshots only a number remains. They are credited if there is one for every
+	// claim that could have had one: with fewer, nobody can say which was left out.
+	for _, claim := range namespace.Claims {
+		started := object.Status.StartTimestamp
+		if !visible(&claim) || a.captured.Has(claim.Name) || a.byFiles(claim.Name) || started != nil && started.Before(&claim.CreationTimestamp) {
+			continue
+		}
+		volume, err := claims.Volume(ctx, run.Client, &claim)
+		if err != nil {
+			return nil, err
+		}
+		if volume != nil && (volume.Spec.CSI != nil || object.Status.VolumeSnapshotsCompleted > 0) {
+			a.candidates = append(a.candidates, claim.Name)
+		}
+	}
+	if a.snapshots >= len(a.candidates) {
+		a.captured.Insert(a.candidates...)
+	}
+	return a, nil
+}
+
+// byFiles reports whether a Pod has the claim copied file by file. Velero then takes no
+// snapshot of it, even if that Pod isn't running and so nothing is copied.
+func (a *audit) byFiles(claim string) bool {
+	for _, pod := range a.namespace.Pods {
+		for _, volume := range pod.Spec.Volumes {
+			if volume.PersistentVolumeClaim == nil || volume.PersistentVolumeClaim.ClaimName != claim {
+				continue
+			}
+			listed := func(annotation string) bool {
+				return slices.Contains(strings.Split(pod.Annotations[annotation], ","), volume.Name)
+			}
+			if all := isTrue(a.spec.DefaultVolumesToFsBackup); all && !listed(optOutAnnotation) || !all && listed(optInAnnotation) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// expected returns those of the application's claims whose data the Backup asks for.
+func (a *audit) expected(names []string) []string {
+	switch {
+	case !(filters{Included: a.spec.IncludedResources, Excluded: a.spec.ExcludedResources}).keepsClaims():
+		return nil
+	case isFalse(a.spec.SnapshotVolumes) && !isTrue(a.spec.DefaultVolumesToFsBackup):
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !a.byFiles(name) && !a.captured.Has(name) })
+	}
+	return names
+}
+
+func (a *audit) whyMissed(name string) string {
+	claim := a.namespace.Claim(name)
+	running := slices.ContainsFunc(a.namespace.Users(name), func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
+	switch {
+	case slices.ContainsFunc(a.transfers, func(t transfer) bool { return t.source().Name == name }):
+		return "its copy did not complete"
+	case claim == nil || claim.DeletionTimestamp != nil:
+		return "it was deleted"
+	case claim.Status.Phase != corev1.ClaimBound:
+		return "it is not bound to a volume"
+	case !visible(claim):
+		return "it is labelled " + opsv1alpha1.ExcludeFromBackupLabel
+	case !running && (a.byFiles(name) || isTrue(a.spec.DefaultVolumesToFsBackup)):
+		return "file-system backup needs a running Pod that mounts it"
+	case a.byFiles(name):
+		return "file-system backup skipped it, as it does a hostPath or block volume, or a Pod that is filtered out"
+	case slices.Contains(a.candidates, name):
+		return fmt.Sprintf("Velero snapshotted %d of the namespace's %d volumes; it needs EnableCSI and a VolumeSnapshotClass, or set defaultVolumesToFsBackup", a.snapshots, len(a.candidates))
+	case isFalse(a.spec.SnapshotVolumes):
+		return "its Pod opts out of file-system backup, and snapshotVolumes is false"
+	default:
+		return "it is not a CSI volume, so it has no snapshot; set defaultVolumesToFsBackup"
+	}
+}

@@ -1,0 +1,67 @@
+package velero
+
+import (
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+const (
+	phaseCompleted        = "Completed"
+	phasePartiallyFailed  = "PartiallyFailed"
+	phaseFailed           = "Failed"
+	phaseFailedValidation = "FailedValidation"
+	phaseDeleting         = "Deleting"
+)
+
+// reason returns one such as VeleroBackupSucceeded.
+func reason(kind schema.GroupVersionKind, state string) string {
+	return "Velero" + kind.Kind + state
+}
+
+// waiting reports whether Velero has not begun, so that deleting the object prevents the work.
+func (s status) waiting() bool {
+	return s.Phase == "" || s.Phase == "New" || s.Phase == "Queued" || s.Phase == "ReadyToStart"
+}
+
+// finished reports whether Velero is done with the object.
+func (s status) finished() bool {
+	switch s.Phase {
+	case phaseCompleted, phasePartiallyFailed, phaseFailed, phaseFailedValidation, phaseDeleting:
+		return true
+	}
+	return false
+}
+
+// result maps a phase. Succeeded is only Velero's word: the caller still has to count the volumes.
+func (s status) result(kind schema.GroupVersionKind, name string) engines.Result {
+	subject := "Velero " + kind.Kind + " " + name
+	var result engines.Result
+	switch {
+	case s.Phase == phaseCompleted && s.Errors == 0:
+		result = engines.Report(engines.Succeeded, reason(kind, "Succeeded"), "%s completed with %d warnings", subject, s.Warnings)
+	case s.Phase == phaseCompleted, s.Phase == phasePartiallyFailed:
+		result = engines.Report(engines.Failed, reason(kind, "PartiallyFailed"),
+			"%s is incomplete, with %d errors (an administrator sees them with: velero %s describe %s)", subject, s.Errors, strings.ToLower(kind.Kind), name)
+	case s.Phase == phaseFailed:
+		result = engines.Report(engines.Failed, reason(kind, "Failed"), "%s failed: %s", subject, s.FailureReason)
+	case s.Phase == phaseFailedValidation:
+		result = engines.Report(engines.Failed, reason(kind, "FailedValidation"), "%s was refused: %s", subject, strings.Join(s.ValidationErrors, "; "))
+	case s.Phase == phaseDeleting:
+		result = engines.Vanished("Velero "+kind.Kind, name)
+	case s.QueuePosition > 0 && s.waiting():
+		result = engines.Report(engines.Running, reason(kind, "Queued"), "%s is number %d in Velero's queue", subject, s.QueuePosition)
+	case s.waiting():
+		result = engines.Report(engines.Running, reason(kind, "Queued"), "%s is waiting for Velero, which is busy or not running", subject)
+	default:
+		// This covers the phases that end in PartiallyFailed but are still at work, and any that a later Velero adds.
+		result = engines.Report(engines.Running, reason(kind, "InProgress"), "%s is in phase %s", subject, s.Phase)
+	}
+	if s.Progress.TotalItems > 0 {
+		result.Progress = &opsv1alpha1.Progress{Completed: s.Progress.ItemsBackedUp + s.Progress.ItemsRestored, Total: s.Progress.TotalItems}
+	}
+	return result
+}

@@ -1,0 +1,223 @@
+package velero
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+)
+
+// maxRequestedWait is the longest that a requester's own timeout lets Velero wait for a
+// Restore's Pods. Velero runs one Restore at a time, so every other tenant waits as long.
+// An administrator's template can allow more.
+const maxRequestedWait = time.Hour
+
+type restore struct {
+	velero
+}
+
+func (r restore) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
+	var p restoreParameters
+	if err := run.Parameters(&p); err != nil {
+		return engines.Result{}, err
+	}
+	var work plan
+	if err := run.Checkpoint(&work); err != nil {
+		return engines.Result{}, err
+	}
+	timeout := run.Operation.Status.Admitted.Timeout.Value()
+	wait := timeout
+	if run.Operation.Spec.Timeout != "" {
+		wait = min(wait, maxRequestedWait)
+	}
+	object := &restoreObject{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: r.namespace, Name: run.ObjectName(), Labels: run.Labels(),
+			Annotations: map[string]string{podVolumeTimeoutAnnotation: wait.String()},
+		},
+		Spec: restoreSpec{
+			BackupName:             work.Backup,
+			IncludedNamespaces:     []string{work.Source},
+			IncludedResources:      p.Included,
+			ExcludedResources:      slices.Concat(p.Excluded, unrestorable),
+			OrLabelSelectors:       work.Selectors,
+			RestorePVs:             new(p.wantsVolumes()),
+			ExistingResourcePolicy: p.ExistingResourcePolicy,
+			ItemOperationTimeout:   &metav1.Duration{Duration: timeout},
+		},
+	}
+	if work.Source != run.Operation.Namespace {
+		object.Spec.NamespaceMapping = map[string]string{work.Source: run.Operation.Namespace}
+	}
+	if !p.wantsVolumes() {
+		// Whatever restorePVs says, Velero writes a restored Pod's files over the claim that it mounts.
+		object.Spec.ExcludedResources = append(object.Spec.ExcludedResources, "pods")
+	}
+	if err := engines.Create(ctx, run.Client, restoreKind, object); client.IgnoreAlreadyExists(err) != nil {
+		return claims.Refused("Velero Restore", object.Name, err)
+	}
+	return object.Status.result(restoreKind, object.Name), nil
+}
+
+func (r restore) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+	object, err := find[restoreObject](ctx, r.velero, run.Client, restoreKind, run.ObjectName())
+	if err != nil {
+		return engines.Result{}, err
+	}
+	if object == nil || !run.Owns(object) {
+		return engines.Vanished("Velero Restore", run.ObjectName()), nil
+	}
+	result := object.Status.result(restoreKind, object.Name)
+	if object.Status.waiting() {
+		return result, nil
+	}
+	transfers, err := r.transfers(ctx, run.Client, restoreKind, object.Name)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	switch result.Outcome {
+	case engines.Running:
+		result.RecheckAfter = recheck
+		return result, cancelOrphans(ctx, run, transfers)
+	case engines.Failed:
+		for _, t := range transfers {
+			if t.Spec.Cancel && t.Spec.Pod.Name != "" {
+				result.Message += fmt.Sprintf("; the copy into Pod %s was cancelled, as happens when that Pod is deleted", t.Spec.Pod.Name)
+			}
+			// A copy that Velero has given up on would otherwise go on writing.
+			if err := t.cancel(ctx, run.Client); err != nil {
+				return engines.Result{}, err
+			}
+		}
+		return explain(result, transfers), nil
+	}
+	if object.Status.Progress.TotalItems == 0 {
+		return engines.Report(engines.Failed, "NothingRestored",
+			"Velero Backup %s holds no object that this Restore selects; check scope, namespaceMapping and includedResources", object.Spec.BackupName), nil
+	}
+	if isFalse(object.Spec.RestorePVs) {
+		result.Message += "; no volume's data was asked for"
+		return result, nil
+	}
+	return verify(ctx, run, result, transfers)
+}
+
+// cancelOrphans cancels each file-system copy whose Pod is gone. It can never
+// begin, and until it ends Velero starts no Restore of any tenant.
+func cancelOrphans(ctx context.Context, run engines.Run, transfers []transfer) error {
+	var pods corev1.PodList
+	if err := run.Client.List(ctx, &pods, client.InNamespace(run.Operation.Namespace)); err != nil {
+		return fmt.Errorf("listing Pods: %w", err)
+	}
+	for _, t := range transfers {
+		if t.Spec.Pod.UID == "" || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.UID == t.Spec.Pod.UID }) {
+			continue
+		}
+		if err := t.cancel(ctx, run.Client); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// verify looks for proof that each claim got its data, after Velero has said Completed.
+func verify(ctx context.Context, run engines.Run, result engines.Result, transfers []transfer) (engines.Result, error) {
+	var work plan
+	if err := run.Checkpoint(&work); err != nil {
+		return engines.Result{}, err
+	}
+	namespace, err := claims.Read(ctx, run.Client, run.Operation.Namespace)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	names := sets.New(work.Claims...)
+	for _, claim := range namespace.Claims {
+		if !work.Recorded && claim.Labels[restoreNameLabel] == run.ObjectName() {
+			names.Insert(claim.Name)
+		}
+	}
+	stages := map[claims.Filling][]string{}
+	for _, name := range sets.List(names) {
+		stage, err := filling(ctx, run, namespace.Claim(name), work, transfers)
+		if err != nil {
+			return engines.Result{}, err
+		}
+		stages[stage] = append(stages[stage], name)
+	}
+	switch {
+	case len(stages[claims.Unfilled]) > 0:
+		result.Outcome, result.Reason = engines.Failed, claims.ReasonVolumesMissed
+		result.Message += fmt.Sprintf(", but restored no data to %s: the backup holds none, or the claim existed already, or the filters left it or its Pod out",
+			claims.Join(stages[claims.Unfilled]))
+	case len(stages[claims.Provisioning]) > 0:
+		result.Outcome, result.Reason, result.RecheckAfter = engines.Running, reason(restoreKind, "InProgress"), recheck
+		result.Message += fmt.Sprintf("; waiting for the driver to fill %s", claims.Join(stages[claims.Provisioning]))
+	case len(stages[claims.AwaitingConsumer]) > 0:
+		result.Reason = claims.ReasonAwaitingConsumer
+		result.Message += fmt.Sprintf("; the storage class fills %s when a Pod first uses it, so keep the backup until then", claims.Join(stages[claims.AwaitingConsumer]))
+	default:
+		result.Message += fmt.Sprintf(", and restored the data of %d volumes", names.Len())
+	}
+	return result, nil
+}
+
+// filling says whether this Restore gave a claim its data, by any of Velero's four ways.
+func filling(ctx context.Context, run engines.Run, claim *corev1.PersistentVolumeClaim, work plan, transfers []transfer) (claims.Filling, error) {
+	if claim == nil || claim.DeletionTimestamp != nil {
+		return claims.Unfilled, nil
+	}
+	restored := func(object metav1.Object) bool { return object.GetLabels()[restoreNameLabel] == run.ObjectName() }
+	for _, t := range transfers {
+		byFiles := t.Labels[claimUIDLabel] == string(claim.UID)
+		byMover := t.Spec.TargetVolume.Namespace == claim.Namespace && t.Spec.TargetVolume.PVC == claim.Name && restored(claim)
+		if t.completed() && (byFiles || byMover) {
+			return claims.Filled, nil
+		}
+	}
+	if !restored(claim) {
+		return claims.Unfilled, nil
+	}
+	if slices.Contains(work.Empty, claim.Name) {
+		return claims.Filled, nil
+	}
+	if source := claim.Spec.DataSource; source != nil && source.Kind == "VolumeSnapshot" {
+		var snapshot snapshotv1.VolumeSnapshot
+		err := run.Client.Get(ctx, client.ObjectKey{Namespace: claim.Namespace, Name: source.Name}, &snapshot)
+		if client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
+			return claims.Unfilled, fmt.Errorf("reading VolumeSnapshot %s: %w", source.Name, err)
+		}
+		if !restored(&snapshot) {
+			return claims.Unfilled, nil
+		}
+		stage, err := claims.FillingOf(ctx, run.Client, claim)
+		if stage == claims.AwaitingConsumer && (snapshot.Status == nil || !isTrue(snapshot.Status.ReadyToUse)) {
+			stage = claims.Provisioning
+		}
+		return stage, err
+	}
+	// A provider's plugin restores the volume itself. So does Velero a retained one that it has no data of.
+	if work.ProviderSnapshots && claim.Spec.VolumeName != "" {
+		volume, err := claims.Volume(ctx, run.Client, claim)
+		if volume == nil {
+			return claims.Provisioning, err
+		}
+		if restored(volume) {
+			return claims.Filled, nil
+		}
+	}
+	return claims.Unfilled, nil
+}
+
+func (r restore) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
+	return r.stop(ctx, run, restoreKind, r.Observe)
+}
