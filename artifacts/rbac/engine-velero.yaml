@@ -76,7 +76,7 @@ rules:
     resources: [namespaces]
     verbs: [get]
   - apiGroups: [ops.vworkspace.io]
-    resources: [operations]
+    resources: [operations, operationtemplates]
     verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

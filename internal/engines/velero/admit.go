@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -26,7 +27,14 @@ const (
 	factOperationUID = "operationUID"
 	// factOrigin is the origin of the backup that the requester was authorized for.
 	factOrigin = "origin"
+	// factTemplateTimeout is the template's timeout, where the Operation's is above maxWait.
+	factTemplateTimeout = "templateTimeout"
 )
+
+// maxWait is the longest that a requester can make Velero wait for a Restore's file-system
+// copies. Velero runs one Restore at a time, so every other tenant waits as long. Only the
+// timeout of an administrator's template allows more.
+const maxWait = time.Hour
 
 // origin is the namespace that one of our Operations made a backup of. It is zero for any other backup.
 type origin struct {
@@ -93,6 +101,9 @@ func (r restore) Admit(ctx context.Context, request engines.Request) (engines.Ad
 			admission.Rights = nil
 		}
 	}
+	if err != nil {
+		return engines.Admission{}, err
+	}
 	admission.WholeNamespace = p.Scope == scopeNamespace
 	for source, target := range p.NamespaceMapping {
 		path := engines.ParametersPath("namespaceMapping").Key(source)
@@ -103,7 +114,26 @@ func (r restore) Admit(ctx context.Context, request engines.Request) (engines.Ad
 			admission.Errors = append(admission.Errors, field.Invalid(path, source, "the backup is of namespace "+from.namespace))
 		}
 	}
+	err = boundWait(ctx, request, &admission)
 	return admission, err
+}
+
+// boundWait pins what the template allows beyond maxWait, and warns of a timeout that is cut short.
+func boundWait(ctx context.Context, request engines.Request, admission *engines.Admission) error {
+	timeout := request.Operation.Status.Admitted.Timeout.Value()
+	if timeout <= maxWait || len(admission.Errors) > 0 {
+		return nil
+	}
+	var template opsv1alpha1.OperationTemplate
+	if err := request.Reader.Get(ctx, client.ObjectKey{Name: request.Operation.Spec.Template}, &template); client.IgnoreNotFound(err) != nil {
+		return fmt.Errorf("reading the template: %w", err)
+	}
+	admission.Facts[factTemplateTimeout] = string(template.Spec.Timeout)
+	if limit := max(maxWait, template.Spec.Timeout.Value()); timeout > limit {
+		admission.Warnings = append(admission.Warnings, fmt.Sprintf(
+			"spec.timeout: file-system copies get %s at most, since other Restores wait for them; an administrator's template with a longer timeout allows more", limit))
+	}
+	return nil
 }
 
 func admitOperation(ctx context.Context, request engines.Request, name string) (engines.Admission, error) {

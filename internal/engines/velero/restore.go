@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,12 +14,8 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
-
-// maxRequestedWait is the longest that a requester's own timeout lets Velero wait for a
-// Restore's Pods. Velero runs one Restore at a time, so every other tenant waits as long.
-// An administrator's template can allow more.
-const maxRequestedWait = time.Hour
 
 type restore struct {
 	velero
@@ -36,10 +31,7 @@ func (r restore) Start(ctx context.Context, run engines.Run) (engines.Result, er
 		return engines.Result{}, err
 	}
 	timeout := run.Operation.Status.Admitted.Timeout.Value()
-	wait := timeout
-	if run.Operation.Spec.Timeout != "" {
-		wait = min(wait, maxRequestedWait)
-	}
+	wait := min(timeout, max(maxWait, appsv1alpha1.Duration(run.Operation.Status.Admitted.Facts[factTemplateTimeout]).Value()))
 	object := &restoreObject{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: r.namespace, Name: run.ObjectName(), Labels: run.Labels(),
