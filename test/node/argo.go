@@ -37,9 +37,12 @@ func (a *argo) start(ctx context.Context, n *Node) error {
 	if err := n.apply(ctx, "argo.yaml"); err != nil {
 		return err
 	}
-	// It listens on all interfaces, so it must stay inside the node's network.
-	controller := n.service(a.controller, "--kubeconfig="+n.plane.Kubeconfig, "--namespace=argo",
+	// It listens on all interfaces, so it must stay inside the node's network. It also
+	// ignores SIGTERM, which timeout follows with SIGKILL.
+	controller := n.service("timeout", "--foreground", "--kill-after=0.1", "0", a.controller,
+		"--kubeconfig="+n.plane.Kubeconfig, "--namespace=argo",
 		"--executor-image="+argoexecImage, "--executor-image-pull-policy=Never", "--qps=100", "--burst=200")
+	controller.Name = tools.WorkflowController.Name
 	controller.Env = []string{"LEADER_ELECTION_DISABLE=true", "DEFAULT_REQUEUE_TIME=1s"}
 	controller.Ready = n.listens("127.0.0.1:6060")
 	return n.run(ctx, controller)
