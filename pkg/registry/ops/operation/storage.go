@@ -29,7 +29,8 @@ func NewREST(scheme *runtime.Scheme, options generic.RESTOptionsGetter) (*store.
 			"spec.targetRef.name": target,
 			"status.phase":        phase,
 		},
-		Indexes: map[string]func(object) string{lookup.UnfinishedIndex: lookup.UnfinishedKey},
+		// The controller lists by phase before each start, which must not cost more as history grows.
+		Indexes: map[string]func(object) string{lookup.UnfinishedIndex: lookup.UnfinishedKey, "status.phase": phase},
 		Columns: columns,
 	})
 }
