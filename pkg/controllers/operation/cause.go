@@ -53,8 +53,8 @@ func causeToEnd(op *opsv1alpha1.Operation, around surroundings, now time.Time) *
 		return failed(reasonTimedOut, "The work did not finish within %s", op.Status.Admitted.Timeout)
 	}
 	end := failed(reasonWaitTimedOut, "The Operation could not start within %s", op.Spec.WaitTimeout)
-	if blockedReason(op) != "" {
-		end.message += ": " + meta.FindStatusCondition(op.Status.Conditions, opsv1alpha1.ConditionBlocked).Message
+	if wait := blockedMessage(op); wait != "" {
+		end.message += ": " + wait
 	}
 	return end
 }

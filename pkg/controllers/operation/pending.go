@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -23,10 +22,7 @@ func (r *reconciler) stillWaiting(ctx context.Context, cached *opsv1alpha1.Opera
 		return never, false
 	}
 	wait, after := r.firstWait(cached, queue)
-	if wait == nil || blockedReason(cached) != wait.Reason {
-		return never, false
-	}
-	return after, meta.FindStatusCondition(cached.Status.Conditions, opsv1alpha1.ConditionBlocked).Message == clean(wait.Message)
+	return after, wait != nil && blockedReason(cached) == wait.Reason && blockedMessage(cached) == clean(wait.Message)
 }
 
 // pending ends, blocks or starts an Operation. Only live reads can let it start.
@@ -87,8 +83,8 @@ func (r *reconciler) firstWait(op *opsv1alpha1.Operation, queue policy.Queue) (*
 			after = sooner(after, r.until(t))
 		}
 	}
-	// A window that closes changes who holds a place, and no event tells of it.
-	if rules := policy.ForNamespace(queue.Cluster, queue.Namespace).Policy; rules != nil && len(rules.MaintenanceWindows) > 0 {
+	// One ahead can lose its place with no change to its status, as when its window closes.
+	if waits[0].Reason == opsv1alpha1.ReasonConflictingOperation {
 		after = sooner(after, recheck)
 	}
 	return &waits[0], after

@@ -2,6 +2,7 @@ package operation
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
@@ -21,7 +23,6 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -93,7 +94,9 @@ func newRig(t *testing.T) *rig {
 		T: t, served: true, events: events.NewFakeRecorder(1000), clock: clocktesting.NewFakePassiveClock(time.Now().Truncate(time.Second)),
 		engine: &scripted{answers: map[string]func(engines.Run) (engines.Result, error){}, calls: map[string]int{}},
 	}
-	b.store = fake.NewClientBuilder().WithScheme(scheme.New()).WithStatusSubresource(&operation{}).
+	kinds := runtime.NewScheme()
+	b.must(errors.Join(corev1.AddToScheme(kinds), appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))
+	b.store = fake.NewClientBuilder().WithScheme(kinds).WithStatusSubresource(&operation{}).
 		WithIndex(&operation{}, "status.phase", func(o client.Object) []string { return []string{string(o.(*operation).Status.Phase)} }).
 		WithObjects(readyInstance(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 			Name: "tenant", Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}, Finalizers: []string{"example.com/hold"},

@@ -157,3 +157,10 @@ func blockedReason(op *opsv1alpha1.Operation) string {
 	}
 	return ""
 }
+
+func blockedMessage(op *opsv1alpha1.Operation) string {
+	if blockedReason(op) == "" {
+		return ""
+	}
+	return meta.FindStatusCondition(op.Status.Conditions, opsv1alpha1.ConditionBlocked).Message
+}

@@ -71,7 +71,7 @@ type standing struct {
 }
 
 func standingOf(op *opsv1alpha1.Operation) standing {
-	return standing{op.Status.Phase, op.Generation, blockedReason(op), op.DeletionTimestamp != nil, recordedCause(op) != nil}
+	return standing{op.Status.Phase, op.Generation, blockedMessage(op), op.DeletionTimestamp != nil, recordedCause(op) != nil}
 }
 
 // dependents returns an Operation's children, and those that may be queued behind it. One

@@ -45,6 +45,26 @@ func TestWhoIsWoken(t *testing.T) {
 	}
 }
 
+// A child whose parent has succeeded falls back behind what it had been ahead of.
+func TestLosingAPlaceWakesThoseBehind(t *testing.T) {
+	b := newRig(t)
+	b.create("parent", opsv1alpha1.TypeRunbook)
+	b.create("running", opsv1alpha1.TypeBackup)
+	b.run("parent", "running")
+	b.create("older", opsv1alpha1.TypeBackup)
+	b.create("child", opsv1alpha1.TypeUpgrade, childOf(b.get("parent")))
+	if after := b.run("child", "older"); after != recheck {
+		t.Errorf("a queued Operation looks again after %v", after)
+	}
+	b.want("older", "Pending/ConflictingOperation")
+	old := b.get("child")
+	b.engine.says("Observe", engines.Succeeded, "Done")
+	b.run("parent", "child")
+	if woken := b.r.forOperation(old, b.get("child")); !slices.Contains(woken, requestFor(b.get("older"))) {
+		t.Errorf("woken: %v", woken)
+	}
+}
+
 func TestQueueIsFairAcrossNamespaces(t *testing.T) {
 	queue := newFairQueue("", workqueue.DefaultTypedItemBasedRateLimiter[reconcile.Request]())
 	defer queue.ShutDown()
