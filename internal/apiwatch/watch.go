@@ -40,6 +40,7 @@ type Options struct {
 	// Selector, if set, limits the watch to objects with these labels.
 	Selector labels.Selector
 	// Transform trims objects for the cache. By default managedFields are dropped.
+	// It may be given its own result again.
 	Transform toolscache.TransformFunc
 	// Indexes serve client.MatchingFields in List.
 	Indexes map[string]client.IndexerFunc
@@ -62,6 +63,7 @@ type Watch struct {
 // running is the cache for one incarnation of a definition.
 type running struct {
 	cache      cache.Cache
+	filled     func() bool
 	definition types.UID
 	stop       context.CancelFunc
 }
@@ -90,7 +92,7 @@ func (w *Watch) Start(ctx context.Context, queue workqueue.TypedRateLimitingInte
 	w.kind, w.lifetime, w.queue = kind, ctx, queue
 	w.mutex.Unlock()
 	follow := func(ctx context.Context) []reconcile.Request {
-		if _, err := w.reader(); err != nil && !errors.Is(err, ErrNotServed) {
+		if _, err := w.follow(); err != nil && !errors.Is(err, ErrNotServed) {
 			log.FromContext(ctx).Error(err, "Could not start a watch", "kind", kind.Kind)
 		}
 		return nil
@@ -101,29 +103,31 @@ func (w *Watch) Start(ctx context.Context, queue workqueue.TypedRateLimitingInte
 
 // Get reads from the cache, once it has filled.
 func (w *Watch) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
-	return w.read(ctx, func(ctx context.Context, reader client.Reader) error { return reader.Get(ctx, key, object, options...) })
+	return w.read(ctx, func(reader client.Reader) error { return reader.Get(ctx, key, object, options...) })
 }
 
 // List reads from the cache, once it has filled.
 func (w *Watch) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
-	return w.read(ctx, func(ctx context.Context, reader client.Reader) error { return reader.List(ctx, list, options...) })
+	return w.read(ctx, func(reader client.Reader) error { return reader.List(ctx, list, options...) })
 }
 
-func (w *Watch) read(ctx context.Context, read func(context.Context, client.Reader) error) error {
-	reader, err := w.reader()
+func (w *Watch) read(ctx context.Context, read func(client.Reader) error) error {
+	current, err := w.follow()
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
-	defer cancel()
-	if !reader.WaitForCacheSync(ctx) {
-		return fmt.Errorf("the cache of %s has not filled; the controller needs the rights to list and watch it", w.kind.Kind)
+	if !current.filled() {
+		wait, cancel := context.WithTimeout(ctx, syncTimeout)
+		defer cancel()
+		if !current.cache.WaitForCacheSync(wait) {
+			return fmt.Errorf("the cache of %s has not filled; the controller needs the rights to list and watch it", w.kind.Kind)
+		}
 	}
-	return read(ctx, reader)
+	return read(current.cache)
 }
 
-// reader starts or stops the cache to match the cluster, and returns it.
-func (w *Watch) reader() (cache.Cache, error) {
+// follow starts or stops the cache to match the cluster, and returns it.
+func (w *Watch) follow() (*running, error) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	if w.lifetime == nil {
@@ -144,7 +148,7 @@ func (w *Watch) reader() (cache.Cache, error) {
 		}
 		w.current = started
 	}
-	return w.current.cache, nil
+	return w.current, nil
 }
 
 func (w *Watch) start(definition *apiextensionsv1.CustomResourceDefinition) (*running, error) {
@@ -180,7 +184,7 @@ func (w *Watch) start(definition *apiextensionsv1.CustomResourceDefinition) (*ru
 		stop()
 		return nil, err
 	}
-	started.stop = stop
+	started.stop, started.filled = stop, informer.HasSynced
 	go func() {
 		if err := started.cache.Start(ctx); err != nil {
 			log.FromContext(ctx).Error(err, "A watch ended", "kind", w.kind.Kind)

@@ -20,10 +20,16 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
+// trimmedMark is a key that no stored annotation can have.
+const trimmedMark = "(trimmed)"
+
 // Trim reduces a Flux object, in place, to what this package reads. It is where
 // messages that could quote a Secret are withheld, so that they never reach a cache.
-// Values give way to their digest. An object is trimmed only once.
+// Values give way to their digest. Trimming again changes nothing.
 func Trim(object client.Object) {
+	if _, trimmed := object.GetAnnotations()[trimmedMark]; trimmed {
+		return
+	}
 	switch object := object.(type) {
 	case *helmv2.HelmRelease:
 		trimRelease(object)
@@ -107,6 +113,7 @@ func trimMetadata(object *metav1.ObjectMeta) {
 	maps.DeleteFunc(object.Annotations, func(key, _ string) bool {
 		return !strings.HasPrefix(key, appsv1alpha1.GroupName+"/") && !strings.HasPrefix(key, "reconcile.fluxcd.io/")
 	})
+	metav1.SetMetaDataAnnotation(object, trimmedMark, "")
 }
 
 // valuesDigest returns a JSON string that is the same for equal values.

@@ -146,7 +146,7 @@ func trimToName(object client.Object) {
 // trimSecret drops annotations too, since kubectl apply leaves a copy of the data in one.
 func trimSecret(secret client.Object) {
 	if set := secret.GetLabels(); set["owner"] == "helm" && set["status"] != "superseded" && set["status"] != "uninstalled" {
-		keepLabels(secret, helmNameLabel)
+		keepLabels(secret, "owner", helmNameLabel)
 		return
 	}
 	keepLabels(secret)

@@ -42,7 +42,7 @@ func (p *pass) keepFragments(ctx context.Context, fragments freeform.Object) (st
 	name := p.instance.Spec.Release.Name + fragmentsInfix + flux.Digest(p.instance.Name, content)
 	kept, err := p.keepConfigMap(ctx, corev1apply.ConfigMap(name, p.instance.Namespace).WithImmutable(true), flux.ValuesKey, content)
 	if err == nil && !kept {
-		err = fmt.Errorf("ConfigMap %s exists and is not this instance's", name)
+		err = fmt.Errorf("writing ConfigMap %s: %w", name, errTaken)
 	}
 	return name, err
 }

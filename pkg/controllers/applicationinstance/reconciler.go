@@ -26,6 +26,9 @@ const instanceKind = "ApplicationInstance"
 // errBehind ends a pass that would act on a cache that lacks our own last write.
 var errBehind = errors.New("a cache is behind")
 
+// errTaken is returned for a name that someone else's object has.
+var errTaken = errors.New("it exists and is not this instance's; delete it")
+
 type reconciler struct {
 	// client reads our own kinds and namespaces from the manager's cache.
 	client         client.Client
@@ -94,7 +97,7 @@ func (p *pass) run(ctx context.Context) error {
 	}
 	err := p.materialize(ctx)
 	if refused(err) {
-		p.setFailed(appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonHelmReleaseDegraded, "The cluster refused a request: "+err.Error())
+		p.setFailed(appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonHelmReleaseDegraded, "The release can't be brought up to date: "+err.Error())
 	} else if err != nil {
 		return err
 	}
@@ -105,7 +108,8 @@ func (p *pass) run(ctx context.Context) error {
 
 // refused tells an error that a user has to hear of from one that will pass.
 func refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+	return errors.Is(err, errTaken) ||
+		apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
 }
 
 func (p *pass) observe(ctx context.Context) error {

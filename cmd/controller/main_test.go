@@ -1,0 +1,27 @@
+package main
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestCommandLine(t *testing.T) {
+	for _, tc := range []struct {
+		argument, want string
+		refused        bool
+	}{
+		{"--version", "vworkspace-controller devel\n", false},
+		{"--logging-format=xml", "--logging-format must be text or json", true},
+		{"--velero-namespace=", "--velero-namespace must be a namespace's name", true},
+		{"--leader-election-namespace=A_B", "--leader-election-namespace must be a namespace's name", true},
+	} {
+		var output strings.Builder
+		command := newCommand()
+		command.SetArgs([]string{tc.argument})
+		command.SetOut(&output)
+		command.SetErr(&output)
+		if err := command.Execute(); (err != nil) != tc.refused || !strings.Contains(output.String(), tc.want) {
+			t.Errorf("%s: error %v and output %q, want %q", tc.argument, err, output.String(), tc.want)
+		}
+	}
+}
