@@ -78,6 +78,16 @@ func TestObserve(t *testing.T) {
 			outcome: engines.Failed, reason: "JobFailed", message: "(OOMKilled)", exitCode: "137",
 		},
 		{
+			name: "no such program", condition: batchv1.JobFailed, conditionReason: backoff,
+			pod:     `status: {phase: Failed, containerStatuses: [{state: {terminated: {exitCode: 128, reason: StartError, message: 'runc: exec: "x": not found'}}}]}`,
+			outcome: engines.Failed, reason: "JobFailed", message: `can't execute "x": not found`, exitCode: "128",
+		},
+		{
+			name: "a variable that the runtime refuses", condition: batchv1.JobFailed, conditionReason: backoff,
+			pod:     `status: {phase: Failed, containerStatuses: [{state: {terminated: {exitCode: 128, reason: StartError, message: 'null byte in A=hunter2'}}}]}`,
+			outcome: engines.Failed, reason: "JobFailed", message: "(StartError)", exitCode: "128",
+		},
+		{
 			name: "evicted", condition: batchv1.JobFailed, conditionReason: backoff, pod: `status: {phase: Failed, reason: Evicted, message: low on memory}`,
 			outcome: engines.Failed, reason: "JobFailed", message: "Evicted: low on memory",
 		},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -95,12 +96,10 @@ func podFailure(job string, pod corev1.Pod) engines.Result {
 		}
 		result.Outputs = map[string]string{OutputExitCode: strconv.Itoa(int(ended.ExitCode))}
 		result.Message += fmt.Sprintf(": container %s ended with exit code %d", container.Name, ended.ExitCode)
-		switch ended.Reason {
-		case "Error", "":
-		case "StartError":
-			// Nothing ran, so this message is the runtime's.
-			result.Message += fmt.Sprintf(" (%s: %s)", ended.Reason, ended.Message)
-		default:
+		// Of the runtime's other complaints, some quote the environment.
+		if _, why, found := strings.Cut(ended.Message, " exec: "); found && ended.Reason == "StartError" {
+			result.Message += fmt.Sprintf(" (can't execute %s)", why)
+		} else if ended.Reason != "Error" && ended.Reason != "" {
 			result.Message += fmt.Sprintf(" (%s)", ended.Reason)
 		}
 		break

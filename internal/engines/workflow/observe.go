@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -169,7 +170,7 @@ func (w *workflow) suspended() bool {
 func (w *workflow) stepDetail(phases ...string) string {
 	for _, id := range slices.Sorted(maps.Keys(w.Status.Nodes)) {
 		n := w.Status.Nodes[id]
-		news := !slices.Contains([]string{"", "PodInitializing", "ContainerCreating", w.Status.Message}, n.Message)
+		news := n.Message != "PodInitializing" && n.Message != "ContainerCreating" && !strings.Contains(w.Status.Message, n.Message)
 		if n.Type == "Pod" && slices.Contains(phases, n.Phase) && news {
 			return fmt.Sprintf("; step %s: %s", n.DisplayName, n.Message)
 		}
