@@ -78,7 +78,8 @@ func config(dir string, endpoint url.URL) *embed.Config {
 	cfg.AdvertiseClientUrls = []url.URL{endpoint}
 	cfg.EnableGRPCGateway = false
 	cfg.WatchProgressNotifyInterval = progressInterval
-	cfg.LogLevel = "warn"
+	// etcd's warnings are about clusters and TCP, and would mislead here.
+	cfg.LogLevel = "error"
 	return cfg
 }
 

@@ -1,0 +1,198 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
+)
+
+// route is one way to write an Operation, and the verbs that it needs on the type's subresource.
+type route struct {
+	name  string
+	verbs string
+	// send makes a dry run. Stored exists, and fresh doesn't.
+	send func(ctx context.Context, c client.Client, stored, fresh *opsv1alpha1.Operation) error
+}
+
+func creating(name, verbs string, edit func(*opsv1alpha1.Operation)) route {
+	return route{name, verbs, func(ctx context.Context, c client.Client, _, fresh *opsv1alpha1.Operation) error {
+		edit(fresh)
+		return c.Create(ctx, fresh)
+	}}
+}
+
+func patching(name, verbs string, patchType types.PatchType, patch string) route {
+	return route{name, verbs, func(ctx context.Context, c client.Client, stored, _ *opsv1alpha1.Operation) error {
+		return c.Patch(ctx, stored, client.RawPatch(patchType, []byte(patch)), client.FieldOwner("test"))
+	}}
+}
+
+var routes = []route{
+	creating("create", "create", func(*opsv1alpha1.Operation) {}),
+	creating("generateName", "create", func(op *opsv1alpha1.Operation) { op.Name, op.GenerateName = "", "op-" }),
+	creating("create with a TTL", "create delete", func(op *opsv1alpha1.Operation) { op.Spec.TTLSecondsAfterFinished = new(int32(0)) }),
+	creating("create cancelled", "create cancel", func(op *opsv1alpha1.Operation) { op.Spec.Cancel = new(true) }),
+	creating("create owned", "create delete", func(op *opsv1alpha1.Operation) {
+		op.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: "p", UID: "u"}}
+	}),
+	{"apply as create", "create", func(ctx context.Context, c client.Client, _, fresh *opsv1alpha1.Operation) error {
+		body, err := yaml.Marshal(fresh)
+		return errors.Join(err, c.Patch(ctx, fresh, client.RawPatch(types.ApplyYAMLPatchType, body), client.FieldOwner("test")))
+	}},
+	patching("cancel by merge patch", "cancel", types.MergePatchType, `{"spec":{"cancel":true}}`),
+	patching("cancel by strategic patch", "cancel", types.StrategicMergePatchType, `{"spec":{"cancel":true}}`),
+	patching("cancel by JSON patch", "cancel", types.JSONPatchType, `[{"op":"add","path":"/spec/cancel","value":true}]`),
+	patching("cancel by apply", "cancel", types.ApplyYAMLPatchType, `{apiVersion: ops.vworkspace.io/v1alpha1, kind: Operation, metadata: {name: stored}, spec: {cancel: true}}`),
+	{"cancel by update", "cancel", func(ctx context.Context, c client.Client, stored, _ *opsv1alpha1.Operation) error {
+		stored.Spec.Cancel = new(true)
+		return c.Update(ctx, stored)
+	}},
+	patching("approve", "approve", types.MergePatchType, `{"spec":{"approvals":{"decision":"Approved"}}}`),
+	patching("deny", "approve", types.MergePatchType, `{"spec":{"approvals":{"decision":"Denied"}}}`),
+	patching("label", "update", types.MergePatchType, `{"metadata":{"labels":{"a":"b"}}}`),
+	patching("annotate", "update", types.MergePatchType, `{"metadata":{"annotations":{"a":"b"}}}`),
+	patching("add a finalizer", "update", types.StrategicMergePatchType, `{"metadata":{"finalizers":["example.com/hold"]}}`),
+	patching("cancel and label", "cancel update", types.MergePatchType, `{"metadata":{"labels":{"a":"b"}},"spec":{"cancel":true}}`),
+	patching("set a TTL", "delete", types.MergePatchType, `{"spec":{"ttlSecondsAfterFinished":0}}`),
+	patching("set deletionPolicy", "delete", types.MergePatchType, `{"spec":{"deletionPolicy":"Delete"}}`),
+	patching("set an owner", "delete", types.MergePatchType, `{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":"p","uid":"u"}]}}`),
+	{"delete", "delete", func(ctx context.Context, c client.Client, stored, _ *opsv1alpha1.Operation) error {
+		return c.Delete(ctx, stored)
+	}},
+	{"deletecollection", "delete", func(ctx context.Context, c client.Client, stored, _ *opsv1alpha1.Operation) error {
+		return c.DeleteAllOf(ctx, stored, client.InNamespace(stored.Namespace))
+	}},
+}
+
+// Each route must work with exactly its verbs, and fail without any one of them,
+// although the user holds every other verb, and every verb on every other type.
+func TestEveryTypeVerbAndRoute(t *testing.T) {
+	t.Parallel()
+	allVerbs := []string{"create", "update", "cancel", "approve", "delete"}
+	for _, example := range examples {
+		t.Run(string(example.kind), func(t *testing.T) {
+			t.Parallel()
+			n := newTenant(t)
+			stored := n.stored("stored", example.kind)
+			own := "operations/" + example.kind.Subresource()
+			var others string
+			for _, other := range examples {
+				if other.kind != example.kind {
+					others += " operations/" + other.kind.Subresource()
+				}
+			}
+			users := map[string]client.Client{}
+			holding := func(verbs string) client.Client {
+				if users[verbs] == nil {
+					user := n.user(strings.ReplaceAll(verbs, " ", "-"), ordinary, allow(opsv1alpha1.GroupName, others, "*"), allow(opsv1alpha1.GroupName, own, verbs))
+					users[verbs] = client.NewDryRunClient(user.Client)
+				}
+				return users[verbs]
+			}
+			for _, r := range routes {
+				send := func(verbs string) error {
+					return r.send(t.Context(), holding(verbs), stored.DeepCopy(), n.operation("fresh", example.kind))
+				}
+				if err := send(r.verbs); err != nil {
+					t.Errorf("%s with the verbs %s: %v", r.name, r.verbs, err)
+				}
+				for missing := range strings.FieldsSeq(r.verbs) {
+					err := send(strings.Join(slices.DeleteFunc(slices.Clone(allVerbs), func(v string) bool { return v == missing }), " "))
+					if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), fmt.Sprintf("cannot %s resource %q", missing, own)) {
+						t.Errorf("%s without the verb %s: %v", r.name, missing, err)
+					}
+				}
+			}
+		})
+	}
+}
+
+func TestShippedRoles(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	stored := n.stored("stored", opsv1alpha1.TypeUpgrade)
+	roles := map[string]string{"view": "", "edit": "Backup Upgrade", "admin": "Backup Restore Upgrade Migration RunCommand Runbook", "vworkspace:approver": ""}
+	for _, example := range examples {
+		roles["vworkspace:operation:"+example.kind.Subresource()] = string(example.kind)
+	}
+	for role, want := range roles {
+		user := n.UserWithRoles(t, n.namespace, strings.ReplaceAll(role, ":", "-"), role)
+		dry := client.NewDryRunClient(user.Client)
+		// Aggregation into view, edit and admin takes a moment after the cluster's start.
+		n.Eventually(t, func() error {
+			var allowed []string
+			for _, example := range examples {
+				if err := n.try(user, n.operation("op", example.kind)); err == nil {
+					allowed = append(allowed, string(example.kind))
+				} else if !apierrors.IsForbidden(err) {
+					return err
+				}
+			}
+			if got := strings.Join(allowed, " "); got != want {
+				return fmt.Errorf("%s may create %q, want %q", role, got, want)
+			}
+			return user.Client.List(t.Context(), &opsv1alpha1.OperationList{}, client.InNamespace(n.namespace))
+		})
+		err := dry.Patch(t.Context(), stored.DeepCopy(), merge(`{"spec":{"approvals":{"decision":"Approved"}}}`))
+		wantEqual(t, role+" approves", err == nil, role == "vworkspace:approver")
+		wantRefusal(t, dry.Status().Patch(t.Context(), stored.DeepCopy(), merge(`{}`)), 403)
+		wantRefusal(t, dry.Status().Patch(t.Context(), n.app.DeepCopy(), merge(`{}`)), 403)
+		wantRefusal(t, dry.List(t.Context(), &opsv1alpha1.ClusterList{}), 403)
+		harness.Must(t, dry.List(t.Context(), &opsv1alpha1.OperationTemplateList{}))
+		harness.Must(t, dry.List(t.Context(), &appsv1alpha1.CatalogEntryList{}))
+	}
+}
+
+func TestRequestsStraightToOurServer(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	user := n.UserWithRoles(t, n.namespace, "bot", "vworkspace:operation:backup")
+	post := func(config *rest.Config, kind opsv1alpha1.OperationType, claimedUser string) error {
+		config = rest.CopyConfig(config)
+		config.Host = "https://" + n.Addr(cluster.APIServer)
+		return kubernetes.NewForConfigOrDie(config).Discovery().RESTClient().Post().
+			AbsPath("/apis/ops.vworkspace.io/v1alpha1/namespaces", n.namespace, "operations").Param("dryRun", "All").
+			SetHeader("Content-Type", "application/yaml").SetHeader("X-Remote-User", claimedUser).SetHeader("X-Remote-Group", "system:masters").
+			Body([]byte(manifest(t, n.Client, n.operation("op", kind)))).Do(t.Context()).Error()
+	}
+	harness.Must(t, post(user.Config, opsv1alpha1.TypeBackup, ""))
+	wantRefusal(t, post(user.Config, opsv1alpha1.TypeUpgrade, "admin"), 403, "operations/upgrade")
+	wantRefusal(t, post(rest.AnonymousClientConfig(user.Config), opsv1alpha1.TypeBackup, "admin"), 403, "system:anonymous")
+}
+
+func TestChecksAreAudited(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	user := n.UserWithRoles(t, n.namespace, "bot", "vworkspace:operation:backup")
+	n.stored("allowed", opsv1alpha1.TypeUpgrade)
+	wantRefusal(t, user.Client.Create(t.Context(), n.operation("refused", opsv1alpha1.TypeUpgrade)), 403)
+	for _, decision := range []string{"allow", "forbid"} {
+		n.Eventually(t, func() error {
+			log, err := os.ReadFile(n.AuditLogPath())
+			for line := range strings.Lines(string(log)) {
+				if strings.Contains(line, n.namespace) && strings.Contains(line, `"authorization.vworkspace.io/check-1":"`+decision) {
+					wantText(t, line, `"authorization.vworkspace.io/type":"Upgrade"`, `"authorization.vworkspace.io/template":"upgrade.helm"`, "operations/upgrade")
+					return nil
+				}
+			}
+			return errors.Join(err, fmt.Errorf("no %s in the audit log", decision))
+		})
+	}
+}
