@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -15,7 +17,10 @@ import (
 
 func (n *tenant) inline() string {
 	n.t.Helper()
-	harness.Must(n.t, n.Client.Get(n.t.Context(), client.ObjectKeyFromObject(n.app), n.app))
+	// This client speaks protobuf, which carries the stored bytes as they are.
+	stored, err := n.Clientset.AppsV1alpha1().ApplicationInstances(n.namespace).Get(n.t.Context(), n.app.Name, metav1.GetOptions{})
+	harness.Must(n.t, err)
+	n.app = stored
 	return string(n.app.Spec.Values.Inline.Raw)
 }
 
