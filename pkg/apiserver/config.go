@@ -43,7 +43,8 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	config.ShutdownWatchTerminationGracePeriod = watchDrainTime
 	config.ShutdownSendRetryAfter = true
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler {
-		return genericserver.DefaultBuildHandlerChain(withFreeFormPatches(handler, c), c)
+		handler = genericserver.DefaultBuildHandlerChain(withFreeFormPatches(handler, c), c)
+		return withConnectionDrain(handler, c.ShutdownInitiatedNotify(), c.ShutdownDelayDuration)
 	}
 
 	options := o.recommended
@@ -60,6 +61,9 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 
 	// Priority and fairness on the host limits us; the client's default of five requests a second would only stall admission.
 	config.ClientConfig.QPS = -1
+	if err := applySelfIssuedCertificate(o, config); err != nil {
+		return nil, nil, err
+	}
 	host, err := kubernetes.NewForConfig(config.ClientConfig)
 	if err != nil {
 		return nil, nil, err

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/claim"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/servingcert"
 )
 
 const (
@@ -27,6 +28,7 @@ type Options struct {
 	dataDir         string
 	claimSecretFile string
 	shutdownDelay   time.Duration
+	selfIssued      servingcert.Options
 	engines         engines.Options
 }
 
@@ -41,7 +43,7 @@ func NewOptions() *Options {
 	// kube-apiserver leaves the quotas of aggregated kinds to us.
 	resourcequota.Register(recommended.Admission.Plugins)
 	recommended.Admission.RecommendedPluginOrder = append(recommended.Admission.RecommendedPluginOrder, resourcequota.PluginName)
-	return &Options{recommended: recommended, dataDir: "/var/lib/vworkspace", engines: engines.Options{VeleroNamespace: "velero"}}
+	return &Options{recommended: recommended, dataDir: "/var/lib/vworkspace", selfIssued: servingcert.NewOptions(), engines: engines.Options{VeleroNamespace: "velero"}}
 }
 
 // AddFlags binds the options to flags.
@@ -54,6 +56,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 			flags.AddFlag(flag)
 		}
 	})
+	o.selfIssued.AddFlags(flags)
 	flags.StringVar(&o.dataDir, "data-dir", o.dataDir, "The folder of the embedded etcd, which is used unless --etcd-servers is set.")
 	flags.StringVar(&o.claimSecretFile, "approval-claim-secret-file", o.claimSecretFile,
 		"A file with the secret that the control plane signs approval claims with. Without it, no claim is accepted.")
@@ -74,7 +77,8 @@ func (o *Options) validate() error {
 		etcd.StorageConfig.Transport.ServerList = []string{"embedded"}
 		checked.Etcd = &etcd
 	}
-	errs := checked.Validate()
+	given := checked.SecureServing.ServerCert
+	errs := append(checked.Validate(), o.selfIssued.Validate(given.CertKey != genericoptions.CertKey{} || given.CertDirectory != ""))
 	if o.embedded() && o.dataDir == "" {
 		errs = append(errs, errors.New("set --data-dir for the embedded etcd, or --etcd-servers for an external one"))
 	}
