@@ -42,6 +42,12 @@ e2e: ## Run the tests against a real node and the engines. Needs Linux and root.
 build: ## Build the programs into bin/.
 	go build -ldflags "-X $$(go list -m)/internal/version.version=$(VERSION)" -o bin/ ./cmd/...
 
+.PHONY: dist
+override DIST_DIR := $(value DIST_DIR)
+export DIST_DIR PLATFORMS IMAGE VERSION
+dist: ## Build a release into DIST_DIR: programs, image, chart, manifests. PLATFORMS=linux/amd64 builds one.
+	go run ./hack/dist --dir "$$DIST_DIR" --version "$$VERSION" --platforms "$$PLATFORMS" --image "$$IMAGE"
+
 generate: ## Regenerate the clients, OpenAPI and protobuf code. Needs protoc.
 	hack/update-codegen.sh
 
