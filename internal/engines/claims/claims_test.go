@@ -37,6 +37,8 @@ func TestApplication(t *testing.T) {
 			[]string{ct.StatefulSet("db", ours), ct.Claim("data-db-0", ""), ct.Claim("data-db-7", ""), ct.Claim("data-db-1-0", ""), ct.Claim("data-db-01", ""), ct.Claim("data-db-copy", "")},
 			"data-db-0 data-db-7", "data-db-1",
 		},
+		{"mounted by a Pod that has ended", []string{`{apiVersion: v1, kind: Pod, metadata: {name: hook, labels: {` + ours + `}},
+  spec: {volumes: [{name: v, persistentVolumeClaim: {claimName: a}}]}, status: {phase: Succeeded}}`}, "", ""},
 		{"an operator's", []string{release, ownedBy("db"), ownedBy("stranger")}, "db-1", ""},
 		{"labelled, but not an Operation's copy", []string{ct.Claim("a", byLabel), ct.Claim("copy", byLabel+", ops.vworkspace.io/operation: uid")}, "a", ""},
 	}

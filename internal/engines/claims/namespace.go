@@ -82,8 +82,7 @@ func (n *Namespace) Claim(name string) *corev1.PersistentVolumeClaim {
 func (n *Namespace) Users(claim string) []corev1.Pod {
 	var users []corev1.Pod
 	for _, pod := range n.Pods {
-		ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if !ended && slices.Contains(mounted(pod.Spec), claim) {
+		if !ended(pod) && slices.Contains(mounted(pod.Spec), claim) {
 			users = append(users, pod)
 		}
 	}
@@ -97,6 +96,8 @@ type Application struct {
 	Claims []string
 	// Missing names the claims that its workloads need and that don't exist, in order.
 	Missing []string
+	// Lost is those of Missing that no StatefulSet will create. A backup without them is incomplete.
+	Lost []string
 }
 
 // Application finds an instance's workloads and claims. An object is the instance's if it
@@ -104,11 +105,12 @@ type Application struct {
 // labelled with the instance's name. So is every claim that such a workload uses.
 func (n *Namespace) Application(instance *appsv1alpha1.ApplicationInstance) Application {
 	var application Application
-	existing, needed := sets.New[string](), sets.New[string]()
+	existing, needed, named := sets.New[string](), sets.New[string](), sets.New[string]()
 	for _, workload := range n.Workloads {
 		if n.belongs(&workload.ObjectMeta, instance) {
 			application.Workloads = append(application.Workloads, workload)
 			needed.Insert(workload.needs()...)
+			named.Insert(mounted(workload.Pod)...)
 		}
 	}
 	for _, claim := range n.Claims {
@@ -119,6 +121,7 @@ func (n *Namespace) Application(instance *appsv1alpha1.ApplicationInstance) Appl
 	}
 	application.Claims = sets.List(existing)
 	application.Missing = sets.List(needed.Difference(existing))
+	application.Lost = sets.List(named.Difference(existing))
 	return application
 }
 

@@ -60,6 +60,8 @@ func (n *Namespace) Select(instance *appsv1alpha1.ApplicationInstance, name stri
 	application := n.Application(instance)
 	names := application.Claims
 	switch {
+	case name == "" && len(application.Lost) > 0:
+		return fail(ReasonClaimNotFound, "instance %s mounts %s, which does not exist, so a backup would be incomplete", instance.Name, Join(application.Lost))
 	case len(names) == 0:
 		return fail(ReasonClaimNotFound, "instance %s has no claim to back up; one outside its release needs the label %s=%s",
 			instance.Name, appsv1alpha1.InstanceLabel, instance.Name)

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Workload is a Deployment, StatefulSet, DaemonSet or CronJob, or a Pod that has no controller.
+// Workload is a Deployment, StatefulSet, DaemonSet or CronJob, or a live Pod that has no controller.
 type Workload struct {
 	metav1.ObjectMeta
 	Kind string
@@ -68,6 +68,10 @@ func (w Workload) needs() []string {
 	return names
 }
 
+func ended(pod corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
 func mounted(pod corev1.PodSpec) []string {
 	var names []string
 	for _, volume := range pod.Volumes {
@@ -109,7 +113,7 @@ func readWorkloads(ctx context.Context, reader client.Reader, namespace string, 
 		workloads = append(workloads, Workload{ObjectMeta: c.ObjectMeta, Kind: "CronJob", Pod: c.Spec.JobTemplate.Spec.Template.Spec})
 	}
 	for _, p := range pods {
-		if metav1.GetControllerOf(&p) == nil {
+		if metav1.GetControllerOf(&p) == nil && !ended(p) {
 			workloads = append(workloads, Workload{ObjectMeta: p.ObjectMeta, Kind: "Pod", Pod: p.Spec})
 		}
 	}

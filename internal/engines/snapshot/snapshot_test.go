@@ -58,6 +58,7 @@ func TestBackupThatCannotBegin(t *testing.T) {
 	}{
 		{"no claim", "", nil, "Failed/ClaimNotFound: no claim to back up"},
 		{"a sibling's claim", "pvc: b", []string{claimA, ct.Claim("b", ct.Release("other"))}, "Failed/ClaimNotFound: b is not a claim of instance app"},
+		{"one is lost", "", []string{claimA, ct.Deployment("web", ct.Release("app"), "b")}, "Failed/ClaimNotFound: mounts b"},
 		{"one is unbound", "", []string{claimA, ct.PendingClaim("b", ct.Release("app"))}, "Failed/ClaimNotBound: claim b"},
 		{"one is not CSI", "", []string{claimA, ct.LocalClaim("b", ct.Release("app"))}, "Failed/VolumeNotCSI: claim b"},
 	}

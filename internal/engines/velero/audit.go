@@ -104,7 +104,7 @@ func (a *audit) whyMissed(name string) string {
 	case slices.ContainsFunc(a.transfers, func(t transfer) bool { return t.source().Name == name }):
 		return "its copy did not complete"
 	case claim == nil || claim.DeletionTimestamp != nil:
-		return "it was deleted"
+		return "it does not exist"
 	case claim.Status.Phase != corev1.ClaimBound:
 		return "it is not bound to a volume"
 	case !visible(claim):

@@ -103,6 +103,7 @@ func TestBackupCountsVolumes(t *testing.T) {
 		want, count   string
 	}{
 		{name: "no claims", status: completed, want: succeeded, count: "0/0"},
+		{name: "the claim is lost", objects: []string{web}, status: completed, want: missed + "data (it does not exist)", count: "0/1"},
 		{name: "files", parameters: byFiles, objects: []string{data, webPod}, status: completed, files: completed, want: succeeded, count: "1/1"},
 		{name: "files at zero replicas", parameters: byFiles, objects: []string{data}, status: completed, want: missed + "needs a running Pod", count: "0/1"},
 		{name: "files failed", parameters: byFiles, objects: []string{data, webPod}, status: "phase: PartiallyFailed, errors: 1", files: "phase: Failed, message: disk full",

@@ -99,8 +99,8 @@ func (w *plan) choose(ctx context.Context, run engines.Run, p restoreParameters,
 	w.Recorded = record != nil && originOf(backup).namespace == w.Source
 	if !w.Recorded {
 		instance := namespace.RecordInstance(run.Target)
-		instance.Claims = append(instance.Claims, namespace.Application(run.Target).Missing...)
-		all := sets.New(instance.Claims...)
+		all := sets.New(instance.Claims...).Insert(namespace.Application(run.Target).Missing...)
+		instance.Claims = sets.List(all)
 		for _, claim := range namespace.Claims {
 			all.Insert(claim.Name)
 		}

@@ -74,7 +74,7 @@ func TestRestoreThatMustNotBegin(t *testing.T) {
 }
 
 func TestScratchVolumeOfAReplacedPodWouldHang(t *testing.T) {
-	w := newWorld(t, web, webPod)
+	w := newWorld(t, strings.Replace(web, "persistentVolumeClaim: {claimName: data}", "emptyDir: {}", 1), webPod)
 	nightly := w.Operation("nightly", typeBackup, byFiles)
 	nightly.Begin()
 	w.Add(fileCopy(nightly, "", withFiles))
