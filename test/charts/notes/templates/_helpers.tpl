@@ -1,0 +1,30 @@
+{{- define "notes.claim" -}}
+accessModes: [ReadWriteOnce]
+{{- with .Values.storageClass }}
+storageClassName: {{ . | quote }}
+{{- end }}
+resources:
+  requests: {storage: 16Mi}
+{{- end }}
+
+{{/* The restricted Pod Security level. */}}
+{{- define "notes.pod" -}}
+terminationGracePeriodSeconds: 1
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 1000
+  runAsGroup: 1000
+  fsGroup: 1000
+  seccompProfile: {type: RuntimeDefault}
+containers:
+  - name: main
+    image: {{ required "image is required" .Values.image | quote }}
+    command: [sh, -c, "trap exit TERM; sleep 86400 & wait"]
+    securityContext:
+      runAsUser: 1000
+      allowPrivilegeEscalation: false
+      capabilities: {drop: [ALL]}
+      seccompProfile: {type: RuntimeDefault}
+    volumeMounts:
+      - {name: data, mountPath: /data}
+{{- end }}
