@@ -52,3 +52,5 @@ lister-gen "${header[@]}" --output-dir "$out/listers" --output-pkg "$module/$out
 informer-gen "${header[@]}" --output-dir "$out/informers" --output-pkg "$module/$out/informers" \
   --versioned-clientset-package "$module/$out/clientset/versioned" \
   --listers-package "$module/$out/listers" "${apis[@]}"
+
+go run ./hack/reference >docs/reference.md

@@ -16,9 +16,7 @@ func (c *Catalog) Properties() (map[string]spec.Schema, error) {
 	described := map[string]spec.Schema{}
 	meanings := map[string][]meaning{}
 	for _, builtIn := range c.builtIns {
-		for key, property := range properties(withAliases(builtIn.input.document, builtIn.Aliases)) {
-			node, _ := property.(freeform.Object)
-			published := structural(node)
+		for key, published := range builtIn.Parameters().Properties {
 			if earlier, ok := described[key]; ok {
 				if !slices.Equal(earlier.Type, published.Type) {
 					return nil, fmt.Errorf("parameter %s has type %s in %s, and %s elsewhere", key, published.Type, builtIn.Name, earlier.Type)
@@ -38,6 +36,11 @@ func (c *Catalog) Properties() (map[string]spec.Schema, error) {
 		described[key] = published
 	}
 	return described, nil
+}
+
+// Parameters describes the template's parameters, aliases included.
+func (b *BuiltIn) Parameters() spec.Schema {
+	return structural(withAliases(b.input.document, b.Aliases))
 }
 
 type meaning struct {
@@ -84,6 +87,10 @@ func structural(node freeform.Object) spec.Schema {
 		for key, property := range properties(node) {
 			child, _ := property.(freeform.Object)
 			out.SetProperty(key, structural(child))
+		}
+		required, _ := node["required"].([]any)
+		for _, key := range required {
+			out.AddRequired(fmt.Sprint(key))
 		}
 	case isMap:
 		out.AdditionalProperties = &spec.SchemaOrBool{Allows: true, Schema: new(structural(values))}
