@@ -144,7 +144,7 @@ func TestVeleroRestoreThatHangsIsEnded(t *testing.T) {
 		return nil
 	})
 	d.kubectl("delete", "pods", "--selector=velero.io/restore-name")
-	d.ends(restore, "Failed/VeleroRestorePartiallyFailed: was cancelled")
+	d.ends(restore, "Failed/VeleroRestorePartiallyFailed: was deleted before its volume was filled")
 }
 
 func TestVeleroBackupInsideAMigrationCanBeRestored(t *testing.T) {

@@ -189,14 +189,14 @@ func TestDeletion(t *testing.T) {
 	nightly.DeleteData = true
 	reader := inVelero("Restore", "reader", "", "spec: {backupName: "+nightly.ObjectName()+"}")
 	w.Add(reader)
-	step("Running/VeleroBackupDeleting: being restored", false)
+	step("Running/VeleroBackupInUse: being restored", false)
 	w.Remove(reader)
 	step("Running/VeleroBackupDeleting: waiting", true)
 
 	w.Patch(request("phase: Processed, errors: [the location is read-only]"))
-	step("Running/VeleroBackupDeleting: read-only", true)
+	step("Running/VeleroBackupDeletionRefused: read-only", true)
 	w.Clock.SetTime(w.Clock.Now().Add(time.Minute))
-	step("Running/VeleroBackupDeleting: read-only", false)
+	step("Running/VeleroBackupDeletionRefused: read-only", false)
 	step("Running/VeleroBackupDeleting: waiting", true)
 
 	w.Remove(withStatus(nightly, ""))

@@ -46,9 +46,9 @@ func (b backup) Cleanup(ctx context.Context, run engines.Run) (engines.Result, e
 	case request == nil:
 		return b.requestDeletion(ctx, run)
 	case request.Status.Phase != "Processed" || len(request.Status.Errors) == 0:
-		return deleting("waiting for Velero to delete Backup %s", name), nil
+		return deleting("Deleting", "waiting for Velero to delete Backup %s", name), nil
 	}
-	refused := deleting("Velero could not delete Backup %s, and is asked again: %s; set deletionPolicy to Retain to keep it instead",
+	refused := deleting("DeletionRefused", "Velero could not delete Backup %s, and is asked again: %s; set deletionPolicy to Retain to keep it instead",
 		name, strings.Join(request.Status.Errors, "; "))
 	if run.Clock.Since(request.CreationTimestamp.Time) < retryDeletionAfter {
 		return refused, nil
@@ -64,7 +64,7 @@ func (b backup) requestDeletion(ctx context.Context, run engines.Run) (engines.R
 	}
 	for _, restore := range restores {
 		if restore.Spec.BackupName == name && !restore.Status.finished() {
-			return deleting("Velero Backup %s is being restored, and is deleted after that", name), nil
+			return deleting("InUse", "Velero Backup %s is being restored, and is deleted after that", name), nil
 		}
 	}
 	request := &deleteRequest{ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, Name: name, Labels: run.Labels()}}
@@ -72,11 +72,12 @@ func (b backup) requestDeletion(ctx context.Context, run engines.Run) (engines.R
 	if err := engines.Create(ctx, run.Client, deleteRequestKind, request); client.IgnoreAlreadyExists(err) != nil {
 		return engines.Result{}, fmt.Errorf("creating DeleteBackupRequest %s: %w", name, err)
 	}
-	return deleting("waiting for Velero to delete Backup %s", name), nil
+	return deleting("Deleting", "waiting for Velero to delete Backup %s", name), nil
 }
 
-func deleting(format string, args ...any) engines.Result {
-	result := engines.Report(engines.Running, reason(backupKind, "Deleting"), format, args...)
+// deleting takes a state for each cause, since Events of one reason are folded into the first.
+func deleting(state, format string, args ...any) engines.Result {
+	result := engines.Report(engines.Running, reason(backupKind, state), format, args...)
 	result.RecheckAfter = recheck
 	return result
 }

@@ -77,21 +77,21 @@ func (r restore) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 	if err != nil {
 		return engines.Result{}, err
 	}
+	orphaned, err := orphans(ctx, run, transfers)
+	if err != nil {
+		return engines.Result{}, err
+	}
 	switch result.Outcome {
 	case engines.Running:
 		result.RecheckAfter = recheck
-		return result, cancelOrphans(ctx, run, transfers)
+		// Until such a copy ends, Velero starts no Restore of any tenant.
+		return result, cancel(ctx, run.Client, orphaned)
 	case engines.Failed:
-		for _, t := range transfers {
-			if t.Spec.Cancel && t.Spec.Pod.Name != "" {
-				result.Message += fmt.Sprintf("; the copy into Pod %s was cancelled, as happens when that Pod is deleted", t.Spec.Pod.Name)
-			}
-			// A copy that Velero has given up on would otherwise go on writing.
-			if err := t.cancel(ctx, run.Client); err != nil {
-				return engines.Result{}, err
-			}
+		if len(orphaned) > 0 {
+			result.Message += fmt.Sprintf("; Pod %s was deleted before its volume was filled", orphaned[0].Spec.Pod.Name)
 		}
-		return explain(result, transfers), nil
+		// A copy that Velero has given up on would otherwise go on writing.
+		return explain(result, transfers), cancel(ctx, run.Client, transfers)
 	}
 	if object.Status.Progress.TotalItems == 0 {
 		return engines.Report(engines.Failed, "NothingRestored",
@@ -104,22 +104,15 @@ func (r restore) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 	return verify(ctx, run, result, transfers)
 }
 
-// cancelOrphans cancels each file-system copy whose Pod is gone. It can never
-// begin, and until it ends Velero starts no Restore of any tenant.
-func cancelOrphans(ctx context.Context, run engines.Run, transfers []transfer) error {
+// orphans returns the file-system copies that can never complete, because their Pod is gone.
+func orphans(ctx context.Context, run engines.Run, transfers []transfer) ([]transfer, error) {
 	var pods corev1.PodList
 	if err := run.Client.List(ctx, &pods, client.InNamespace(run.Operation.Namespace)); err != nil {
-		return fmt.Errorf("listing Pods: %w", err)
+		return nil, fmt.Errorf("listing Pods: %w", err)
 	}
-	for _, t := range transfers {
-		if t.Spec.Pod.UID == "" || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.UID == t.Spec.Pod.UID }) {
-			continue
-		}
-		if err := t.cancel(ctx, run.Client); err != nil {
-			return err
-		}
-	}
-	return nil
+	return slices.DeleteFunc(slices.Clone(transfers), func(t transfer) bool {
+		return t.completed() || t.Spec.Pod.UID == "" || slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return pod.UID == t.Spec.Pod.UID })
+	}), nil
 }
 
 // verify looks for proof that each claim got its data, after Velero has said Completed.

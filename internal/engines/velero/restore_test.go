@@ -162,6 +162,8 @@ func TestCopyIntoADeletedPodIsCancelled(t *testing.T) {
 	if !cancelled() {
 		t.Fatal("it would hold up every tenant")
 	}
+	w.Patch(withStatus(back, "phase: PartiallyFailed"))
+	w.Want(back.Observe(), "Failed/VeleroRestorePartiallyFailed: Pod web-pod was deleted")
 }
 
 func TestRestoreProvesItsData(t *testing.T) {

@@ -63,13 +63,16 @@ func (t transfer) source() types.NamespacedName {
 	}
 }
 
-func (t transfer) cancel(ctx context.Context, writer client.Writer) error {
-	if t.finished() || t.Spec.Cancel {
-		return nil
-	}
+// cancel cancels those copies that have not ended.
+func cancel(ctx context.Context, writer client.Writer, transfers []transfer) error {
 	patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"cancel":true}}`))
-	if err := writer.Patch(ctx, claims.Partial(t.GroupVersionKind(), t.ObjectMeta), patch); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("cancelling %s %s: %w", t.Kind, t.Name, err)
+	for _, t := range transfers {
+		if t.finished() || t.Spec.Cancel {
+			continue
+		}
+		if err := writer.Patch(ctx, claims.Partial(t.GroupVersionKind(), t.ObjectMeta), patch); client.IgnoreNotFound(err) != nil {
+			return fmt.Errorf("cancelling %s %s: %w", t.Kind, t.Name, err)
+		}
 	}
 	return nil
 }
@@ -108,10 +111,8 @@ func (v velero) stop(ctx context.Context, run engines.Run, kind schema.GroupVers
 	if err != nil {
 		return engines.Result{}, err
 	}
-	for _, t := range transfers {
-		if err := t.cancel(ctx, run.Client); err != nil {
-			return engines.Result{}, err
-		}
+	if err := cancel(ctx, run.Client, transfers); err != nil {
+		return engines.Result{}, err
 	}
 	if !object.Status.finished() {
 		result := engines.Report(engines.Running, reason(kind, "Stopping"),
