@@ -33,12 +33,12 @@ func (n node) NodePublishVolume(_ context.Context, req *csi.NodePublishVolumeReq
 		return nil, err
 	}
 	if !sameDirectory(source, target) {
-		if err := syscall.Mount(source, target, "", syscall.MS_BIND, ""); err != nil {
+		if err := bind(source, target); err != nil {
 			return nil, fmt.Errorf("mount %s: %w", target, err)
 		}
 	}
 	if req.GetReadonly() {
-		if err := syscall.Mount("", target, "", syscall.MS_BIND|syscall.MS_REMOUNT|syscall.MS_RDONLY, ""); err != nil {
+		if err := makeReadOnly(target); err != nil {
 			return nil, fmt.Errorf("make %s read-only: %w", target, err)
 		}
 	}
