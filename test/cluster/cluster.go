@@ -3,7 +3,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,9 +34,6 @@ type Options struct {
 	ExternalEtcd bool
 	// Args holds further flags for components, by name.
 	Args map[string][]string
-	// Address is where kube-apiserver listens, and what it advertises. The
-	// default is loopback; set another only in a private network namespace.
-	Address string
 	// Node adds a real node and the engines. It needs Linux and root.
 	Node bool
 	// AddOns run in order, once the components are ready.
@@ -114,9 +110,6 @@ func (o Options) validate() error {
 			return fmt.Errorf("can't leave out %q: choose from %s", name, strings.Join(optional, ", "))
 		}
 	}
-	if ip := net.ParseIP(o.Address); o.Address != "" && (ip == nil || ip.IsUnspecified()) {
-		return fmt.Errorf("address %q must be one IP address", o.Address)
-	}
 	return nil
 }
 
@@ -141,7 +134,6 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err := c.loadState(); err != nil {
 		return err
 	}
-	c.state.Address = cmp.Or(c.options.Address, loopback)
 	if err := c.reservePorts(); err != nil {
 		return err
 	}
@@ -211,11 +203,7 @@ func (c *Cluster) closeOnStop(closer io.Closer) {
 // Addr returns the host and port where a component listens. For a controller
 // that is its probes; its metrics are at Addr(MetricsPort(name)).
 func (c *Cluster) Addr(name string) string {
-	host := loopback
-	if name == KubeAPIServer {
-		host = c.state.Address
-	}
-	return net.JoinHostPort(host, c.port(name))
+	return net.JoinHostPort(loopback, c.port(name))
 }
 
 func (c *Cluster) port(name string) string {

@@ -45,7 +45,6 @@ func TestStartRefusesBadOptions(t *testing.T) {
 		"must not be empty":       {},
 		"has a colon":             {Dir: t.TempDir() + "/a:b"},
 		`can't leave out "etcd"`:  {Dir: t.TempDir(), Without: []string{Etcd}},
-		"must be one IP address":  {Dir: t.TempDir(), Address: "0.0.0.0"},
 		"env is not a cluster's,": {Dir: foreign},
 	} {
 		_, err := Start(t.Context(), options)

@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"net"
 	"reflect"
 	"slices"
 
@@ -34,13 +33,13 @@ func (c *Cluster) startEtcd(ctx context.Context, path string) error {
 }
 
 func (c *Cluster) startKubeAPIServer(ctx context.Context, path string) error {
-	args, err := c.ServingFlags(KubeAPIServer, c.state.Address, "10.96.0.1", "kubernetes.default.svc")
+	args, err := c.ServingFlags(KubeAPIServer, "10.96.0.1", "kubernetes.default.svc")
 	if err != nil {
 		return err
 	}
 	args = append(args,
-		"--bind-address="+c.state.Address,
-		"--advertise-address="+c.state.Address,
+		"--bind-address="+loopback,
+		"--advertise-address="+loopback,
 		"--secure-port="+c.port(KubeAPIServer),
 		"--etcd-servers="+c.etcdURL(),
 		"--client-ca-file="+c.Path("pki", "ca.crt"),
@@ -59,10 +58,8 @@ func (c *Cluster) startKubeAPIServer(ctx context.Context, path string) error {
 		"--proxy-client-key-file="+c.Path("pki", frontProxyUser+".key"),
 		// Otherwise an open watch holds up its exit for a minute.
 		"--shutdown-watch-termination-grace-period=1s",
+		"--endpoint-reconciler-type=none", // Endpoints can't hold a loopback address.
 	)
-	if net.ParseIP(c.state.Address).IsLoopback() {
-		args = append(args, "--endpoint-reconciler-type=none") // Endpoints can't hold a loopback address.
-	}
 	return c.run(ctx, KubeAPIServer, process.Command{Path: path, Args: args}, c.Probe(c.Config.Host+"/readyz"))
 }
 

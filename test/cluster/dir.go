@@ -40,7 +40,7 @@ func resolveDir(dir string) (string, error) {
 func (c *Cluster) claimDir() error {
 	subdirs := []string{"bin", "config", "data", "logs", "pki"}
 	if !fileutil.Exist(c.Path(lockFile)) {
-		for _, name := range append(subdirs, envFile, stateFile, "kubeconfig") {
+		for _, name := range append(subdirs, envFile, stateFile, "kubeconfig", "node") {
 			if _, err := os.Lstat(c.Path(name)); err == nil {
 				return fmt.Errorf("%s is not a cluster's, and would be overwritten: choose another RUN_DIR", c.Path(name))
 			}

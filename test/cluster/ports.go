@@ -26,8 +26,7 @@ const (
 
 // state is what a restart, or an attaching process, must know.
 type state struct {
-	Address string         `json:"address"`
-	Ports   map[string]int `json:"ports"`
+	Ports map[string]int `json:"ports"`
 }
 
 // MetricsPort names the port of a controller's metrics, for Cluster.Addr.

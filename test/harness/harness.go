@@ -26,6 +26,7 @@ import (
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/node"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/tools"
 )
 
@@ -92,6 +93,9 @@ func startShared(options cluster.Options) (*Env, error) {
 	c, err := cluster.Attach(dir)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", runDirVariable, err)
+	}
+	if options.Node && !node.In(c.Dir).Running() {
+		return nil, fmt.Errorf("%s: the cluster in %s has no node: start it with make run NODE=1", runDirVariable, c.Dir)
 	}
 	return newEnv(c)
 }

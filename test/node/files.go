@@ -23,6 +23,9 @@ func (f Files) path(names ...string) string {
 	return filepath.Join(append([]string{string(f)}, names...)...)
 }
 
+// Running reports whether the node's namespaces exist.
+func (f Files) Running() bool { return sandbox.Running(string(f)) }
+
 // Command returns a command that runs inside the node's namespaces.
 func (f Files) Command(path string, args ...string) process.Command {
 	return sandbox.Command(string(f), path, args...)

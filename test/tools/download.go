@@ -2,12 +2,14 @@ package tools
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
 	"os"
 	"path"
@@ -67,6 +69,13 @@ func get(ctx context.Context, url string) ([]byte, error) {
 }
 
 func extract(archive []byte, member string) ([]byte, error) {
+	if bytes.HasPrefix(archive, []byte("PK")) {
+		files, err := zip.NewReader(bytes.NewReader(archive), int64(len(archive)))
+		if err != nil {
+			return nil, err
+		}
+		return fs.ReadFile(files, member)
+	}
 	unzipped, err := gzip.NewReader(bytes.NewReader(archive))
 	if err != nil {
 		return nil, err

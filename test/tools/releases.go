@@ -22,7 +22,7 @@ type Release struct {
 	condaPackage string
 	// url is the official download, and checksumURL its published SHA-256.
 	url, checksumURL string
-	// member is the program's path in the download, if that is a .tar.gz.
+	// member is the program's path in the download, if that is a .tar.gz or a .zip.
 	member string
 }
 

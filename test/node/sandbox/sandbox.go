@@ -92,6 +92,12 @@ func (s *Sandbox) Stop() error {
 
 func (s *Sandbox) logPath() string { return filepath.Join(s.dir, "sandbox.log") }
 
+// Running reports whether the sandbox of dir exists.
+func Running(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, "pid"))
+	return err == nil
+}
+
 // Script returns the script that enters the sandbox of dir.
 func Script(dir string) string { return filepath.Join(dir, "sandbox.sh") }
 
