@@ -1,0 +1,63 @@
+# Alerts for the vWorkspace API server and its controller. docs/troubleshooting.md says what to do about each.
+groups:
+  - name: vworkspace-programs
+    rules:
+      - alert: VWorkspaceAPIServerDown
+        expr: absent(vworkspace_admission_refusals_total)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No vWorkspace API server reports metrics. While it is down, no namespace can finish deleting.
+      - alert: VWorkspaceControllerDown
+        expr: absent(vworkspace_operations_finished_total)
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: No vWorkspace controller is the leader. Nothing is installed, and no Operation starts.
+      - alert: VWorkspaceAPIErrors
+        expr: |
+          sum(rate(apiserver_request_total{group=~"(apps|ops).vworkspace.io", code=~"5.."}[5m]))
+            / sum(rate(apiserver_request_total{group=~"(apps|ops).vworkspace.io"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: More than 5% of requests to the vWorkspace API fail.
+      - alert: VWorkspaceStoreNearlyFull
+        expr: max(vworkspace_store_used_bytes / vworkspace_store_quota_bytes) > 0.8
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: The embedded store holds more than 80% of its quota.
+  - name: vworkspace-applications
+    rules:
+      # The state is left out, so that going back and forth between two bad ones doesn't restart the wait.
+      - alert: VWorkspaceInstanceNotReady
+        expr: max by (namespace, name) (vworkspace_instance_state{state!~"Ready|Suspended"})
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: ApplicationInstance {{ $labels.namespace }}/{{ $labels.name }} has not been healthy for 30 minutes.
+      - alert: VWorkspaceBackupOld
+        expr: time() - max by (namespace, name) (vworkspace_instance_last_backup_timestamp_seconds > 0) > 36 * 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The last good backup of {{ $labels.namespace }}/{{ $labels.name }} is more than 36 hours old.
+      - alert: VWorkspaceBackupMissing
+        expr: max by (namespace, name) (vworkspace_instance_last_backup_timestamp_seconds) == 0
+        for: 36h
+        labels: {severity: warning}
+        annotations:
+          summary: ApplicationInstance {{ $labels.namespace }}/{{ $labels.name }} allows backups, and has no good one.
+      - alert: VWorkspaceOperationFailed
+        expr: sum by (type, engine) (increase(vworkspace_operations_finished_total{result="Failed"}[30m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: An Operation of type {{ $labels.type }} on engine {{ $labels.engine }} has failed in the last 30 minutes.
+      - alert: VWorkspaceOperationWaiting
+        expr: |
+          max by (namespace, name) (vworkspace_operation_waiting{reason!~"AwaitingApproval|OutsideMaintenanceWindow"})
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Operation {{ $labels.namespace }}/{{ $labels.name }} has waited for an hour, and not for an approval or a window.
