@@ -89,17 +89,19 @@ properties:
       requests:
         type: object
         description: What the container is sure to get.
-        propertyNames: {enum: [cpu, memory, ephemeral-storage]}
-        additionalProperties: &quantity
-          type: [string, number]
-          pattern: '^[0-9]{1,18}(\.[0-9]{1,9})?(m|[kMGTP]|[KMGTP]i)?$'
-          minimum: 0
-          maximum: 1000000000000000
+        properties: &resources
+          cpu: &quantity
+            type: [string, number]
+            description: A quantity, such as 500m, 2 or 256Mi.
+            pattern: '^[0-9]{1,18}(\.[0-9]{1,9})?(m|[kMGTP]|[KMGTP]i)?$'
+            minimum: 0
+            maximum: 1000000000000000
+          memory: *quantity
+          ephemeral-storage: *quantity
       limits:
         type: object
         description: What the container may use at most.
-        propertyNames: {enum: [cpu, memory, ephemeral-storage]}
-        additionalProperties: *quantity
+        properties: *resources
   serviceAccountName:
     type: string
     description: The ServiceAccount to run as, which needs the right to impersonate it. Defaults to vworkspace-operation-runner, without a token.
