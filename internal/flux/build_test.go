@@ -97,6 +97,10 @@ func TestStaleStatusIsNotBelieved(t *testing.T) {
 		{"new chart after a rollback", "failed-upgrade-rollback-no-retries", repush, Upgrading},
 		{"new chart after a render error", "failed-upgrade-render", repush, Upgrading},
 		{"Helm at work on that chart", "failed-upgrade-render", func(o *Observation) { o.Release.Status.ClearFailures() }, Upgrading},
+		{"history behind the values", "install", func(o *Observation) { o.Release.Status.LastAttemptedConfigDigest = "sha256:other" }, Upgrading},
+		{"history behind the version", "install", func(o *Observation) {
+			o.Release.Status.History[0].ChartVersion, o.Release.Status.History[0].OCIDigest = "0.0.9", ""
+		}, Upgrading},
 		{"new address", "unreachable-registry", func(o *Observation) { o.Source.SetGeneration(2) }, Fetching},
 		{"newer index", "helmrepository-http", func(o *Observation) { o.Chart.Status.ObservedSourceArtifactRevision = "older" }, Fetching},
 		{"restarted source-controller", "install", func(o *Observation) {
