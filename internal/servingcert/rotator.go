@@ -186,7 +186,7 @@ func (r *Rotator) serve(c *credential) {
 		return
 	}
 	r.serving = c
-	klog.InfoS("Serving a self-issued certificate", "serial", c.leaf.SerialNumber.Text(16), "notAfter", c.leaf.NotAfter)
+	klog.InfoS("Serving a self-issued certificate", "serial", c.leaf.SerialNumber.Text(16), "notAfter", c.leaf.NotAfter.Format(time.RFC3339))
 	for _, listener := range r.listeners {
 		listener.Enqueue()
 	}
