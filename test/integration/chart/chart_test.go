@@ -154,8 +154,8 @@ func TestOptions(t *testing.T) {
 			has:  []string{`- "--a=b: c\nd"`, `secretName: "123"`},
 		},
 		"monitoring": {
-			args: []string{"--set=serviceMonitor.enabled=true,serviceMonitor.labels.team=a"},
-			has:  []string{"ServiceMonitor/vworkspace-apiserver", "ServiceMonitor/vworkspace-controller", "team: a"},
+			args: []string{"--set=serviceMonitor.enabled=true,serviceMonitor.labels.team=a,prometheusRule.enabled=true"},
+			has:  []string{"ServiceMonitor/vworkspace-apiserver", "ServiceMonitor/vworkspace-controller", "team: a", "alert: VWorkspaceAPIServerDown", "{{ $labels.namespace }}"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -181,14 +181,15 @@ func TestOptions(t *testing.T) {
 
 func TestBadValuesAreRefused(t *testing.T) {
 	t.Parallel()
+	const bySchema = "specifications of the schema"
 	for value, want := range map[string]string{
 		"apiserver.replicas=2":                      "needs an external etcd",
-		"apiserver.replica=2":                       "'replica' not allowed",
-		"apiserver.port=443":                        "/apiserver/port",
+		"apiserver.replica=2":                       bySchema,
+		"apiserver.port=443":                        bySchema,
 		"storage.etcd.endpoints={https://etcd:1}":   "set both",
 		"storage.etcd.clientSecret=etcd":            "set both",
-		"storage.etcd.endpoints={http://etcd:2379}": "/storage/etcd/endpoints/0",
-		"tls.lifetime=90d":                          "/tls/lifetime",
+		"storage.etcd.endpoints={http://etcd:2379}": bySchema,
+		"tls.lifetime=90d":                          bySchema,
 		"tls.certManager.issuerRef.name=mine":       "needs tls.certManager.enabled",
 	} {
 		if _, err := template(t, "--set="+value); err == nil || !strings.Contains(err.Error(), want) {

@@ -1,0 +1,1 @@
+../../monitoring/rules.yaml
