@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"regexp"
 	"slices"
 
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -15,6 +16,9 @@ import (
 
 // ServiceRange holds the cluster's ClusterIPs.
 const ServiceRange = "10.96.0.0/16"
+
+// beforeUIDHeaders matches the versions of kube-apiserver that don't forward a user's UID.
+var beforeUIDHeaders = regexp.MustCompile(`v1\.3[12]\.`)
 
 func (c *Cluster) etcdURL() string { return "http://" + c.Addr(Etcd) }
 
@@ -51,7 +55,6 @@ func (c *Cluster) startKubeAPIServer(ctx context.Context, path string) error {
 		"--requestheader-client-ca-file="+c.Path("pki", "front-proxy-ca.crt"),
 		"--requestheader-allowed-names="+frontProxyUser,
 		"--requestheader-username-headers=X-Remote-User",
-		"--requestheader-uid-headers=X-Remote-Uid",
 		"--requestheader-group-headers=X-Remote-Group",
 		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
 		"--proxy-client-cert-file="+c.Path("pki", frontProxyUser+".crt"),
@@ -60,6 +63,13 @@ func (c *Cluster) startKubeAPIServer(ctx context.Context, path string) error {
 		"--shutdown-watch-termination-grace-period=1s",
 		"--endpoint-reconciler-type=none", // Endpoints can't hold a loopback address.
 	)
+	reported, _, err := process.Command{Path: path, Args: []string{"--version"}}.Output(ctx)
+	if err != nil {
+		return err
+	}
+	if !beforeUIDHeaders.MatchString(reported) {
+		args = append(args, "--requestheader-uid-headers=X-Remote-Uid")
+	}
 	return c.run(ctx, KubeAPIServer, process.Command{Path: path, Args: args}, c.Probe(c.Config.Host+"/readyz"))
 }
 

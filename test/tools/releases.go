@@ -32,13 +32,14 @@ func Kubernetes(name string) Release {
 	release := Release{
 		name:         name,
 		version:      kubernetesVersion,
-		oldest:       "1.33.0", // kubectl supports a server one minor version away.
+		oldest:       "1.31.0", // the chart's kubeVersion
 		versionArgs:  []string{"--version"},
 		condaPackage: "kubernetes-server",
 		url:          url,
 		checksumURL:  url + ".sha256",
 	}
 	if name == "kubectl" {
+		release.oldest = "1.33.0" // kubectl supports a server one minor version away.
 		release.versionArgs = []string{"version", "--client"}
 		release.condaPackage = "kubernetes-client"
 	}
