@@ -12,6 +12,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/namespace"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/operation"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/operationschedule"
 )
 
 // addControllers lists the controllers, one a line.
@@ -24,6 +25,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		namespace.Add(mgr, namespace.Options{APIs: apis}),
 		applicationinstance.Add(ctx, mgr, applicationinstance.Options{APIs: apis, TrackInventory: opts.trackInventory}),
 		operation.Add(ctx, mgr, operation.Options{Engines: all.Engines(opts.engines), APIs: apis}),
+		operationschedule.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 	)
 }

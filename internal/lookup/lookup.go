@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
@@ -28,6 +29,8 @@ type Reader interface {
 	Operation(ctx context.Context, namespace, name string) (*opsv1alpha1.Operation, error)
 	// Unfinished returns a namespace's pending and running Operations.
 	Unfinished(ctx context.Context, namespace string) ([]*opsv1alpha1.Operation, error)
+	// Schedule finds a schedule by its UID and reads it live. It returns nil if there is none.
+	Schedule(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error)
 	Template(ctx context.Context, name string) (Template, error)
 	// Templates returns all templates, by name.
 	Templates(ctx context.Context) ([]Template, error)

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	corev1listers "k8s.io/client-go/listers/core/v1"
 
@@ -24,7 +25,7 @@ import (
 
 // Stores is a Reader on the server's own storage. It keeps no copy of any object.
 type Stores struct {
-	Instances, Entries, Operations, OperationTemplates, Clusters *store.REST
+	Instances, Entries, Operations, Schedules, OperationTemplates, Clusters *store.REST
 
 	Catalog         *templates.Catalog
 	NamespaceCache  corev1listers.NamespaceLister
@@ -80,6 +81,20 @@ func (s *Stores) Operation(ctx context.Context, namespace, name string) (*opsv1a
 // Unfinished implements Reader.
 func (s *Stores) Unfinished(ctx context.Context, namespace string) ([]*opsv1alpha1.Operation, error) {
 	return cached[*opsv1alpha1.Operation](ctx, s.Operations, namespace, fields.OneTermEqualSelector(UnfinishedIndex, namespace))
+}
+
+// Schedule implements Reader.
+func (s *Stores) Schedule(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error) {
+	all, err := cached[*opsv1alpha1.OperationSchedule](ctx, s.Schedules, namespace, nil)
+	index := slices.IndexFunc(all, func(schedule *opsv1alpha1.OperationSchedule) bool { return schedule.UID == uid })
+	if index < 0 {
+		return nil, err
+	}
+	schedule, err := live[*opsv1alpha1.OperationSchedule](ctx, s.Schedules, namespace, all[index].Name)
+	if apierrors.IsNotFound(err) || err == nil && schedule.UID != uid {
+		return nil, nil
+	}
+	return schedule, err
 }
 
 // Template takes a built-in template from this release's code, whatever another replica has stored.

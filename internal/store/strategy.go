@@ -8,6 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 )
@@ -23,6 +25,9 @@ type Rules[T Object] struct {
 	// PrepareCreate and PrepareUpdate set what the server owns, before validation. Both are optional.
 	PrepareCreate func(object T)
 	PrepareUpdate func(object, old T)
+
+	// Stamp records the caller in a new object, or in one that is being changed. It is optional.
+	Stamp func(caller user.Info, object, old T)
 
 	ValidateCreate func(ctx context.Context, object T) field.ErrorList
 	ValidateUpdate func(ctx context.Context, object, old T) field.ErrorList
@@ -67,16 +72,18 @@ func (s *strategy[T]) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
 	return map[fieldpath.APIVersion]*fieldpath.Set{s.version: fieldpath.NewSet(fieldpath.MakePathOrDie("status"))}
 }
 
-func (s *strategy[T]) PrepareForCreate(_ context.Context, obj runtime.Object) {
+func (s *strategy[T]) PrepareForCreate(ctx context.Context, obj runtime.Object) {
 	object := obj.(T)
 	object.SetGeneration(1)
 	s.keepFinalizer(object)
 	if prepare := s.kind.Rules.PrepareCreate; prepare != nil {
 		prepare(object)
 	}
+	var none T
+	s.stamp(ctx, object, none)
 }
 
-func (s *strategy[T]) PrepareForUpdate(_ context.Context, obj, stored runtime.Object) {
+func (s *strategy[T]) PrepareForUpdate(ctx context.Context, obj, stored runtime.Object) {
 	object, old := obj.(T), stored.(T)
 	copyKind(object, old)
 	if s.kind.Status != nil {
@@ -88,6 +95,7 @@ func (s *strategy[T]) PrepareForUpdate(_ context.Context, obj, stored runtime.Ob
 	if prepare := s.kind.Rules.PrepareUpdate; prepare != nil {
 		prepare(object, old)
 	}
+	s.stamp(ctx, object, old)
 	if !equality.Semantic.DeepEqual(s.kind.Rules.Spec(object), s.kind.Rules.Spec(old)) {
 		object.SetGeneration(old.GetGeneration() + 1)
 	}
@@ -99,6 +107,12 @@ func (s *strategy[T]) Validate(ctx context.Context, obj runtime.Object) field.Er
 
 func (s *strategy[T]) ValidateUpdate(ctx context.Context, obj, old runtime.Object) field.ErrorList {
 	return s.kind.Rules.ValidateUpdate(ctx, obj.(T), old.(T))
+}
+
+func (s *strategy[T]) stamp(ctx context.Context, object, old T) {
+	if caller, ok := request.UserFrom(ctx); ok && s.kind.Rules.Stamp != nil {
+		s.kind.Rules.Stamp(caller, object, old)
+	}
 }
 
 func (s *strategy[T]) keepFinalizer(object T) {

@@ -32,6 +32,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationtemplate"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationverbs"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/orphan"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/schedules"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/unique"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/waitwarnings"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
@@ -47,12 +48,17 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 	if err != nil {
 		return err
 	}
-	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(
-		namespacegate.New(stores),
+	operations := admission.NewChainHandler(
 		operationdefaults.New(stores, stores.Catalog),
 		children.New(stores, checker),
+		schedules.NewTicks(stores, checker),
 		operationverbs.New(checker),
 		operationtemplate.New(stores, stores.Catalog, checker, cluster),
+	)
+	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(
+		namespacegate.New(stores),
+		operations,
+		schedules.New(operations, checker),
 		approval.New(o.claimSecretFile, clock.RealClock{}),
 		builtintemplates.New(),
 		orphan.New(),

@@ -32,6 +32,9 @@ type patchShape struct {
 		Integrations map[string]struct {
 			Values stdjson.RawMessage `json:"values"`
 		} `json:"integrations"`
+		Operation struct {
+			Parameters stdjson.RawMessage `json:"parameters"`
+		} `json:"operation"`
 		Parameters  stdjson.RawMessage `json:"parameters"`
 		InputSchema stdjson.RawMessage `json:"inputSchema"`
 	} `json:"spec"`
@@ -46,7 +49,7 @@ func (p *patchShape) touchesFreeForm() bool {
 			return true
 		}
 	}
-	return p.Spec.Values.Inline != nil || p.Spec.Parameters != nil || p.Spec.InputSchema != nil
+	return p.Spec.Values.Inline != nil || p.Spec.Parameters != nil || p.Spec.Operation.Parameters != nil || p.Spec.InputSchema != nil
 }
 
 func (p *patchShape) mergesLists() bool {

@@ -25,6 +25,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/apps/catalogentry"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operation"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationschedule"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationtemplate"
 )
 
@@ -68,12 +69,14 @@ func newServer(o *Options) (*genericserver.GenericAPIServer, error) {
 			"catalogentries":                    stores.Entries,
 		}),
 		group(opsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
-			"operations":         stores.Operations,
-			"operations/status":  stores.Operations.Status,
-			"operations/log":     operation.NewLogREST(stores.Operations, host.CoreV1()),
-			"operationtemplates": stores.OperationTemplates,
-			"clusters":           stores.Clusters,
-			"clusters/status":    stores.Clusters.Status,
+			"operations":                stores.Operations,
+			"operations/status":         stores.Operations.Status,
+			"operations/log":            operation.NewLogREST(stores.Operations, host.CoreV1()),
+			"operationschedules":        stores.Schedules,
+			"operationschedules/status": stores.Schedules.Status,
+			"operationtemplates":        stores.OperationTemplates,
+			"clusters":                  stores.Clusters,
+			"clusters/status":           stores.Clusters.Status,
 		}),
 	)
 	return server, errors.Join(err,
@@ -99,6 +102,7 @@ func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, 
 	stores.Instances = opened(applicationinstance.NewREST(scheme, config.RESTOptionsGetter))
 	stores.Entries = opened(catalogentry.NewREST(scheme, config.RESTOptionsGetter))
 	stores.Operations = opened(operation.NewREST(scheme, config.RESTOptionsGetter))
+	stores.Schedules = opened(operationschedule.NewREST(scheme, config.RESTOptionsGetter))
 	stores.OperationTemplates = opened(operationtemplate.NewREST(scheme, config.RESTOptionsGetter, catalog))
 	stores.Clusters = opened(cluster.NewREST(scheme, config.RESTOptionsGetter))
 	return stores, errors.Join(errs...)

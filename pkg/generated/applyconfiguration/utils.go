@@ -88,6 +88,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationopsv1alpha1.ObjectReferenceApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("Operation"):
 		return &applyconfigurationopsv1alpha1.OperationApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("OperationSchedule"):
+		return &applyconfigurationopsv1alpha1.OperationScheduleApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("OperationScheduleSpec"):
+		return &applyconfigurationopsv1alpha1.OperationScheduleSpecApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("OperationScheduleStatus"):
+		return &applyconfigurationopsv1alpha1.OperationScheduleStatusApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("OperationSpec"):
 		return &applyconfigurationopsv1alpha1.OperationSpecApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("OperationStatus"):

@@ -58,6 +58,10 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		opsv1alpha1.Operation{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Operation(ref),
 		opsv1alpha1.OperationList{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_OperationList(ref),
 		opsv1alpha1.OperationLogOptions{}.OpenAPIModelName():          schema_pkg_apis_ops_v1alpha1_OperationLogOptions(ref),
+		opsv1alpha1.OperationSchedule{}.OpenAPIModelName():            schema_pkg_apis_ops_v1alpha1_OperationSchedule(ref),
+		opsv1alpha1.OperationScheduleList{}.OpenAPIModelName():        schema_pkg_apis_ops_v1alpha1_OperationScheduleList(ref),
+		opsv1alpha1.OperationScheduleSpec{}.OpenAPIModelName():        schema_pkg_apis_ops_v1alpha1_OperationScheduleSpec(ref),
+		opsv1alpha1.OperationScheduleStatus{}.OpenAPIModelName():      schema_pkg_apis_ops_v1alpha1_OperationScheduleStatus(ref),
 		opsv1alpha1.OperationSpec{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_OperationSpec(ref),
 		opsv1alpha1.OperationStatus{}.OpenAPIModelName():              schema_pkg_apis_ops_v1alpha1_OperationStatus(ref),
 		opsv1alpha1.OperationTemplate{}.OpenAPIModelName():            schema_pkg_apis_ops_v1alpha1_OperationTemplate(ref),
@@ -2104,6 +2108,244 @@ func schema_pkg_apis_ops_v1alpha1_OperationLogOptions(ref common.ReferenceCallba
 				},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_OperationSchedule(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OperationSchedule creates an Operation at set times, such as a nightly Backup. Whoever writes its spec is checked as if creating that Operation, and becomes the requester of each one. Deleting a schedule deletes no Operation and no backup.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard object metadata. The name holds at most 63 characters.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What to run, and when.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.OperationScheduleSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What has run, and what is next. Written by the server and the controller.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.OperationScheduleStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.OperationScheduleSpec{}.OpenAPIModelName(), opsv1alpha1.OperationScheduleStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_OperationScheduleList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OperationScheduleList is a list of operation schedules.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The operation schedules.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.OperationSchedule{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.OperationSchedule{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_OperationScheduleSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OperationScheduleSpec says what to run, and when.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"schedule": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When to run, as a cron expression of five fields, such as \"0 2 * * *\". A tick waits while the last Operation is unfinished, and of several missed ticks only the last runs.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"timeZone": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The IANA time zone of the schedule, such as Europe/Berlin. Defaults to UTC.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The spec of each Operation. It can't carry a decision, a claim or cancel.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.OperationSpec{}.OpenAPIModelName()),
+						},
+					},
+					"suspend": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Creates no Operations while true; the ticks of that time are not made up. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"startingDeadlineSeconds": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many seconds late a tick may still run. By default there is no limit.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"successfulHistoryLimit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many succeeded Operations to keep. With operation.deletionPolicy Delete, older backups are deleted too, but never the newest good one. Defaults to 3.",
+							Default:     3,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"failedHistoryLimit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many failed or cancelled Operations to keep. Defaults to 1.",
+							Default:     1,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"schedule", "operation"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.OperationSpec{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_OperationScheduleStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OperationScheduleStatus reports what has run, and what is next.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The generation of the spec that this status describes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Ready says whether the schedule is creating its Operations and, if not, why.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"lastScheduleTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The last tick for which an Operation was created.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"lastSuccessfulTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When one of its Operations last succeeded.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"nextScheduleTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The next tick. It lies in the past while it waits for the last Operation, and is unset while suspended.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"requestedBy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Who last wrote the spec, suspend aside. Each Operation needs this user's rights, with the groups recorded here. Set by the server.",
+							Ref:         ref(opsv1alpha1.Requester{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.Requester{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 

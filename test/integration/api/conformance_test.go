@@ -23,14 +23,14 @@ type kind struct {
 	// specPatch and statusPatch are merge patches that change something.
 	specPatch, statusPatch string
 	column                 string
-	single                 bool
+	single, finalized      bool
 }
 
 var kinds = []kind{
 	{
 		resource:  appsv1alpha1.SchemeGroupVersion.WithResource("applicationinstances"),
 		new:       func(n *tenant, name string) client.Object { return n.instance(name) },
-		specPatch: `{"spec":{"suspend":true}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Ready",
+		specPatch: `{"spec":{"suspend":true}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Ready", finalized: true,
 	},
 	{
 		resource: appsv1alpha1.SchemeGroupVersion.WithResource("catalogentries"),
@@ -42,7 +42,12 @@ var kinds = []kind{
 	{
 		resource:  opsv1alpha1.SchemeGroupVersion.WithResource("operations"),
 		new:       func(n *tenant, name string) client.Object { return n.operation(name, opsv1alpha1.TypeUpgrade) },
-		specPatch: `{"spec":{"cancel":true}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Phase",
+		specPatch: `{"spec":{"cancel":true}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Phase", finalized: true,
+	},
+	{
+		resource:  opsv1alpha1.SchemeGroupVersion.WithResource("operationschedules"),
+		new:       func(n *tenant, name string) client.Object { return n.schedule(name, opsv1alpha1.TypeUpgrade) },
+		specPatch: `{"spec":{"suspend":true}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Schedule",
 	},
 	{
 		resource: opsv1alpha1.SchemeGroupVersion.WithResource("operationtemplates"),
@@ -222,7 +227,7 @@ func (s *subject) delete(t *testing.T) {
 	harness.Must(t, s.dynamic.DeleteCollection(t.Context(), metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}}, s.own))
 	wantEqual(t, "deletionTimestamp after a dry run", s.read(t).GetDeletionTimestamp(), nil)
 	harness.Must(t, s.dynamic.DeleteCollection(t.Context(), metav1.DeleteOptions{}, s.own))
-	if s.object.GetNamespace() != "" {
+	if s.finalized {
 		wantEqual(t, "finalizers", s.read(t).GetFinalizers(), []string{s.resource.Group + "/finalizer"})
 		harness.Must(t, s.patch(s.User, s.object, `{"metadata":{"finalizers":null}}`))
 	}

@@ -28,3 +28,15 @@ const (
 
 // ConditionControllersHealthy is the condition type of a Cluster.
 const ConditionControllersHealthy = "ControllersHealthy"
+
+// ConditionReady is the condition type of an OperationSchedule.
+const ConditionReady = "Ready"
+
+// Reasons of an OperationSchedule's Ready condition. It is True for the first two.
+const (
+	ReasonScheduled        = "Scheduled"
+	ReasonSuspended        = "Suspended"
+	ReasonTargetNotFound   = "TargetNotFound"
+	ReasonOperationRefused = "OperationRefused"
+	ReasonTickMissed       = "TickMissed"
+)

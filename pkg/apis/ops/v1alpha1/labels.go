@@ -8,9 +8,14 @@ const (
 	OperationLabel = "ops.vworkspace.io/operation"
 	// ParentOperationLabel holds the UID of the Operation that this one is a step of.
 	ParentOperationLabel = "ops.vworkspace.io/parent-operation"
+	// ScheduleLabel holds the UID of the OperationSchedule that created an Operation.
+	ScheduleLabel = "ops.vworkspace.io/schedule"
 	// ExcludeFromBackupLabel keeps an object out of Velero's backups, from which it would run again.
 	ExcludeFromBackupLabel = "velero.io/exclude-from-backup"
 )
+
+// ScheduledAtAnnotation holds the tick that an Operation was created for, in RFC 3339.
+const ScheduledAtAnnotation = "ops.vworkspace.io/scheduled-at"
 
 // AllowedTypesAnnotation, on a namespace, lists the only types that may run there, comma-separated.
 const AllowedTypesAnnotation = "ops.vworkspace.io/allowed-types"

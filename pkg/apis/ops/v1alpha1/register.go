@@ -26,6 +26,7 @@ func Kind(kind string) schema.GroupKind {
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion,
 		&Operation{}, &OperationList{}, &OperationLogOptions{},
+		&OperationSchedule{}, &OperationScheduleList{},
 		&OperationTemplate{}, &OperationTemplateList{},
 		&Cluster{}, &ClusterList{},
 	)

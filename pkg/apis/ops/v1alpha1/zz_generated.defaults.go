@@ -17,6 +17,8 @@ func RegisterDefaults(scheme *runtime.Scheme) error {
 	scheme.AddTypeDefaultingFunc(&ClusterList{}, func(obj interface{}) { SetObjectDefaults_ClusterList(obj.(*ClusterList)) })
 	scheme.AddTypeDefaultingFunc(&Operation{}, func(obj interface{}) { SetObjectDefaults_Operation(obj.(*Operation)) })
 	scheme.AddTypeDefaultingFunc(&OperationList{}, func(obj interface{}) { SetObjectDefaults_OperationList(obj.(*OperationList)) })
+	scheme.AddTypeDefaultingFunc(&OperationSchedule{}, func(obj interface{}) { SetObjectDefaults_OperationSchedule(obj.(*OperationSchedule)) })
+	scheme.AddTypeDefaultingFunc(&OperationScheduleList{}, func(obj interface{}) { SetObjectDefaults_OperationScheduleList(obj.(*OperationScheduleList)) })
 	return nil
 }
 
@@ -46,5 +48,29 @@ func SetObjectDefaults_OperationList(in *OperationList) {
 	for i := range in.Items {
 		a := &in.Items[i]
 		SetObjectDefaults_Operation(a)
+	}
+}
+
+func SetObjectDefaults_OperationSchedule(in *OperationSchedule) {
+	if in.Spec.Operation.TargetRef.APIVersion == "" {
+		in.Spec.Operation.TargetRef.APIVersion = "apps.vworkspace.io/v1alpha1"
+	}
+	if in.Spec.Operation.TargetRef.Kind == "" {
+		in.Spec.Operation.TargetRef.Kind = "ApplicationInstance"
+	}
+	if in.Spec.SuccessfulHistoryLimit == nil {
+		var ptrVar1 int32 = 3
+		in.Spec.SuccessfulHistoryLimit = &ptrVar1
+	}
+	if in.Spec.FailedHistoryLimit == nil {
+		var ptrVar1 int32 = 1
+		in.Spec.FailedHistoryLimit = &ptrVar1
+	}
+}
+
+func SetObjectDefaults_OperationScheduleList(in *OperationScheduleList) {
+	for i := range in.Items {
+		a := &in.Items[i]
+		SetObjectDefaults_OperationSchedule(a)
 	}
 }

@@ -81,6 +81,26 @@ func (in OperationLogOptions) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationSchedule) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.OperationSchedule"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationScheduleList) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.OperationScheduleList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationScheduleSpec) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.OperationScheduleSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationScheduleStatus) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.OperationScheduleStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in OperationSpec) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.OperationSpec"
 }

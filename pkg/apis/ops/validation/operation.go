@@ -40,33 +40,36 @@ var (
 // ValidateOperation checks an Operation's shape. Its parameters' meaning is for its template to judge.
 func ValidateOperation(op *opsv1alpha1.Operation) field.ErrorList {
 	errs := apivalidation.ValidateObjectMeta(&op.ObjectMeta, true, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	spec := &op.Spec
-	target := specPath.Child("targetRef")
-	errs = append(errs, fieldcheck.Enum(spec.TargetRef.APIVersion, target.Child("apiVersion"), appsv1alpha1.SchemeGroupVersion.String())...)
+	// Only the server can name an approver, so a decision without one came from the client.
+	if approvals := op.Spec.Approvals; approvals != nil && approvals.Decision != "" && approvals.ApprovedBy == "" {
+		errs = append(errs, field.Forbidden(approvalsPath.Child("decision"), "can't be given on create; a second person sets it afterwards"))
+	}
+	return append(errs, validateOperationSpec(&op.Spec, specPath)...)
+}
+
+func validateOperationSpec(spec *opsv1alpha1.OperationSpec, path *field.Path) field.ErrorList {
+	target := path.Child("targetRef")
+	errs := fieldcheck.Enum(spec.TargetRef.APIVersion, target.Child("apiVersion"), appsv1alpha1.SchemeGroupVersion.String())
 	errs = append(errs, fieldcheck.Enum(spec.TargetRef.Kind, target.Child("kind"), "ApplicationInstance")...)
 	errs = append(errs, fieldcheck.Name(spec.TargetRef.Name, target.Child("name"), utilvalidation.IsDNS1123Subdomain,
 		"the name of an ApplicationInstance in this namespace")...)
-	errs = append(errs, validateType(spec.Type, specPath.Child("type"))...)
+	errs = append(errs, validateType(spec.Type, path.Child("type"))...)
 	if spec.Engine != "" {
-		errs = append(errs, fieldcheck.Enum(spec.Engine, specPath.Child("engine"), operationEngines...)...)
+		errs = append(errs, fieldcheck.Enum(spec.Engine, path.Child("engine"), operationEngines...)...)
 	}
 	if spec.Template != "" {
-		errs = append(errs, validateTemplateName(spec.Template, specPath.Child("template"))...)
+		errs = append(errs, validateTemplateName(spec.Template, path.Child("template"))...)
 	}
-	errs = append(errs, freeform.Validate(spec.Parameters, freeform.MaxParametersBytes, specPath.Child("parameters"))...)
-	errs = append(errs, fieldcheck.Duration(spec.Timeout, specPath.Child("timeout"), maxTimeout)...)
-	errs = append(errs, fieldcheck.Duration(spec.WaitTimeout, specPath.Child("waitTimeout"), maxTimeout)...)
-	// Only the server can name an approver, so a decision without one came from the client.
-	if approvals := spec.Approvals; approvals != nil && approvals.Decision != "" && approvals.ApprovedBy == "" {
-		errs = append(errs, field.Forbidden(approvalsPath.Child("decision"), "can't be given on create; a second person sets it afterwards"))
-	}
-	return append(errs, validateMutable(spec)...)
+	errs = append(errs, freeform.Validate(spec.Parameters, freeform.MaxParametersBytes, path.Child("parameters"))...)
+	errs = append(errs, fieldcheck.Duration(spec.Timeout, path.Child("timeout"), maxTimeout)...)
+	errs = append(errs, fieldcheck.Duration(spec.WaitTimeout, path.Child("waitTimeout"), maxTimeout)...)
+	return append(errs, validateMutable(spec, path)...)
 }
 
 // ValidateOperationUpdate checks a change to an Operation, after omitted fields have taken their stored values.
 func ValidateOperationUpdate(op, old *opsv1alpha1.Operation) field.ErrorList {
 	spec, was := &op.Spec, &old.Spec
-	errs := validateMutable(spec)
+	errs := validateMutable(spec, specPath)
 	immutable := func(name string, value, stored any) {
 		errs = append(errs, fieldcheck.Immutable(value, stored, specPath.Child(name), createAnother)...)
 	}
@@ -80,7 +83,7 @@ func ValidateOperationUpdate(op, old *opsv1alpha1.Operation) field.ErrorList {
 	if was.CancelRequested() && !spec.CancelRequested() {
 		errs = append(errs, field.Invalid(specPath.Child("cancel"), false, "can't be set back once it is true; "+createAnother))
 	}
-	for _, label := range []string{opsv1alpha1.ParentOperationLabel, appsv1alpha1.InstanceLabel, opsv1alpha1.ExcludeFromBackupLabel} {
+	for _, label := range []string{opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, appsv1alpha1.InstanceLabel, opsv1alpha1.ExcludeFromBackupLabel} {
 		errs = append(errs, fieldcheck.Immutable(op.Labels[label], old.Labels[label], field.NewPath("metadata", "labels").Key(label), "leave this label as it is")...)
 	}
 	return append(errs, validateApprovalsUpdate(ptr.Deref(spec.Approvals, opsv1alpha1.Approvals{}), ptr.Deref(was.Approvals, opsv1alpha1.Approvals{}))...)
@@ -99,20 +102,20 @@ func ValidateOperationStatusUpdate(op, old *opsv1alpha1.Operation) field.ErrorLi
 	return append(errs, metavalidation.ValidateConditions(op.Status.Conditions, path.Child("conditions"))...)
 }
 
-func validateMutable(spec *opsv1alpha1.OperationSpec) field.ErrorList {
+func validateMutable(spec *opsv1alpha1.OperationSpec, path *field.Path) field.ErrorList {
 	var errs field.ErrorList
 	if spec.DeletionPolicy != "" {
-		errs = fieldcheck.Enum(spec.DeletionPolicy, specPath.Child("deletionPolicy"), opsv1alpha1.DeletionPolicyRetain, opsv1alpha1.DeletionPolicyDelete)
+		errs = fieldcheck.Enum(spec.DeletionPolicy, path.Child("deletionPolicy"), opsv1alpha1.DeletionPolicyRetain, opsv1alpha1.DeletionPolicyDelete)
 	}
 	if ttl := spec.TTLSecondsAfterFinished; ttl != nil {
-		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(*ttl), specPath.Child("ttlSecondsAfterFinished"))...)
+		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(*ttl), path.Child("ttlSecondsAfterFinished"))...)
 	}
 	if approvals := spec.Approvals; approvals != nil {
 		if approvals.Decision != "" {
-			errs = append(errs, fieldcheck.Enum(approvals.Decision, approvalsPath.Child("decision"), opsv1alpha1.DecisionApproved, opsv1alpha1.DecisionDenied)...)
+			errs = append(errs, fieldcheck.Enum(approvals.Decision, path.Child("approvals", "decision"), opsv1alpha1.DecisionApproved, opsv1alpha1.DecisionDenied)...)
 		}
 		if len(approvals.Claim) > maxClaimLength {
-			errs = append(errs, field.TooLong(approvalsPath.Child("claim"), nil, maxClaimLength))
+			errs = append(errs, field.TooLong(path.Child("approvals", "claim"), nil, maxClaimLength))
 		}
 	}
 	return errs

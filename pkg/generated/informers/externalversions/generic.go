@@ -48,6 +48,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().Clusters().Informer()}, nil
 	case opsv1alpha1.SchemeGroupVersion.WithResource("operations"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().Operations().Informer()}, nil
+	case opsv1alpha1.SchemeGroupVersion.WithResource("operationschedules"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().OperationSchedules().Informer()}, nil
 	case opsv1alpha1.SchemeGroupVersion.WithResource("operationtemplates"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().OperationTemplates().Informer()}, nil
 

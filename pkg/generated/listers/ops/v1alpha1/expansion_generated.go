@@ -14,6 +14,14 @@ type OperationListerExpansion interface{}
 // OperationNamespaceLister.
 type OperationNamespaceListerExpansion interface{}
 
+// OperationScheduleListerExpansion allows custom methods to be added to
+// OperationScheduleLister.
+type OperationScheduleListerExpansion interface{}
+
+// OperationScheduleNamespaceListerExpansion allows custom methods to be added to
+// OperationScheduleNamespaceLister.
+type OperationScheduleNamespaceListerExpansion interface{}
+
 // OperationTemplateListerExpansion allows custom methods to be added to
 // OperationTemplateLister.
 type OperationTemplateListerExpansion interface{}

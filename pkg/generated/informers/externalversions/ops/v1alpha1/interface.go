@@ -12,6 +12,8 @@ type Interface interface {
 	Clusters() TypedClusterInformer
 	// Operations returns a OperationInformer.
 	Operations() TypedOperationInformer
+	// OperationSchedules returns a OperationScheduleInformer.
+	OperationSchedules() TypedOperationScheduleInformer
 	// OperationTemplates returns a OperationTemplateInformer.
 	OperationTemplates() TypedOperationTemplateInformer
 }
@@ -35,6 +37,11 @@ func (v *version) Clusters() TypedClusterInformer {
 // Operations returns a TypedOperationInformer.
 func (v *version) Operations() TypedOperationInformer {
 	return &operationInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
+}
+
+// OperationSchedules returns a TypedOperationScheduleInformer.
+func (v *version) OperationSchedules() TypedOperationScheduleInformer {
+	return &operationScheduleInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }
 
 // OperationTemplates returns a TypedOperationTemplateInformer.

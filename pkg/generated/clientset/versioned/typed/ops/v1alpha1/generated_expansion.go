@@ -6,4 +6,6 @@ type ClusterExpansion interface{}
 
 type OperationExpansion interface{}
 
+type OperationScheduleExpansion interface{}
+
 type OperationTemplateExpansion interface{}

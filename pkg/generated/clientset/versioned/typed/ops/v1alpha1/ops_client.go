@@ -14,6 +14,7 @@ type OpsV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	ClustersGetter
 	OperationsGetter
+	OperationSchedulesGetter
 	OperationTemplatesGetter
 }
 
@@ -28,6 +29,10 @@ func (c *OpsV1alpha1Client) Clusters() ClusterInterface {
 
 func (c *OpsV1alpha1Client) Operations(namespace string) OperationInterface {
 	return newOperations(c, namespace)
+}
+
+func (c *OpsV1alpha1Client) OperationSchedules(namespace string) OperationScheduleInterface {
+	return newOperationSchedules(c, namespace)
 }
 
 func (c *OpsV1alpha1Client) OperationTemplates() OperationTemplateInterface {

@@ -20,6 +20,10 @@ func (c *FakeOpsV1alpha1) Operations(namespace string) v1alpha1.OperationInterfa
 	return newFakeOperations(c, namespace)
 }
 
+func (c *FakeOpsV1alpha1) OperationSchedules(namespace string) v1alpha1.OperationScheduleInterface {
+	return newFakeOperationSchedules(c, namespace)
+}
+
 func (c *FakeOpsV1alpha1) OperationTemplates() v1alpha1.OperationTemplateInterface {
 	return newFakeOperationTemplates(c)
 }

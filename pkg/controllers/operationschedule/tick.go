@@ -1,0 +1,98 @@
+package operationschedule
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// dueTick returns the latest tick that has come and hasn't been dealt with, or zero.
+func dueTick(schedule *opsv1alpha1.OperationSchedule, now time.Time) time.Time {
+	after := func(t time.Time) time.Time { return policy.NextTick(schedule.Spec.Schedule, schedule.Spec.TimeZone, t) }
+	var first time.Time
+	switch next := schedule.Status.NextScheduleTime; {
+	case schedule.Status.ObservedGeneration == 0:
+		first = after(schedule.CreationTimestamp.Time)
+	case next != nil && after(next.Add(-time.Second)).Equal(next.Time):
+		first = next.Time
+	}
+	// Otherwise it was suspended or given other times, and owes nothing for the past.
+	if first.IsZero() || first.After(now) {
+		return time.Time{}
+	}
+	// Looking back in growing steps keeps a long outage from costing a step for each tick.
+	latest := first
+	for back := time.Minute; now.Add(-back).After(first); back *= 2 {
+		if tick := after(now.Add(-back)); !tick.After(now) {
+			latest = tick
+			break
+		}
+	}
+	for tick := after(latest); !tick.IsZero() && !tick.After(now); tick = after(tick) {
+		latest = tick
+	}
+	return latest
+}
+
+// run creates the tick's Operation, and reports whether the tick must wait instead.
+func (r *reconciler) run(ctx context.Context, schedule *opsv1alpha1.OperationSchedule, history []opsv1alpha1.Operation, tick, now time.Time) (bool, error) {
+	op := operationFor(schedule, tick)
+	at := tick.UTC().Format(time.RFC3339)
+	blocks := func(other opsv1alpha1.Operation) bool { return other.Name != op.Name && !other.Status.Phase.Terminal() }
+	// The cache may not hold the last tick's Operation yet.
+	if !slices.ContainsFunc(history, blocks) {
+		var live opsv1alpha1.OperationList
+		if err := r.live.List(ctx, &live, client.InNamespace(schedule.Namespace), client.MatchingLabels(op.Labels)); err != nil {
+			return false, err
+		}
+		history = live.Items
+	}
+	created := slices.ContainsFunc(history, func(other opsv1alpha1.Operation) bool { return other.Name == op.Name })
+	if last := schedule.Status.LastScheduleTime; last != nil && !tick.After(last.Time) {
+		return false, nil
+	}
+	if !created {
+		if deadline := schedule.Spec.StartingDeadlineSeconds; deadline != nil && now.Sub(tick) > time.Duration(*deadline)*time.Second {
+			r.report(schedule, opsv1alpha1.ReasonTickMissed, "The tick of %s didn't run within spec.startingDeadlineSeconds", at)
+			return false, nil
+		}
+		if index := slices.IndexFunc(history, blocks); index >= 0 {
+			r.report(schedule, opsv1alpha1.ReasonScheduled, "The tick of %s waits for Operation %s to finish", at, history[index].Name)
+			return true, nil
+		}
+		// The name is the tick's own, so a second controller can't create it again.
+		if err := r.client.Create(ctx, op); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsAlreadyExists(err) {
+			r.report(schedule, opsv1alpha1.ReasonOperationRefused, "The tick of %s, for requester %s, was refused: %v", at, schedule.Status.RequestedBy.Username, err)
+			return false, nil
+		} else if err != nil {
+			return false, fmt.Errorf("creating Operation %s: %w", op.Name, err)
+		}
+	}
+	schedule.Status.LastScheduleTime = &metav1.Time{Time: tick}
+	r.report(schedule, opsv1alpha1.ReasonScheduled, "Created Operation %s", op.Name)
+	return false, nil
+}
+
+// operationFor gives the Operation no owner: it must outlive its schedule.
+func operationFor(schedule *opsv1alpha1.OperationSchedule, tick time.Time) *opsv1alpha1.Operation {
+	// Part of the UID tells apart two schedules that had one name.
+	incarnation := sha256.Sum256([]byte(schedule.UID))
+	return &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace:   schedule.Namespace,
+			Name:        fmt.Sprintf("%s-%s-%x", schedule.Name, tick.UTC().Format("20060102-1504"), incarnation[:2]),
+			Labels:      map[string]string{opsv1alpha1.ScheduleLabel: string(schedule.UID)},
+			Annotations: map[string]string{opsv1alpha1.ScheduledAtAnnotation: tick.UTC().Format(time.RFC3339)},
+		},
+		Spec: *schedule.Spec.Operation.DeepCopy(),
+	}
+}
