@@ -1,0 +1,209 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/plugin/input"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+type installFlags struct {
+	writeFlags
+	chart, version, catalogID string
+	chartSecret, valuesSecret string
+	values                    input.Values
+	capabilities              []string
+}
+
+func (s *session) install() *cobra.Command {
+	var f installFlags
+	cmd := &cobra.Command{
+		Use:   "install NAME --chart URL --version VERSION [flags]",
+		Short: "Install a Helm chart as an ApplicationInstance",
+		Long: `Install a Helm chart as an ApplicationInstance.
+
+An instance takes only the Operations that it declares. It declares upgrade=helm, unless you
+pass --capability upgrade= or name other engines for that type.`,
+		Example: `  # Install from an OCI registry, and wait until it is Ready
+  kubectl vworkspace install blog --chart oci://registry.example.com/charts/blog --version 1.0.0 --wait
+
+  # From a Helm repository, with values, and open to backups and restores
+  kubectl vworkspace install files --chart https://nextcloud.github.io/helm/nextcloud --version 6.6.0 \
+    -f values.yaml --set replicaCount=2 --capability backup=velero --capability restore=velero
+
+  # Write the manifest for a Git repository
+  kubectl vworkspace install blog --chart oci://registry.example.com/charts/blog --version 1.0.0 \
+    --dry-run=client -o yaml`,
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.chart, "chart", "", "The repository's `URL`, oci:// or https://, followed by the chart's name. Required.")
+	flags.StringVar(&f.version, "version", "", "The chart's exact `VERSION`. Required.")
+	addValuesFlags(cmd, &f.values)
+	flags.StringVar(&f.valuesSecret, "values-secret", "", "Take the values from the key values.yaml of this `SECRET` instead.")
+	flags.StringVar(&f.chartSecret, "chart-secret", "", "The `SECRET` with the repository's credentials.")
+	flags.StringVar(&f.catalogID, "catalog-id", "", "The application's `NAME` in the catalog. By default the chart's.")
+	flags.StringArrayVar(&f.capabilities, "capability", nil, "Allow a type of Operation, as `TYPE=ENGINE`, such as backup=velero. Repeatable.")
+	complete(cmd, "capability", s.completeCapabilities)
+	f.addFlags(cmd, "the application is Ready")
+	return s.takes(cmd, anInstance(), func(ctx context.Context, name string) error {
+		if f.chart == "" || f.version == "" {
+			return usageError(cmd, errors.New("both --chart and --version are required"))
+		}
+		instance, err := s.newInstance(name, &f)
+		if err != nil {
+			return err
+		}
+		if f.dryRun != dryRunClient {
+			if err := s.checkCapabilities(ctx, instance.Annotations, f.capabilities); err != nil {
+				return err
+			}
+			if instance, err = s.instances().Create(ctx, instance, f.createOptions()); apierrors.IsAlreadyExists(err) {
+				return withHint(err, "To change its version or values: %s", s.command("upgrade", name, "--help"))
+			} else if err != nil {
+				return err
+			}
+		}
+		return conclude(ctx, s, &f.writeFlags, "created", instance, s.readiness(name, nil))
+	})
+}
+
+func addValuesFlags(cmd *cobra.Command, values *input.Values) {
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&values.Files, "values", "f", nil, "A YAML `FILE` of values, or - for standard input. Repeatable; the last wins.")
+	flags.StringArrayVar(&values.Set, "set", nil, "A value as `KEY=VALUE`, in Helm's syntax. Repeatable; wins over files.")
+	flags.StringArrayVar(&values.SetString, "set-string", nil, "Like --set, but `KEY=VALUE` always gives a string.")
+}
+
+func (s *session) newInstance(name string, f *installFlags) (*appsv1alpha1.ApplicationInstance, error) {
+	chart, err := parseChart(f.chart)
+	if err != nil {
+		return nil, err
+	}
+	chart.Version = f.version
+	if f.chartSecret != "" {
+		chart.SecretRef = &appsv1alpha1.SecretReference{Name: f.chartSecret}
+	}
+	annotations, err := parseCapabilities(f.capabilities)
+	if err != nil {
+		return nil, err
+	}
+	values, err := s.valuesSpec(f)
+	if err != nil {
+		return nil, err
+	}
+	return &appsv1alpha1.ApplicationInstance{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name, Annotations: annotations},
+		Spec: appsv1alpha1.ApplicationInstanceSpec{
+			AppRef:  appsv1alpha1.AppReference{CatalogID: cmp.Or(f.catalogID, chart.Name)},
+			Chart:   chart,
+			Release: &appsv1alpha1.ReleaseSpec{Name: name, Namespace: s.namespace},
+			Values:  values,
+		},
+	}, nil
+}
+
+func (s *session) valuesSpec(f *installFlags) (*appsv1alpha1.ValuesSpec, error) {
+	if f.valuesSecret != "" {
+		if f.values.Given() {
+			return nil, errors.New("values have one source: give --values-secret, or -f and --set, but not both")
+		}
+		return &appsv1alpha1.ValuesSpec{Source: appsv1alpha1.ValuesSourceSecret, SecretRef: &appsv1alpha1.KeyReference{Name: f.valuesSecret, Key: "values.yaml"}}, nil
+	}
+	values, err := f.values.Read(s.streams.In)
+	if err != nil {
+		return nil, err
+	}
+	inline, err := input.Encode(values, freeform.MaxValuesBytes, field.NewPath("spec", "values", "inline"))
+	return &appsv1alpha1.ValuesSpec{Source: appsv1alpha1.ValuesSourceInline, Inline: inline}, err
+}
+
+// parseChart splits a chart's name from its repository. No error quotes the address, which may hold a password.
+func parseChart(address string) (*appsv1alpha1.ChartSpec, error) {
+	const example = "such as oci://registry.example.com/charts/blog"
+	address = strings.TrimRight(address, "/")
+	parsed, err := url.Parse(address)
+	if err != nil || parsed.Host == "" || !slices.Contains([]string{"oci", "https", "http"}, parsed.Scheme) {
+		return nil, errors.New("--chart must be an oci:// or https:// address, " + example)
+	}
+	slash := strings.LastIndex(address, "/")
+	chart := &appsv1alpha1.ChartSpec{SourceType: appsv1alpha1.ChartSourceHelm, URL: address[:slash], Name: address[slash+1:]}
+	if parsed.Scheme == "oci" {
+		chart.SourceType = appsv1alpha1.ChartSourceOCI
+	}
+	switch {
+	case parsed.User != nil || strings.ContainsAny(address, "?#"):
+		return nil, errors.New("--chart can't hold credentials or a query; put credentials in a Secret, and name it with --chart-secret")
+	case parsed.Path == "" || strings.HasSuffix(chart.Name, ".tgz") || chart.Name == "index.yaml":
+		return nil, errors.New("--chart must be the repository's address followed by the chart's name, " + example)
+	case strings.ContainsAny(chart.Name, ":@"):
+		return nil, errors.New("--chart can't end in a tag or digest; give the version with --version")
+	}
+	return chart, nil
+}
+
+// parseCapabilities returns the annotations for flags of the form TYPE=ENGINE[,ENGINE].
+func parseCapabilities(flags []string) (map[string]string, error) {
+	types := map[string]opsv1alpha1.OperationType{"migrate": opsv1alpha1.TypeMigration, "run": opsv1alpha1.TypeRunCommand}
+	var names []string
+	for _, kind := range []opsv1alpha1.OperationType{
+		opsv1alpha1.TypeBackup, opsv1alpha1.TypeRestore, opsv1alpha1.TypeUpgrade, opsv1alpha1.TypeMigration, opsv1alpha1.TypeRunCommand, opsv1alpha1.TypeRunbook,
+	} {
+		types[kind.Subresource()], names = kind, append(names, kind.Subresource())
+	}
+	annotations := map[string]string{}
+	for _, flag := range flags {
+		name, engines, found := strings.Cut(flag, "=")
+		kind, known := types[strings.ToLower(name)]
+		if !found || !known {
+			return nil, fmt.Errorf("--capability %s must be TYPE=ENGINE, such as backup=velero; the types are %s", flag, strings.Join(names, ", "))
+		}
+		key := kind.CapabilityAnnotation()
+		annotations[key] = strings.Trim(annotations[key]+","+engines, ",")
+	}
+	upgrade := opsv1alpha1.TypeUpgrade.CapabilityAnnotation()
+	if _, given := annotations[upgrade]; !given {
+		annotations[upgrade] = string(opsv1alpha1.EngineHelm)
+	}
+	maps.DeleteFunc(annotations, func(_, engines string) bool { return engines == "" })
+	return annotations, nil
+}
+
+// checkCapabilities catches a misspelt engine now, rather than on the day of the first restore.
+func (s *session) checkCapabilities(ctx context.Context, annotations map[string]string, flags []string) error {
+	if len(flags) == 0 {
+		return nil
+	}
+	templates, err := s.templates(ctx, "")
+	if err != nil {
+		return err
+	}
+	offered := map[string][]string{}
+	for _, template := range templates {
+		if key := template.Spec.Type.CapabilityAnnotation(); isBuiltIn(&template) {
+			offered[key] = append(offered[key], string(template.Spec.Engine))
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		for engine := range strings.SplitSeq(annotations[key], ",") {
+			if !slices.Contains(offered[key], engine) {
+				return fmt.Errorf("--capability: %s has no engine %q; choose from %s", strings.TrimPrefix(key, opsv1alpha1.GroupName+"/"), engine, strings.Join(offered[key], ", "))
+			}
+		}
+	}
+	return nil
+}
