@@ -44,9 +44,22 @@ type Admission struct {
 	// Becomes is the target as the work will leave it, if the work edits it. The
 	// change is held to the same policy as an edit of the instance.
 	Becomes *appsv1alpha1.ApplicationInstance
+	// Steps are the children that the work may create, all on one engine. The server picks
+	// that engine, checks that the requester may use it, and records it as FactStepEngine.
+	Steps []Step
 	// WholeNamespace and Facts go into status.admitted.
 	WholeNamespace bool
 	Facts          map[string]string
+}
+
+// FactStepEngine is the key in status.admitted.facts of the engine that runs the Steps.
+const FactStepEngine = "stepEngine"
+
+// Step is a child Operation on a built-in template. The first step must need no parameters.
+type Step struct {
+	Type opsv1alpha1.OperationType
+	// Field is the parameter that asks for it.
+	Field *field.Path
 }
 
 // Right is a permission that a parameter needs.

@@ -81,6 +81,11 @@ func (p plugin) askEngine(ctx context.Context, r rule.Request[operation], engine
 	if err != nil {
 		return err
 	}
+	if len(answer.Steps) > 0 {
+		if err := p.admitSteps(ctx, r, question.Target, &answer); err != nil {
+			return err
+		}
+	}
 	for _, right := range answer.Rights {
 		if err := p.checker.Require(ctx, r, users, right.ResourceAttributes, right.Field.String()+" needs"); err != nil {
 			return err

@@ -29,7 +29,7 @@ func (engine) Admit(ctx context.Context, request engines.Request) (engines.Admis
 		return engines.Admission{}, err
 	}
 	target := request.Target
-	var admission engines.Admission
+	admission := engines.Admission{Steps: steps(all)}
 	if supplied.ValuesPatch != nil {
 		admission.Rights = []engines.Right{{
 			Field: engines.ParametersPath("valuesPatch"),

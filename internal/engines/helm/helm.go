@@ -17,18 +17,24 @@ import (
 
 // The reasons that this engine reports.
 const (
-	reasonUpgrading   = "HelmUpgradeInProgress"
-	reasonRollingBack = "HelmRollbackInProgress"
-	reasonSucceeded   = "HelmUpgradeSucceeded"
-	reasonFailed      = "HelmUpgradeFailed"
-	reasonRefused     = "HelmUpgradeRefused"
-	reasonSuperseded  = "HelmUpgradeSuperseded"
-	reasonStopped     = "HelmUpgradeStopped"
+	reasonUpgrading     = "HelmUpgradeInProgress"
+	reasonRollingBack   = "HelmRollbackInProgress"
+	reasonSucceeded     = "HelmUpgradeSucceeded"
+	reasonFailed        = "HelmUpgradeFailed"
+	reasonRefused       = "HelmUpgradeRefused"
+	reasonSuperseded    = "HelmUpgradeSuperseded"
+	reasonBackingUp     = "BackupInProgress"
+	reasonBackupFailed  = "BackupFailed"
+	reasonRestoring     = "RestoreInProgress"
+	reasonRestoreFailed = "RestoreFailed"
+	reasonStopped       = "HelmUpgradeStopped"
 )
 
 const (
 	outputFromVersion = "fromVersion"
 	outputToVersion   = "toVersion"
+	outputBackup      = "backupOperation"
+	outputRestore     = "restoreOperation"
 )
 
 const schema = `
@@ -42,13 +48,28 @@ properties:
     description: A JSON merge patch for the instance's inline values, in which null removes a key. Needs the verb update on the instance.
   onFailure:
     type: string
-    enum: [Rollback]
-    description: What a failed upgrade does. Rollback, the default, puts the instance's spec back, unless someone has changed it since.
+    enum: [Rollback, RollbackAndRestore]
+    description: >-
+      What a failed upgrade does. Rollback, the default, puts the instance's spec back, unless someone has changed it since.
+      RollbackAndRestore implies backupFirst, and then restores that backup in place too; it needs the right to create that Restore.
+  backupFirst:
+    type: boolean
+    description: Runs a child Backup first, and upgrades only if it succeeds. Needs the right to create that Backup. Defaults to false.
 `
 
 type parameters struct {
 	TargetVersion string                `json:"targetVersion"`
 	ValuesPatch   *runtime.RawExtension `json:"valuesPatch"`
+	OnFailure     string                `json:"onFailure"`
+	BackupFirst   *bool                 `json:"backupFirst"`
+}
+
+func (p parameters) restores() bool {
+	return p.OnFailure == "RollbackAndRestore"
+}
+
+func (p parameters) backsUp() bool {
+	return p.restores() || p.BackupFirst != nil && *p.BackupFirst
 }
 
 type engine struct{}
@@ -72,23 +93,25 @@ func (engine) Templates() []engines.Template {
 		Outputs: map[string]string{
 			outputFromVersion: "The instance's chart version before the upgrade.",
 			outputToVersion:   "The chart version that the upgrade asked for.",
+			outputBackup:      "The name of the child Backup, if one was asked for.",
+			outputRestore:     "The name of the child Restore, if the data had to be put back.",
 		},
 		Validate: engines.Typed(validate),
 	}}
 }
 
 func validate(_ *opsv1alpha1.OperationSpec, p parameters) field.ErrorList {
+	var errs field.ErrorList
 	path := engines.ParametersPath("targetVersion")
-	if p.TargetVersion == "" {
-		if p.ValuesPatch == nil {
-			return field.ErrorList{field.Required(path, "set targetVersion, valuesPatch or both")}
-		}
-		return nil
+	if p.TargetVersion == "" && p.ValuesPatch == nil {
+		errs = append(errs, field.Required(path, "set targetVersion, valuesPatch or both"))
+	} else if _, err := chartref.ParseVersion(p.TargetVersion); err != nil && p.TargetVersion != "" {
+		errs = append(errs, field.Invalid(path, field.OmitValueType{}, err.Error()))
 	}
-	if _, err := chartref.ParseVersion(p.TargetVersion); err != nil {
-		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, err.Error())}
+	if p.restores() && p.BackupFirst != nil && !*p.BackupFirst {
+		errs = append(errs, field.Invalid(engines.ParametersPath("backupFirst"), false, "onFailure RollbackAndRestore needs a backup; remove this parameter"))
 	}
-	return nil
+	return errs
 }
 
 func (engine) APIs() []engines.API {

@@ -3,6 +3,7 @@ package helm
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -35,6 +36,11 @@ type checkpoint struct {
 	UnreachableSince time.Time `json:"unreachableSince,omitzero"`
 	StoppingSince    time.Time `json:"stoppingSince,omitzero"`
 	Rollback         *rollback `json:"rollback,omitempty"`
+
+	// Stage is set while a child Operation is at work, or about to be.
+	Stage stage `json:"stage,omitempty"`
+	// Failure is the message of the failed upgrade whose data is being put back.
+	Failure string `json:"failure,omitempty"`
 }
 
 func (c checkpoint) changesNothing() bool {
@@ -77,45 +83,58 @@ func (engine) Prepare(_ context.Context, run engines.Run) (engines.Result, error
 	}
 	result := saved.running(reasonUpgrading, "About to upgrade to version %s", after.Spec.Chart.Version)
 	result.Outputs = map[string]string{outputFromVersion: saved.FromVersion, outputToVersion: after.Spec.Chart.Version}
+	if p.backsUp() {
+		saved.Stage = backingUp
+		result.Checkpoint = saved
+	}
 	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: instanceKind, Name: target.Name, Namespace: target.Namespace}
 	return result, nil
 }
 
 func (engine) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
-	var p parameters
-	if err := run.Parameters(&p); err != nil {
+	p, saved, err := load(run)
+	if err != nil {
 		return engines.Result{}, err
 	}
-	var saved checkpoint
-	if err := run.Checkpoint(&saved); err != nil {
-		return engines.Result{}, err
+	if saved.Stage == backingUp {
+		return saved.startBackup(ctx, run)
 	}
+	return saved.begin(ctx, run, p)
+}
+
+func load(run engines.Run) (p parameters, saved checkpoint, err error) {
+	err = errors.Join(run.Parameters(&p), run.Checkpoint(&saved))
+	return p, saved, err
+}
+
+// begin changes the instance, unless it has been changed already.
+func (c checkpoint) begin(ctx context.Context, run engines.Run, p parameters) (engines.Result, error) {
 	target := run.Target
-	if fingerprint(target) != saved.After {
+	if fingerprint(target) != c.After {
 		after, errs := upgraded(target, p)
-		if len(errs) > 0 || target.Generation != saved.Generation {
-			return saved.superseded(target), nil
+		if len(errs) > 0 || target.Generation != c.Generation {
+			return c.superseded(target), nil
 		}
 		if err := write(ctx, run.Client, target, after); refused(err) {
-			return saved.ended(engines.Failed, reasonRefused, "The instance is unchanged: %v", err), nil
+			return c.ended(engines.Failed, reasonRefused, "The instance is unchanged: %v", err), nil
 		} else if err != nil {
 			return engines.Result{}, fmt.Errorf("upgrading ApplicationInstance %s: %w", target.Name, err)
 		}
 	}
-	return saved.running(reasonUpgrading, "Waiting for ApplicationInstance %s to be Ready", target.Name), nil
+	return c.running(reasonUpgrading, "Waiting for ApplicationInstance %s to be Ready", target.Name), nil
 }
 
 func (engine) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
-	var saved checkpoint
-	if err := run.Checkpoint(&saved); err != nil {
+	p, saved, err := load(run)
+	if err != nil {
 		return engines.Result{}, err
 	}
-	return saved.follow(ctx, run)
+	return saved.advance(ctx, run, p)
 }
 
 func (engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
-	var saved checkpoint
-	if err := run.Checkpoint(&saved); err != nil {
+	p, saved, err := load(run)
+	if err != nil {
 		return engines.Result{}, err
 	}
 	if run.Target == nil || run.Target.DeletionTimestamp != nil {
@@ -124,7 +143,7 @@ func (engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error)
 	if saved.StoppingSince.IsZero() {
 		saved.StoppingSince = run.Clock.Now()
 	}
-	return saved.follow(ctx, run)
+	return saved.advance(ctx, run, p)
 }
 
 // follow reports on the upgrade, and decides when to roll back.
