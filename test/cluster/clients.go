@@ -12,13 +12,16 @@ import (
 const (
 	kubectl = "kubectl"
 	helm    = "helm"
+	plugin  = "kubectl-vworkspace"
+	// pluginCompletion is the name under which kubectl asks the plugin for completions.
+	pluginCompletion = "kubectl_complete-vworkspace"
 )
 
-// linkClients puts kubectl and helm into the directory that the env file adds to PATH.
+// linkClients puts kubectl, helm and our plugin into the directory that the env file adds to PATH.
 func (c *Cluster) linkClients(programs map[string]string) error {
-	for _, name := range []string{kubectl, helm} {
+	for name, program := range map[string]string{kubectl: kubectl, helm: helm, plugin: plugin, pluginCompletion: plugin} {
 		// A shell that sourced the last run's env file finds the program at this very link.
-		target, err := filepath.EvalSymlinks(programs[name])
+		target, err := filepath.EvalSymlinks(programs[program])
 		if err != nil {
 			return err
 		}
@@ -39,6 +42,7 @@ func (c *Cluster) KubectlCommand(args ...string) process.Command {
 		"KUBECONFIG=" + c.KubeconfigPath(),
 		"KUBECACHEDIR=" + c.Path("data", kubectl),
 		"KUBERC=off",
+		"PATH=" + c.Path("bin") + string(os.PathListSeparator) + os.Getenv("PATH"), // for the plugin
 	}}
 }
 

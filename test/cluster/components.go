@@ -86,6 +86,7 @@ func Fetch(ctx context.Context, cache *tools.Cache, without []string) (map[strin
 	clients := []component{
 		{name: kubectl, fetch: released(tools.Kubernetes(kubectl))},
 		{name: helm, fetch: released(tools.Helm())},
+		{name: plugin, fetch: own(tools.Source{Name: plugin, Package: "./cmd/" + plugin})},
 	}
 	paths := map[string]string{}
 	for _, component := range append(clients, components()...) {
