@@ -3,6 +3,7 @@ package plugin
 import (
 	"errors"
 	"fmt"
+	"io"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -37,16 +38,16 @@ func (o *output) addFlag(cmd *cobra.Command) {
 }
 
 func (o *output) flags(verb string) *genericclioptions.PrintFlags {
-	return genericclioptions.NewPrintFlags(verb).WithTypeSetter(scheme.Scheme).WithDefaultOutput(string(*o))
+	return genericclioptions.NewPrintFlags(verb).WithDefaultOutput(string(*o))
 }
 
 // print writes an object in the format. Without one it writes the object's name and the verb.
 func (s *session) print(format output, verb string, object runtime.Object) error {
-	printer, err := format.flags(verb).ToPrinter()
+	printable, err := toUnstructured(object)
 	if err != nil {
 		return err
 	}
-	return printer.PrintObj(object, s.streams.Out)
+	return format.write(s.streams.Out, verb, printable)
 }
 
 // printList writes objects as the List that kubectl get would.
@@ -55,18 +56,40 @@ func (s *session) printList(format output, objects []runtime.Object) error {
 	list.SetAPIVersion("v1")
 	list.SetKind("List")
 	for _, object := range objects {
-		kinds, _, err := scheme.Scheme.ObjectKinds(object)
+		item, err := toUnstructured(object)
 		if err != nil {
 			return err
 		}
-		object.GetObjectKind().SetGroupVersionKind(kinds[0])
-		content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
-		if err != nil {
-			return err
-		}
-		list.Items = append(list.Items, unstructured.Unstructured{Object: content})
+		list.Items = append(list.Items, *item)
 	}
-	return s.print(format, "", list)
+	return format.write(s.streams.Out, "", list)
+}
+
+func (o *output) write(out io.Writer, verb string, object runtime.Unstructured) error {
+	printer, err := o.flags(verb).ToPrinter()
+	if err != nil {
+		return err
+	}
+	return printer.PrintObj(object, out)
+}
+
+// toUnstructured gives printers what kubectl gives them. From a typed object, jsonpath rounds 64-bit integers.
+func toUnstructured(object runtime.Object) (*unstructured.Unstructured, error) {
+	kinds, _, err := scheme.Scheme.ObjectKinds(object)
+	if err != nil {
+		return nil, err
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return nil, err
+	}
+	converted := &unstructured.Unstructured{Object: content}
+	converted.SetGroupVersionKind(kinds[0])
+	// A manifest that was never sent has an empty status, which is only noise.
+	if status, _, _ := unstructured.NestedMap(content, "status"); len(status) == 0 {
+		delete(content, "status")
+	}
+	return converted, nil
 }
 
 // dryRun is the flag --dry-run.

@@ -23,7 +23,7 @@ type dependency struct {
 }
 
 func dependencies() []dependency {
-	const flux = "Install Flux 2.6 or later: flux install --components=source-controller,helm-controller"
+	const flux = "Install Flux, or upgrade it: flux install --components=source-controller,helm-controller"
 	engine := func(name opsv1alpha1.OperationEngine, groupVersion, resource, project string, deployments ...string) dependency {
 		return dependency{"Engine " + string(name), groupVersion, resource, deployments, Warning, "To use this engine, install " + project + "."}
 	}

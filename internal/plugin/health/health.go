@@ -2,6 +2,7 @@
 package health
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -69,10 +70,13 @@ func (c Checker) Run(ctx context.Context) []Finding {
 // get reads a path into a struct of the few fields that matter.
 func (c Checker) get(ctx context.Context, path string, into any) error {
 	result := c.Kube.Discovery().RESTClient().Get().AbsPath(path).SetHeader("Accept", runtime.ContentTypeJSON).MaxRetries(0).Do(ctx)
-	if err := result.Error(); err != nil {
+	body, _ := result.Raw() // Error returns the same error, in more detail.
+	if err := result.Error(); apierrors.IsUnexpectedServerError(err) {
+		// A proxy gives its reason as plain text, which the client's error leaves out.
+		return fmt.Errorf("%w: %.300s", err, bytes.TrimSpace(body))
+	} else if err != nil {
 		return err
 	}
-	body, _ := result.Raw() // Its error is the one above.
 	return json.Unmarshal(body, into)
 }
 

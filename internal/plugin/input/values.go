@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	yamlv2 "go.yaml.in/yaml/v2"
@@ -109,13 +110,13 @@ func parse(content []byte) (freeform.Object, error) {
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return values, nil
 		} else if err != nil {
-			return nil, err
+			return nil, fmt.Errorf("%w%s", err, likelyCause(content))
 		}
 		if document == nil {
 			continue
 		}
 		if _, ok := document.(map[any]any); !ok {
-			return nil, errors.New("must hold keys and values, such as replicas: 2")
+			return nil, errors.New("must hold keys and values, such as replicas: 2" + likelyCause(content))
 		}
 		object, err := toObject(document)
 		if err != nil {
@@ -123,6 +124,21 @@ func parse(content []byte) (freeform.Object, error) {
 		}
 		values = freeform.Merge(values, object)
 	}
+}
+
+// likelyCause names what pasting leaves in a file, which the parser's messages don't.
+func likelyCause(content []byte) string {
+	for i, line := range strings.Split(string(content), "\n") {
+		switch line = strings.TrimLeft(line, " "); {
+		case strings.HasPrefix(line, "\t"):
+			return fmt.Sprintf("; line %d is indented with a tab, where YAML needs spaces", i+1)
+		case strings.HasPrefix(line, "\u00a0") || strings.Contains(line, ":\u00a0"):
+			return fmt.Sprintf("; line %d has a no-break space, where YAML needs a plain one", i+1)
+		case i == 0 && strings.HasPrefix(line, "```"):
+			return "; remove the Markdown fence around the values"
+		}
+	}
+	return ""
 }
 
 // toObject goes through Kubernetes' conversion, which turns keys such as 80 and true into text.

@@ -60,7 +60,7 @@ func holding(conditions []metav1.Condition, name string) *metav1.Condition {
 // OperationState says how an Operation ended, what it is doing, or what it waits for.
 func OperationState(op *opsv1alpha1.Operation) State {
 	phase := cmp.Or(op.Status.Phase, opsv1alpha1.PhasePending)
-	if blocked := holding(op.Status.Conditions, opsv1alpha1.ConditionBlocked); blocked != nil && !phase.Terminal() {
+	if blocked := holding(op.Status.Conditions, opsv1alpha1.ConditionBlocked); blocked != nil && !phase.Terminal() && !answered(op, blocked) {
 		return State{terminal.Warn, "Waiting", blocked.Reason, blocked.Message}
 	}
 	state := State{Style: terminal.Busy, Word: string(phase)}
@@ -70,7 +70,7 @@ func OperationState(op *opsv1alpha1.Operation) State {
 	}
 	switch phase {
 	case opsv1alpha1.PhasePending:
-		state.Message = "waiting for the controller to start it"
+		state.Message = "waiting for the controller"
 	case opsv1alpha1.PhaseSucceeded:
 		state.Style, state.Reason = terminal.Good, ""
 	case opsv1alpha1.PhaseFailed:
@@ -81,6 +81,11 @@ func OperationState(op *opsv1alpha1.Operation) State {
 		state.Reason = ""
 	}
 	return state
+}
+
+// answered reports a wait for approval that the controller has yet to see the end of.
+func answered(op *opsv1alpha1.Operation, blocked *metav1.Condition) bool {
+	return blocked.Reason == opsv1alpha1.ReasonAwaitingApproval && op.Spec.Approvals != nil && op.Spec.Approvals.Decision != ""
 }
 
 // SortOperations puts the oldest first.

@@ -68,10 +68,12 @@ func (s Status) summary(now time.Time) []terminal.Row {
 	add("Name:", terminal.Plain, instance.Name)
 	add("Namespace:", terminal.Plain, instance.Namespace)
 	add("State:", state.Style, terminal.Marked(state.Style, state.Brief()).Text)
-	if state.Style != terminal.Good {
+	if state.Style == terminal.Busy {
+		add("Now:", terminal.Plain, state.Message)
+	} else if state.Style != terminal.Good {
 		add("Cause:", terminal.Plain, state.Message)
-		add("Next step:", terminal.Plain, NextStep(instance))
 	}
+	add("Next step:", terminal.Plain, NextStep(instance))
 	if warning := holding(instance.Status.Conditions, appsv1alpha1.ConditionWarning); warning != nil {
 		add("Warning:", terminal.Warn, warning.Message)
 	}

@@ -1,0 +1,86 @@
+package health
+
+import (
+	"encoding/base64"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/cert"
+)
+
+// The integration tests check a real cluster. These are the faults that one can't be given cheaply.
+func TestFindings(t *testing.T) {
+	const (
+		service = "/apis/apiregistration.k8s.io/v1/apiservices/v1alpha1.ops.vworkspace.io"
+		lease   = "/apis/coordination.k8s.io/v1/namespaces/elsewhere/leases/vworkspace-controller"
+		group   = "/apis/ops.vworkspace.io/v1alpha1"
+		day     = 24 * time.Hour
+	)
+	start := time.Now()
+	yearLong, _, err := cert.GenerateSelfSignedCertKey("server", nil, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	encoded := base64.StdEncoding.EncodeToString(yearLong)
+	healthy := map[string]string{
+		"/version": `{}`, group: `{}`,
+		service: fmt.Sprintf(`{"spec":{"service":{"namespace":"elsewhere"},"caBundle":%q}}`, encoded),
+		lease:   fmt.Sprintf(`{"spec":{"holderIdentity":"a","leaseDurationSeconds":15,"renewTime":%q}}`, start.UTC().Format("2006-01-02T15:04:05.000000Z")),
+		"/api/v1/namespaces/elsewhere/secrets/vworkspace-apiserver-tls": fmt.Sprintf(`{"data":{"tls.crt":%q}}`, encoded),
+		"/apis/velero.io/v1": `{"resources":[{"name":"backups"}]}`,
+	}
+	for _, test := range []struct {
+		subject, path, body string
+		later               time.Duration
+		verdict             Verdict
+		text                string
+	}{
+		{subject: "Controller", verdict: Passed},
+		{subject: "Controller", later: time.Hour, verdict: Failed, text: "-n elsewhere logs"},
+		{subject: "Controller", path: lease, body: `{"spec":{"holderIdentity":""}}`, verdict: Failed, text: "has stopped"},
+		{subject: "Serving certificate", verdict: Passed},
+		{subject: "Serving certificate", later: 350 * day, verdict: Warning, text: "expires at"},
+		{subject: "CA of ops.vworkspace.io", later: 400 * day, verdict: Failed, text: "expired at"},
+		{subject: "CA of ops.vworkspace.io", later: -day, verdict: Failed, text: "clocks"},
+		{subject: "CA of ops.vworkspace.io", path: service, body: `{"spec":{"service":{}}}`, verdict: Failed, text: "no certificate"},
+		{subject: "API ops.vworkspace.io", path: service, body: `{"spec":{}}`, verdict: Failed, text: "CustomResourceDefinitions"},
+		{subject: "API ops.vworkspace.io", path: group, body: "x509: certificate has expired", verdict: Failed, text: "doesn't trust"},
+		{subject: "API apps.vworkspace.io", verdict: Failed, text: "no APIService"},
+		{subject: "Flux helm-controller", verdict: Failed, text: "flux install"},
+		{subject: "Engine volsync", verdict: Warning, text: "install VolSync"},
+		{subject: "Engine velero", path: "/apis/apps/v1/deployments", body: `{"items":[{"metadata":{"namespace":"backups"}}]}`, verdict: Failed, text: "backups/velero has no ready Pod"},
+	} {
+		t.Run(test.subject+" "+test.text, func(t *testing.T) {
+			bodies := maps.Clone(healthy)
+			bodies[test.path] = test.body
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				switch body := bodies[r.URL.Path]; {
+				case body == "":
+					http.NotFound(w, r)
+				case body[0] != '{':
+					http.Error(w, body, http.StatusServiceUnavailable)
+				default:
+					w.Header().Set("Content-Type", "application/json")
+					_, _ = io.WriteString(w, body)
+				}
+			}))
+			defer server.Close()
+			checker := Checker{Kube: kubernetes.NewForConfigOrDie(&rest.Config{Host: server.URL, QPS: -1}), Now: func() time.Time { return start.Add(test.later) }}
+			findings := checker.Run(t.Context())
+			if !slices.ContainsFunc(findings, func(f Finding) bool {
+				return f.Subject == test.subject && f.Verdict == test.verdict && strings.Contains(f.Detail+f.Fix, test.text) && (f.Fix != "") == (f.Verdict >= Warning)
+			}) {
+				t.Errorf("got %+v", findings)
+			}
+		})
+	}
+}

@@ -1,0 +1,70 @@
+package plugin
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// offline is a kubeconfig for a port on which nothing can listen.
+const offline = `
+current-context: a
+contexts: [{name: a, context: {cluster: a, namespace: team}}]
+clusters: [{name: a, cluster: {server: "https://127.0.0.1:0"}}]
+`
+
+func TestWithoutAServer(t *testing.T) {
+	kubeconfig := filepath.Join(t.TempDir(), "config")
+	if err := os.WriteFile(kubeconfig, []byte(offline), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv(clientcmd.RecommendedConfigPathEnvVar, kubeconfig)
+	const install = "install blog --version 1.0.0 --dry-run=client --chart "
+	const run = "run blog --image x --dry-run=client "
+	for _, test := range []struct {
+		line   string
+		status int
+		want   string
+	}{
+		{install + "oci://host:5000/charts/wiki/ -o jsonpath={.spec.chart}", 0, `{"name":"wiki","sourceType":"oci","url":"oci://host:5000/charts","version":"1.0.0"}`},
+		{install + "https://host/wiki -o jsonpath={.spec.chart.sourceType},{.spec.release.namespace},{.spec.values}", 0, `helm,team,{"inline":{},"source":"inline"}`},
+		{install + "oci://h/c -o jsonpath={.metadata.annotations}", 0, `{"ops.vworkspace.io/upgrade":"helm"}`},
+		{install + "oci://h/c --capability upgrade= --capability Backup=a --capability backup=b -o jsonpath={.metadata.annotations}", 0, `{"ops.vworkspace.io/backup":"a,b"}`},
+		{install + "oci://h/c --set n=9007199254740993 -o yaml", 0, "9007199254740993"},
+		{install + "oci://h/c --set n=9007199254740993 -o jsonpath={.spec.values.inline.n}", 0, "9007199254740993"},
+		{install + "oci://h/c --wait", 0, "applicationinstance.apps.vworkspace.io/blog created (dry run)"},
+		{install + "oci://h/c --capability bakup=velero", 1, "the types are backup, restore"},
+		{install + "oci://h/c --values-secret s --set a=b", 1, "one source"},
+		{install + "oci://h/c --set a=" + strings.Repeat("x", 512<<10), 1, "spec.values.inline: Too long"},
+		{install + "bitnami/nginx", 1, "oci:// or https://"},
+		{install + "oci://host", 1, "followed by the chart's name"},
+		{install + "https://host/wiki-1.0.0.tgz", 1, "followed by the chart's name"},
+		{install + "oci://host/wiki:1.0.0", 1, "--version"},
+		{install + "oci://me:secret@host/wiki", 1, "--chart-secret"},
+		{run + "-o jsonpath={.spec.parameters} -e A=b=c -- ls --wait", 0, `{"command":["ls","--wait"],"env":[{"name":"A","value":"b=c"}],"image":"x"}`},
+		{run + "ls", 1, "[-- COMMAND [ARG...]]"},
+		{run + "-o wide", 1, "choose yaml, json"},
+		{run + "--dry-run=true", 1, "choose client, server"},
+		{run + "--timeout 1m", 1, "--timeout limits --wait"},
+		{"backup " + strings.Repeat("a", 63) + " --dry-run=client -o name", 0, "/" + strings.Repeat("a", 50) + "-backup-xxxxx\n"},
+		{"migrate blog --hook h --dry-run=client -o jsonpath={.spec.engine}{.spec.parameters}", 0, `helmHookJob{"hookName":"h"}`},
+		{"upgrade blog", 1, "--to"},
+		{"status op/blog", 1, "not the name of an ApplicationInstance"},
+		{"status blog", 1, "can't reach the cluster"},
+		{"check", 1, "✗ Kubernetes"},
+		{"stats", 1, "status"},
+		{"options", 0, "--kubeconfig"},
+	} {
+		t.Run(test.line[:min(len(test.line), 100)], func(t *testing.T) {
+			streams, _, out, errOut := genericiooptions.NewTestIOStreams()
+			status := Main(t.Context(), append([]string{"kubectl-vworkspace"}, strings.Fields(test.line)...), streams)
+			if got := out.String() + errOut.String(); status != test.status || !strings.Contains(got, test.want) || strings.Contains(got, "me:secret") {
+				t.Errorf("exit status %d with %q, want %d with %q", status, got, test.status, test.want)
+			}
+		})
+	}
+}
