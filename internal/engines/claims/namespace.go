@@ -82,7 +82,7 @@ func (n *Namespace) Claim(name string) *corev1.PersistentVolumeClaim {
 func (n *Namespace) Users(claim string) []corev1.Pod {
 	var users []corev1.Pod
 	for _, pod := range n.Pods {
-		if !ended(pod) && slices.Contains(mounted(pod.Spec), claim) {
+		if !Ended(pod) && slices.Contains(Mounted(pod.Spec), claim) {
 			users = append(users, pod)
 		}
 	}
@@ -110,7 +110,7 @@ func (n *Namespace) Application(instance *appsv1alpha1.ApplicationInstance) Appl
 		if n.belongs(&workload.ObjectMeta, instance) {
 			application.Workloads = append(application.Workloads, workload)
 			needed.Insert(workload.needs()...)
-			named.Insert(mounted(workload.Pod)...)
+			named.Insert(Mounted(workload.Pod)...)
 		}
 	}
 	for _, claim := range n.Claims {

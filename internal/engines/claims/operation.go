@@ -39,7 +39,7 @@ const NoInPlace = "restoring in place is not supported; remove the claims first,
 // Exists fails a restore that would have to overwrite claims.
 func Exists(names []string, remedy string) engines.Result {
 	return engines.Report(engines.Failed, ReasonClaimExists,
-		"the restore would overwrite existing claims (%s), and inPlace is not supported; nothing was changed: %s", Join(names), remedy)
+		"the restore would overwrite existing claims (%s), and inPlace is not set; nothing was changed: set inPlace to replace them, %s", Join(names), remedy)
 }
 
 // Join lists names for a message, the first ten of them.

@@ -120,6 +120,14 @@ func (c ClaimRecord) New(namespace, name string, more map[string]string) *corev1
 	return claim
 }
 
+// NoSmallerThan returns the record at the size of a claim, which may be nil, if that has grown since.
+func (c ClaimRecord) NoSmallerThan(claim *corev1.PersistentVolumeClaim) ClaimRecord {
+	if claim != nil && claim.Spec.Resources.Requests.Storage().Cmp(c.Size) > 0 {
+		c.Size = *claim.Spec.Resources.Requests.Storage()
+	}
+	return c
+}
+
 // ownLabels leaves out the marks of an earlier restore.
 func ownLabels(all map[string]string) map[string]string {
 	own := maps.Clone(all)

@@ -34,7 +34,7 @@ func (w Workload) String() string {
 
 // Uses reports whether the workload mounts a claim, or would at some number of replicas.
 func (w Workload) Uses(claim string) bool {
-	return slices.Contains(mounted(w.Pod), claim) || w.Template(claim) != nil
+	return slices.Contains(Mounted(w.Pod), claim) || w.Template(claim) != nil
 }
 
 // Template returns what a StatefulSet would create under that claim's name, or nil.
@@ -59,7 +59,7 @@ const maxReplicas = 1000
 
 // needs names the claims that the workload mounts at its present size.
 func (w Workload) needs() []string {
-	names := mounted(w.Pod)
+	names := Mounted(w.Pod)
 	for _, template := range w.templates {
 		for i := range min(w.replicas, maxReplicas) {
 			names = append(names, fmt.Sprintf("%s-%s-%d", template.Name, w.Name, w.first+i))
@@ -68,11 +68,13 @@ func (w Workload) needs() []string {
 	return names
 }
 
-func ended(pod corev1.Pod) bool {
+// Ended reports whether a Pod will never run again.
+func Ended(pod corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
-func mounted(pod corev1.PodSpec) []string {
+// Mounted names the claims of a Pod.
+func Mounted(pod corev1.PodSpec) []string {
 	var names []string
 	for _, volume := range pod.Volumes {
 		if volume.PersistentVolumeClaim != nil {
@@ -113,7 +115,7 @@ func readWorkloads(ctx context.Context, reader client.Reader, namespace string, 
 		workloads = append(workloads, Workload{ObjectMeta: c.ObjectMeta, Kind: "CronJob", Pod: c.Spec.JobTemplate.Spec.Template.Spec})
 	}
 	for _, p := range pods {
-		if metav1.GetControllerOf(&p) == nil && !ended(p) {
+		if metav1.GetControllerOf(&p) == nil && !Ended(p) {
 			workloads = append(workloads, Workload{ObjectMeta: p.ObjectMeta, Kind: "Pod", Pod: p.Spec})
 		}
 	}

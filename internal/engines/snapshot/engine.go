@@ -13,6 +13,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -30,7 +31,7 @@ type Engine struct {
 
 // New returns the snapshot engine.
 func New() Engine {
-	return Engine{claims.ByType{Backup: backup{}, Restore: restore{}}}
+	return Engine{claims.ByType{Backup: backup{}, Restore: inplace.Wrap(restore{})}}
 }
 
 // Name returns snapshot.

@@ -9,10 +9,12 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -28,6 +30,7 @@ type restore struct{}
 // plan is a restore's checkpoint.
 type plan struct {
 	Claims []plannedClaim `json:"claims"`
+	Origin inplace.Origin `json:"origin,omitzero"`
 }
 
 type plannedClaim struct {
@@ -83,17 +86,37 @@ func (restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, er
 		case slices.Contains(work.names(), name):
 			return unusable("two of the snapshots are of claim %s; name one of them", name)
 		}
+		if p.InPlace {
+			like = like.NoSmallerThan(namespace.Claim(name))
+			if record := claims.ReadRecord(&snapshot); record != nil {
+				origin := inplace.OriginOf(record.Instance(run.Target.Name))
+				if work.Origin != (inplace.Origin{}) && work.Origin != origin {
+					return unusable("the snapshots were taken at different chart versions; name those of one Backup")
+				}
+				work.Origin = origin
+			}
+		}
 		work.Claims = append(work.Claims, plannedClaim{Name: name, Snapshot: snapshot.Name, Like: like})
 	}
 	slices.SortFunc(work.Claims, func(a, b plannedClaim) int { return cmp.Compare(a.Name, b.Name) })
-	if existing := slices.DeleteFunc(work.names(), func(name string) bool { return namespace.Claim(name) == nil }); len(existing) > 0 {
-		return claims.Exists(existing, "name a new claim in pvc, or stop the application and delete these first"), nil
+	if existing := slices.DeleteFunc(work.names(), func(name string) bool { return namespace.Claim(name) == nil }); len(existing) > 0 && !p.InPlace {
+		return claims.Exists(existing, "or name a new claim in pvc"), nil
 	}
 	result := engines.Report(engines.Running, reasonRestoring, "creating %s", claims.Join(work.names()))
 	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: claimKind, Namespace: run.Operation.Namespace, Name: work.Claims[0].Name}
 	result.Outputs = map[string]string{"pvcName": strings.Join(work.names(), ",")}
 	result.Checkpoint = work
 	return result, nil
+}
+
+func (restore) Contents(run engines.Run) (inplace.Contents, error) {
+	var work plan
+	err := run.Checkpoint(&work)
+	return inplace.Contents{Claims: work.names(), Origin: work.Origin}, err
+}
+
+func (restore) Made(run engines.Run, object metav1.Object) bool {
+	return run.Owns(object)
 }
 
 func (r restore) Start(ctx context.Context, run engines.Run) (engines.Result, error) {

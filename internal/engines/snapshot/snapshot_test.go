@@ -44,7 +44,7 @@ func TestParameters(t *testing.T) {
 		`volumeSnapshotName: "a,a"`:               "Duplicate",
 		`volumeSnapshotName: other/a`:             "in this namespace",
 		`volumeSnapshotName: "a,b", pvc: c`:       "names one claim",
-		`fromOperation: a, inPlace: true`:         "not supported",
+		`fromOperation: a, pvc: b, inPlace: true`: "names a copy",
 	} {
 		ct.WantInvalid(t, New(), typeRestore, parameters, want)
 	}

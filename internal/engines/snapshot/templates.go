@@ -9,6 +9,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -32,6 +33,7 @@ properties:
     ` + claims.NameSchema
 
 type restoreParameters struct {
+	inplace.Parameters
 	VolumeSnapshotName string `json:"volumeSnapshotName"`
 	FromOperation      string `json:"fromOperation"`
 	PVC                string `json:"pvc"`
@@ -52,7 +54,7 @@ properties:
   pvc:
     type: string
     description: The name of the new claim, when there is one snapshot. By default, that of the claim that it was taken of.
-    ` + claims.NameSchema
+    ` + claims.NameSchema + inplace.Schema
 
 // Templates returns backup.snapshot and restore.snapshot.
 func (Engine) Templates() []engines.Template {
@@ -70,8 +72,7 @@ func (Engine) Templates() []engines.Template {
 		Description: "Creates a claim from each of a backup's CSI snapshots.",
 		Timeout:     "30m",
 		Schema:      restoreSchema,
-		Refused:     map[string]string{"inPlace": claims.NoInPlace},
-		Outputs:     map[string]string{"pvcName": "The new claims, comma-separated."},
+		Outputs:     map[string]string{"pvcName": "The new claims, comma-separated.", inplace.Output: inplace.OutputMeaning},
 		Capability:  capability,
 		Validate:    engines.Typed(validateRestore),
 	}}
@@ -102,7 +103,9 @@ func validateRestore(_ *opsv1alpha1.OperationSpec, p restoreParameters) field.Er
 			errs = append(errs, field.Duplicate(path, name))
 		}
 	}
-	if p.PVC != "" && len(names) > 1 {
+	if p.PVC != "" && p.InPlace {
+		errs = append(errs, field.Forbidden(engines.ParametersPath("pvc"), "names a copy, and inPlace replaces the claims that the snapshots were taken of"))
+	} else if p.PVC != "" && len(names) > 1 {
 		errs = append(errs, field.Forbidden(engines.ParametersPath("pvc"), "names one claim, so volumeSnapshotName must name one snapshot"))
 	}
 	return errs

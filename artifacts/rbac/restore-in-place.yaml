@@ -1,0 +1,88 @@
+# What inPlace adds to the rights of the three engines that restore.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vworkspace:controller:restore-in-place
+rules:
+  # Patch retains a volume and binds it again. None is ever deleted.
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get, patch]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, create, delete]
+  # Delete is for the Pods that Velero fills volumes through, and for ended ones that hold a claim.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, delete]
+  # To stop the application and start it again.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, patch]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get, list, patch]
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [get, list, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: vworkspace:controller:restore-in-place
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: vworkspace:controller:restore-in-place
+subjects:
+  - kind: ServiceAccount
+    name: vworkspace-controller
+    namespace: vworkspace-system
+---
+# Admission warns of what would be stopped and replaced.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vworkspace:apiserver:restore-in-place
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumes]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims, pods]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [list]
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [list]
+  - apiGroups: [apps.vworkspace.io]
+    resources: [applicationinstances]
+    verbs: [list]
+  # What the backup holds.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots]
+    verbs: [list]
+  - apiGroups: [velero.io]
+    resources: [podvolumebackups, datauploads]
+    verbs: [list]
+  - apiGroups: [volsync.backube]
+    resources: [replicationsources]
+    verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: vworkspace:apiserver:restore-in-place
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: vworkspace:apiserver:restore-in-place
+subjects:
+  - kind: ServiceAccount
+    name: vworkspace-apiserver
+    namespace: vworkspace-system
