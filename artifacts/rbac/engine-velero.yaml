@@ -14,6 +14,10 @@ rules:
   - apiGroups: [velero.io]
     resources: [deletebackuprequests]
     verbs: [get, create, delete]
+  # The resource modifiers of a restore in place.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, delete]
   # To count the volumes that were copied, and to cancel a copy.
   - apiGroups: [velero.io]
     resources: [podvolumebackups, podvolumerestores, datauploads, datadownloads]

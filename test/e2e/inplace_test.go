@@ -75,7 +75,10 @@ func TestInPlace(t *testing.T) {
 		engine                 opsv1alpha1.OperationEngine
 		values, backup, backed string
 	}{
-		"snapshot": {opsv1alpha1.EngineSnapshot, "storageClass: directory-wait", "", "VolumeSnapshotReady"},
+		"snapshot":               {opsv1alpha1.EngineSnapshot, "storageClass: directory-wait", "", "VolumeSnapshotReady"},
+		"velero files":           {opsv1alpha1.EngineVelero, "", "defaultVolumesToFsBackup: true", "VeleroBackupSucceeded"},
+		"velero snapshots":       {opsv1alpha1.EngineVelero, "", "", "VeleroBackupSucceeded"},
+		"velero moved snapshots": {opsv1alpha1.EngineVelero, "storageClass: directory-wait", "snapshotMoveData: true", "VeleroBackupSucceeded"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -33,9 +33,6 @@ const (
 	ReasonObjectRefused    = "ObjectRefused"
 )
 
-// NoInPlace is why the restore templates refuse inPlace.
-const NoInPlace = "restoring in place is not supported; remove the claims first, or restore beside them"
-
 // Exists fails a restore that would have to overwrite claims.
 func Exists(names []string, remedy string) engines.Result {
 	return engines.Report(engines.Failed, ReasonClaimExists,

@@ -84,6 +84,9 @@ func deleting(state, format string, args ...any) engines.Result {
 
 // Cleanup deletes the Restore and with it Velero's log of it. What it restored stays.
 func (r restore) Cleanup(ctx context.Context, run engines.Run) (engines.Result, error) {
+	if err := r.deleteRules(ctx, run); err != nil {
+		return engines.Result{}, err
+	}
 	object, err := find[restoreObject](ctx, r.velero, run.Client, restoreKind, run.ObjectName())
 	if err == nil && object != nil && run.Owns(object) {
 		err = claims.Delete(ctx, run.Client, claims.Partial(restoreKind, object.ObjectMeta))

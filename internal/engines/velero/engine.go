@@ -17,6 +17,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -31,7 +32,7 @@ type Engine struct {
 // New returns the engine for the Velero that watches a namespace, by default velero.
 func New(namespace string) Engine {
 	v := velero{namespace: cmp.Or(namespace, "velero")}
-	return Engine{claims.ByType{Backup: backup{v}, Restore: restore{v}}}
+	return Engine{claims.ByType{Backup: backup{v}, Restore: inplace.Wrap(restore{v})}}
 }
 
 // Name returns velero.

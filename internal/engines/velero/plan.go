@@ -14,6 +14,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -32,6 +33,9 @@ type plan struct {
 	Recorded bool `json:"recorded,omitempty"`
 	// ProviderSnapshots says that the backup has snapshots by a cloud provider's plugin.
 	ProviderSnapshots bool `json:"providerSnapshots,omitempty"`
+	// Origin and Helpers are set for a restore in place. Helpers says that it needs the backup's Pods.
+	Origin  inplace.Origin `json:"origin,omitzero"`
+	Helpers bool           `json:"helpers,omitempty"`
 }
 
 func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
@@ -66,7 +70,7 @@ func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, 
 	}
 	instances, failure, err := work.choose(ctx, run, p, backup, namespace)
 	if err == nil && failure == nil && p.wantsVolumes() {
-		failure, err = r.checkVolumes(ctx, run, &work, backup, namespace, instances)
+		failure, err = r.checkVolumes(ctx, run, p, &work, backup, namespace, instances)
 	}
 	if err != nil {
 		return engines.Result{}, err
@@ -142,7 +146,7 @@ func (w *plan) choose(ctx context.Context, run engines.Run, p restoreParameters,
 
 // checkVolumes refuses the restores after which Velero would say Completed with
 // the data not back, and those that would hang and hold up every tenant's.
-func (r restore) checkVolumes(ctx context.Context, run engines.Run, work *plan, backup *backupObject, namespace *claims.Namespace, instances []claims.InstanceRecord) (*engines.Result, error) {
+func (r restore) checkVolumes(ctx context.Context, run engines.Run, p restoreParameters, work *plan, backup *backupObject, namespace *claims.Namespace, instances []claims.InstanceRecord) (*engines.Result, error) {
 	if captured, known := backup.Annotations[capturedAnnotation]; known {
 		if lacking := sets.New(work.Claims...).Delete(strings.Split(captured, ",")...); lacking.Len() > 0 {
 			return new(engines.Report(engines.Failed, claims.ReasonVolumesMissed,
@@ -150,8 +154,8 @@ func (r restore) checkVolumes(ctx context.Context, run engines.Run, work *plan, 
 				backup.Name, claims.Join(sets.List(lacking)))), nil
 		}
 	}
-	if existing := slices.DeleteFunc(slices.Clone(work.Claims), func(name string) bool { return namespace.Claim(name) == nil }); len(existing) > 0 {
-		return new(claims.Exists(existing, "suspend the instance, delete its workloads and these claims, and restore again, or restore into another namespace")), nil
+	if existing := slices.DeleteFunc(slices.Clone(work.Claims), func(name string) bool { return namespace.Claim(name) == nil }); len(existing) > 0 && !p.InPlace {
+		return new(claims.Exists(existing, "or restore into another namespace")), nil
 	}
 	transfers, err := r.transfers(ctx, run.Client, backupKind, backup.Name)
 	if err != nil {
@@ -170,9 +174,12 @@ func (r restore) checkVolumes(ctx context.Context, run engines.Run, work *plan, 
 		}
 		blockers.Insert(blocking(t, work, namespace, instances)...)
 	}
+	if p.InPlace {
+		return work.checkInPlace(backup, transfers, namespace, &instances[0]), nil
+	}
 	if blockers.Len() > 0 {
 		return new(engines.Report(engines.Failed, reasonWorkloadExists,
-			"a file-system restore fills only Pods that Velero creates, and %s would prevent that; nothing was changed: suspend the instance, delete these (scaling to zero is not enough) and restore again",
+			"a file-system restore fills only Pods that Velero creates, and %s would prevent that; nothing was changed: set inPlace, or suspend the instance, delete these (scaling to zero is not enough) and restore again",
 			claims.Join(sets.List(blockers)))), nil
 	}
 	return nil, nil

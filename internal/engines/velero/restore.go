@@ -55,6 +55,11 @@ func (r restore) Start(ctx context.Context, run engines.Run) (engines.Result, er
 		// Whatever restorePVs says, Velero writes a restored Pod's files over the claim that it mounts.
 		object.Spec.ExcludedResources = append(object.Spec.ExcludedResources, "pods")
 	}
+	if p.InPlace {
+		if err := r.confine(ctx, run, work, &object.Spec); err != nil {
+			return engines.Result{}, err
+		}
+	}
 	if err := engines.Create(ctx, run.Client, restoreKind, object); client.IgnoreAlreadyExists(err) != nil {
 		return claims.Refused("Velero Restore", object.Name, err)
 	}

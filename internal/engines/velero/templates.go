@@ -12,6 +12,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -54,6 +55,7 @@ properties:
 const scopeNamespace = "Namespace"
 
 type restoreParameters struct {
+	inplace.Parameters
 	filters
 	BackupName             string            `json:"backupName"`
 	FromOperation          string            `json:"fromOperation"`
@@ -92,7 +94,7 @@ properties:
     description: One entry, from the namespace in the backup to this one. Needed only for a backup that no Operation made.
     maxProperties: 1
     additionalProperties:
-      type: string` + filtersSchema
+      type: string` + filtersSchema + inplace.Schema
 
 // Templates returns backup.velero and restore.velero.
 func (Engine) Templates() []engines.Template {
@@ -121,10 +123,10 @@ func (Engine) Templates() []engines.Template {
 		Timeout:     "30m",
 		Schema:      restoreSchema,
 		Refused: map[string]string{
-			"inPlace": claims.NoInPlace, "includedNamespaces": confined, "includeClusterResources": confined,
+			"includedNamespaces": confined, "includeClusterResources": confined,
 			"hooks": asAdmin + "; annotate the Pod instead", "resourceModifier": asAdmin, "scheduleName": "name one backup in backupName",
 		},
-		Outputs:  map[string]string{"restoreName": "The Velero Restore."},
+		Outputs:  map[string]string{"restoreName": "The Velero Restore.", inplace.Output: inplace.OutputMeaning},
 		Validate: engines.Typed(validateRestore),
 	}}
 }
@@ -157,7 +159,7 @@ func validateBackup(_ *opsv1alpha1.OperationSpec, p backupParameters) field.Erro
 }
 
 func validateRestore(_ *opsv1alpha1.OperationSpec, p restoreParameters) field.ErrorList {
-	errs := slices.Concat(claims.OneSource("backupName", p.BackupName, p.FromOperation), p.validate())
+	errs := slices.Concat(claims.OneSource("backupName", p.BackupName, p.FromOperation), p.validate(), p.validateInPlace())
 	for from := range p.NamespaceMapping {
 		// Velero would expand a glob to other namespaces.
 		if len(validation.IsDNS1123Label(from)) > 0 {

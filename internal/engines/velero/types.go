@@ -68,15 +68,16 @@ type restoreObject struct {
 }
 
 type restoreSpec struct {
-	BackupName             string                 `json:"backupName"`
-	IncludedNamespaces     []string               `json:"includedNamespaces"`
-	NamespaceMapping       map[string]string      `json:"namespaceMapping,omitempty"`
-	IncludedResources      []string               `json:"includedResources,omitempty"`
-	ExcludedResources      []string               `json:"excludedResources,omitempty"`
-	OrLabelSelectors       []metav1.LabelSelector `json:"orLabelSelectors,omitempty"`
-	RestorePVs             *bool                  `json:"restorePVs,omitempty"`
-	ExistingResourcePolicy string                 `json:"existingResourcePolicy,omitempty"`
-	ItemOperationTimeout   *metav1.Duration       `json:"itemOperationTimeout,omitempty"`
+	BackupName             string                            `json:"backupName"`
+	IncludedNamespaces     []string                          `json:"includedNamespaces"`
+	NamespaceMapping       map[string]string                 `json:"namespaceMapping,omitempty"`
+	IncludedResources      []string                          `json:"includedResources,omitempty"`
+	ExcludedResources      []string                          `json:"excludedResources,omitempty"`
+	OrLabelSelectors       []metav1.LabelSelector            `json:"orLabelSelectors,omitempty"`
+	RestorePVs             *bool                             `json:"restorePVs,omitempty"`
+	ExistingResourcePolicy string                            `json:"existingResourcePolicy,omitempty"`
+	ResourceModifier       *corev1.TypedLocalObjectReference `json:"resourceModifier,omitempty"`
+	ItemOperationTimeout   *metav1.Duration                  `json:"itemOperationTimeout,omitempty"`
 }
 
 // status is that of a Backup or a Restore.

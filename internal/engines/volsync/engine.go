@@ -15,6 +15,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -34,7 +35,7 @@ type Engine struct {
 
 // New returns the volsync engine.
 func New() Engine {
-	return Engine{claims.ByType{Backup: backup{mover{sourceKind}}, Restore: restore{mover{destinationKind}}}}
+	return Engine{claims.ByType{Backup: backup{mover{sourceKind}}, Restore: inplace.Wrap(restore{mover{destinationKind}})}}
 }
 
 // Name returns volsync.

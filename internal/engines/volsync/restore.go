@@ -15,6 +15,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -35,6 +36,7 @@ type restorePlan struct {
 	Claim    string                     `json:"claim"`
 	Like     claims.ClaimRecord         `json:"like"`
 	Identity *corev1.PodSecurityContext `json:"identity,omitempty"`
+	Origin   inplace.Origin             `json:"origin,omitzero"`
 }
 
 func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
@@ -58,33 +60,52 @@ func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, 
 	switch users := namespace.Users(name); {
 	case name == "":
 		return engines.Report(engines.Failed, reasonAmbiguous, "nothing says which claim the repository holds; name the new claim in pvc"), nil
-	case namespace.Claim(name) != nil:
-		return claims.Exists([]string{name}, "name a new claim in pvc, or stop the application and delete this one first"), nil
-	case len(users) > 0:
+	case p.InPlace && name != like.Name:
+		return engines.Report(engines.Failed, claims.ReasonBackupNotUsable,
+			"the repository in Secret %s is not known to hold claim %s; name in pvc the application's claim that was backed up to it", p.Repository.SecretName, name), nil
+	case namespace.Claim(name) != nil && !p.InPlace:
+		return claims.Exists([]string{name}, "or name a new claim in pvc"), nil
+	case len(users) > 0 && !p.InPlace:
 		return engines.Report(engines.Failed, claims.ReasonClaimInUse,
 			"Pod %s waits for claim %s, and would start before the data is there; scale its workload to zero first", users[0].Name, name), nil
 	case like.Size.IsZero():
 		return engines.Report(engines.Failed, reasonSizeUnknown, "nothing says how large claim %s must be; set capacity", name), nil
 	}
 	plan := restorePlan{Claim: name, Like: like, Identity: identity(application, slices.Concat([]string{name, like.Name}, application.Claims)...)}
+	if p.InPlace {
+		plan.Like = like.NoSmallerThan(namespace.Claim(name))
+		if plan.Origin, err = origin(ctx, run, p); err != nil {
+			return engines.Result{}, err
+		}
+	}
 	result := r.announce(run, plan, "restoring %s", name)
 	result.Outputs["pvcName"] = name
 	return result, nil
 }
 
-// original describes the claim that the repository holds, as well as is known: from the
-// target's last Backup to it, or a StatefulSet's template, or the application's only claim.
-func original(ctx context.Context, run engines.Run, p restoreParameters, namespace *claims.Namespace, application claims.Application) (claims.ClaimRecord, error) {
+// backupsTo returns the target's Backups to the repository that have a record, newest first.
+func backupsTo(ctx context.Context, run engines.Run, p restoreParameters) ([]replication, error) {
 	sources, err := engines.List[replication](ctx, run.Client, sourceKind,
 		client.InNamespace(run.Operation.Namespace), client.MatchingLabels{appsv1alpha1.InstanceLabel: run.Target.Name})
 	if err != nil {
-		return claims.ClaimRecord{}, fmt.Errorf("listing ReplicationSources: %w", err)
+		return nil, fmt.Errorf("listing ReplicationSources: %w", err)
 	}
 	slices.SortFunc(sources, func(a, b replication) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-	for _, source := range sources {
-		if record := claims.ReadRecord(&source); record != nil && len(record.Claims) == 1 && source.Spec.Restic.Repository == p.Repository.SecretName {
-			return record.Claims[0], nil
-		}
+	return slices.DeleteFunc(sources, func(source replication) bool {
+		record := claims.ReadRecord(&source)
+		return record == nil || len(record.Claims) != 1 || source.Spec.Restic.Repository != p.Repository.SecretName
+	}), nil
+}
+
+// original describes the claim that the repository holds, as well as is known: from the
+// target's last Backup to it, or a StatefulSet's template, or the application's only claim.
+func original(ctx context.Context, run engines.Run, p restoreParameters, namespace *claims.Namespace, application claims.Application) (claims.ClaimRecord, error) {
+	sources, err := backupsTo(ctx, run, p)
+	if err != nil {
+		return claims.ClaimRecord{}, err
+	}
+	if len(sources) > 0 {
+		return claims.ReadRecord(&sources[0]).Claims[0], nil
 	}
 	name := p.PVC
 	if all := slices.Concat(application.Claims, application.Missing); len(all) == 1 {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -86,6 +87,7 @@ properties:
     enum: [source]`
 
 type restoreParameters struct {
+	inplace.Parameters
 	location
 	Capacity    string `json:"capacity"`
 	RestoreAsOf string `json:"restoreAsOf"`
@@ -98,7 +100,7 @@ required: [repository]
 properties:
   pvc:
     type: string
-    description: The name of the new claim. By default, that of the claim that was backed up to the repository.
+    description: The name of the new claim, or with inPlace the one to replace. By default, that of the claim that was backed up to the repository.
     ` + claims.NameSchema + repositorySchema + `
   capacity:
     type: string
@@ -116,7 +118,7 @@ properties:
   direction:
     type: string
     description: Which end of the copy the claim is. It follows from the type, so it may be left out.
-    enum: [destination]`
+    enum: [destination]` + inplace.Schema
 
 // Templates returns backup.volsync and restore.volsync.
 func (Engine) Templates() []engines.Template {
@@ -137,8 +139,8 @@ func (Engine) Templates() []engines.Template {
 		Description: "Creates a claim and fills it from a restic repository with VolSync.",
 		Timeout:     "4h",
 		Schema:      restoreSchema,
-		Refused:     map[string]string{"schedule": noSchedule, "inPlace": claims.NoInPlace},
-		Outputs:     map[string]string{"replicationName": "The ReplicationDestination.", "pvcName": "The new claim."},
+		Refused:     map[string]string{"schedule": noSchedule},
+		Outputs:     map[string]string{"replicationName": "The ReplicationDestination.", "pvcName": "The new claim.", inplace.Output: inplace.OutputMeaning},
 		Capability:  capability,
 		Validate:    engines.Typed(validateRestore),
 	}}
