@@ -26,20 +26,21 @@ func (s *session) backup() *cobra.Command {
 
 func (s *session) restore() *cobra.Command {
 	var from string
-	var yes bool
+	var yes, inPlace bool
 	cmd := &cobra.Command{
 		Use:   "restore NAME --from OPERATION [flags]",
 		Short: "Restore an application from a backup",
 		Long: `Restore an application from a backup.
 
 It shows what the server would run, and asks before it creates the Operation.`,
-		Example: `  # Restore what a Backup Operation stored
-  kubectl vworkspace restore blog --from blog-backup-x7k2p --wait
+		Example: `  # Put the application's volumes back as a Backup Operation stored them
+  kubectl vworkspace restore blog --from blog-backup-x7k2p --in-place --wait
 
   # From a Velero backup whose Operation is gone, without the question
   kubectl vworkspace restore blog --engine velero --param backupName=nightly-1 --yes`,
 	}
 	cmd.Flags().StringVar(&from, "from", "", "The Backup `OPERATION` to restore. It also chooses the engine.")
+	cmd.Flags().BoolVar(&inPlace, "in-place", false, "Stop the application and replace its volumes. The present ones are retained.")
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "Don't ask first.")
 	complete(cmd, "from", s.completeOperations(func(op *opsv1alpha1.Operation) bool {
 		return op.Spec.Type == opsv1alpha1.TypeBackup && op.Status.Phase == opsv1alpha1.PhaseSucceeded
@@ -47,6 +48,9 @@ It shows what the server would run, and asks before it creates the Operation.`,
 
 	r := newRequest(opsv1alpha1.TypeRestore)
 	r.prepare = func(ctx context.Context, target string) error {
+		if inPlace {
+			r.own["inPlace"] = true
+		}
 		if from == "" && len(r.params) == 0 && r.template == "" {
 			return s.whichBackup(ctx, target)
 		}

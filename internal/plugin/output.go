@@ -116,6 +116,12 @@ func (d *dryRun) Set(mode string) error {
 	return nil
 }
 
+func (d *dryRun) addFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(d, "dry-run", "Change nothing. With client the request isn't sent; with server it is checked, but not stored.")
+	cmd.Flags().Lookup("dry-run").NoOptDefVal = string(dryRunClient)
+	complete(cmd, "dry-run", cobra.FixedCompletions([]string{"client", "server", "none"}, cobra.ShellCompDirectiveNoFileComp))
+}
+
 // writeFlags are the flags of every command that writes.
 type writeFlags struct {
 	output  output
@@ -129,9 +135,7 @@ func (w *writeFlags) addFlags(cmd *cobra.Command, until string) {
 	flags := cmd.Flags()
 	flags.BoolVar(&w.wait, "wait", false, "Wait until "+until+", and show the progress. Ctrl-C stops only the waiting.")
 	flags.DurationVar(&w.timeout, "timeout", 0, "Give up --wait after this long, such as 10m. The work goes on. By default there is no limit.")
-	flags.Var(&w.dryRun, "dry-run", "Change nothing. With client the request isn't sent; with server it is checked, but not stored.")
-	flags.Lookup("dry-run").NoOptDefVal = string(dryRunClient)
-	complete(cmd, "dry-run", cobra.FixedCompletions([]string{"client", "server", "none"}, cobra.ShellCompDirectiveNoFileComp))
+	w.dryRun.addFlag(cmd)
 	w.output.addFlag(cmd)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		switch {

@@ -58,20 +58,25 @@ func (r *request) suggest(engine opsv1alpha1.OperationEngine) {
 	}
 }
 
-// requests makes cmd create an Operation. Call it after adding the command's own flags.
-func (s *session) requests(cmd *cobra.Command, r *request) *cobra.Command {
+// describes adds the flags that fill an Operation's spec.
+func (s *session) describes(cmd *cobra.Command, r *request) {
 	flags := cmd.Flags()
 	flags.StringVar(&r.template, "template", "", "The OperationTemplate's `NAME`. By default the built-in one for the engine.")
 	flags.StringVar(&r.engine, "engine", "", "The `ENGINE`, where the instance declares several.")
 	flags.StringArrayVarP(&r.params, "param", "p", nil, "A parameter as `KEY=VALUE`, typed by the template's schema. Repeatable. See: kubectl explain operation.spec.parameters")
-	flags.StringVar(&r.name, "name", "", "The Operation's `NAME`. By default one is made up.")
 	flags.StringVar(&r.runTimeout, "run-timeout", "", "Stop the work itself after this `duration`. By default the template's.")
 	flags.BoolVar(&r.requireApproval, "require-approval", false, "Start only after a second person has approved.")
-	r.addFlags(cmd, "the Operation has finished")
 	complete(cmd, "template", s.completeTemplates(r.kind, func(t *opsv1alpha1.OperationTemplate) string { return t.Name + "\t" + t.Spec.Description }))
 	complete(cmd, "engine", s.completeTemplates(r.kind, func(t *opsv1alpha1.OperationTemplate) string { return string(t.Spec.Engine) }))
 	complete(cmd, "param", s.completeParameters(r))
 	cmd.ValidArgsFunction = s.completeInstances
+}
+
+// requests makes cmd create an Operation. Call it after adding the command's own flags.
+func (s *session) requests(cmd *cobra.Command, r *request) *cobra.Command {
+	s.describes(cmd, r)
+	cmd.Flags().StringVar(&r.name, "name", "", "The Operation's `NAME`. By default one is made up.")
+	r.addFlags(cmd, "the Operation has finished")
 	return s.takes(cmd, anInstance(), func(ctx context.Context, target string) error {
 		err := s.submit(ctx, r, cmd.Name(), target)
 		if apierrors.IsForbidden(err) {
@@ -87,23 +92,13 @@ func (s *session) submit(ctx context.Context, r *request, verb, target string) e
 			return err
 		}
 	}
-	parameters, err := s.parameters(ctx, r)
+	spec, err := s.spec(ctx, r, target)
 	if err != nil {
 		return err
 	}
-	op := &opsv1alpha1.Operation{
-		ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: r.name},
-		Spec: opsv1alpha1.OperationSpec{
-			TargetRef: opsv1alpha1.TargetReference{Name: target}, Type: r.kind, Engine: opsv1alpha1.OperationEngine(r.engine),
-			Template: r.template, Parameters: parameters, Timeout: appsv1alpha1.Duration(r.runTimeout),
-		},
-	}
+	op := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: r.name}, Spec: spec}
 	if r.name == "" {
-		suffix := "-" + verb + "-"
-		op.GenerateName = strings.TrimRight(target[:min(len(target), maxNamePrefix-len(suffix))], "-.") + suffix
-	}
-	if r.requireApproval {
-		op.Spec.Approvals = &opsv1alpha1.Approvals{Required: new(true)}
+		op.GenerateName = withSuffix(target, "-"+verb+"-")
 	}
 	if r.confirm != nil && r.dryRun == "" {
 		if err := r.confirm(ctx, op); err != nil {
@@ -124,6 +119,23 @@ func (s *session) submit(ctx context.Context, r *request, verb, target string) e
 		s.errOut.Say(terminal.Plain, "It starts once a second person has run: %s", s.command("approve", op.Name))
 	}
 	return nil
+}
+
+// withSuffix makes a name of an instance's, which it shortens to fit.
+func withSuffix(target, suffix string) string {
+	return strings.TrimRight(target[:min(len(target), max(maxNamePrefix-len(suffix), 0))], "-.") + suffix
+}
+
+func (s *session) spec(ctx context.Context, r *request, target string) (opsv1alpha1.OperationSpec, error) {
+	parameters, err := s.parameters(ctx, r)
+	spec := opsv1alpha1.OperationSpec{
+		TargetRef: opsv1alpha1.TargetReference{Name: target}, Type: r.kind, Engine: opsv1alpha1.OperationEngine(r.engine),
+		Template: r.template, Parameters: parameters, Timeout: appsv1alpha1.Duration(r.runTimeout),
+	}
+	if r.requireApproval {
+		spec.Approvals = &opsv1alpha1.Approvals{Required: new(true)}
+	}
+	return spec, err
 }
 
 func (s *session) parameters(ctx context.Context, r *request) (*runtime.RawExtension, error) {

@@ -76,7 +76,7 @@ func (s *session) root() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Applications:", s.install(), s.status(), s.suspend(), s.resume(), s.retry())
-	group("Request an Operation:", s.backup(), s.restore(), s.upgrade(), s.migrate(), s.run(), s.runbook())
+	group("Request an Operation:", s.backup(), s.restore(), s.upgrade(), s.migrate(), s.run(), s.runbook(), s.schedule())
 	group("Follow and decide:", s.history(), s.logs(), s.approve(), s.deny(), s.cancel())
 	group("Find out why:", s.can(), s.check())
 	root.AddCommand(s.options(root), &cobra.Command{

@@ -11,7 +11,8 @@ import (
 )
 
 func (s *session) upgrade() *cobra.Command {
-	var to string
+	var to, onFailure string
+	var backupFirst bool
 	var values input.Values
 	cmd := &cobra.Command{
 		Use:   "upgrade NAME --to VERSION [flags]",
@@ -23,6 +24,9 @@ That needs the right to update the instance.`,
 		Example: `  # Upgrade, and wait until the new version is Ready
   kubectl vworkspace upgrade blog --to 1.1.0 --wait
 
+  # If it fails, put back both the chart and the data
+  kubectl vworkspace upgrade blog --to 2.0.0 --on-failure RollbackAndRestore --wait
+
   # Change one value and remove another
   kubectl vworkspace upgrade blog --set replicaCount=3 --set ingress.host=null
 
@@ -30,6 +34,9 @@ That needs the right to update the instance.`,
   kubectl vworkspace upgrade blog --to 2.0.0 --dry-run=server`,
 	}
 	cmd.Flags().StringVar(&to, "to", "", "The chart's new `VERSION`.")
+	cmd.Flags().BoolVar(&backupFirst, "backup-first", false, "Take a Backup first, and upgrade only if it succeeds.")
+	cmd.Flags().StringVar(&onFailure, "on-failure", "", "The `ACTION` after a failure: Rollback (the default), or RollbackAndRestore, which backs up first and puts the data back too.")
+	complete(cmd, "on-failure", cobra.FixedCompletions([]string{"Rollback", "RollbackAndRestore"}, cobra.ShellCompDirectiveNoFileComp))
 	addValuesFlags(cmd, &values)
 	r := newRequest(opsv1alpha1.TypeUpgrade)
 	r.prepare = func(context.Context, string) error {
@@ -37,6 +44,10 @@ That needs the right to update the instance.`,
 			return usageError(cmd, errors.New("give a version with --to, or values with -f or --set"))
 		}
 		r.set("targetVersion", to)
+		r.set("onFailure", onFailure)
+		if backupFirst {
+			r.own["backupFirst"] = true
+		}
 		if !values.Given() {
 			return nil
 		}

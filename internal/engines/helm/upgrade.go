@@ -167,7 +167,7 @@ func (c checkpoint) follow(ctx context.Context, run engines.Run) (engines.Result
 	case state == ready:
 		return c.ended(engines.Succeeded, reasonSucceeded, "ApplicationInstance %s is Ready at version %s", target.Name, target.Spec.Chart.Version), nil
 	case state == failed:
-		return c.giveUp(now, engines.Failed, reasonFailed, "The upgrade failed: "+detail), nil
+		return c.giveUp(now, engines.Failed, reasonFailed, detail), nil
 	case stopping && state == busy && now.Before(c.StoppingSince.Add(patience(target))):
 		result := c.running(reasonUpgrading, "Helm can't be interrupted; waiting for its upgrade to end")
 		result.RecheckAfter = recheck

@@ -1,0 +1,69 @@
+package plugin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+func (s *session) schedule() *cobra.Command {
+	var spec opsv1alpha1.OperationScheduleSpec
+	var keep, keepFailed int32
+	var deleteBackups bool
+	r := newRequest(opsv1alpha1.TypeBackup)
+	cmd := &cobra.Command{
+		Use:   "schedule NAME --cron EXPRESSION [flags]",
+		Short: "Run a backup, or another Operation, at set times",
+		Long: `Run a backup, or another Operation, at set times.
+
+Each Operation is requested in your name. To list, suspend or delete schedules, use
+kubectl get, patch and delete on operationschedules.`,
+		Example: `  # Back up every night, and keep the last seven backups
+  kubectl vworkspace schedule blog --cron "0 2 * * *" --time-zone Europe/Berlin --keep 7 --delete-backups
+
+  # Run an administrator's command every Sunday
+  kubectl vworkspace schedule blog --cron @weekly --type RunCommand --template vacuum`,
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&spec.Schedule, "cron", "", "When to run, as a cron `EXPRESSION` of five fields.")
+	flags.StringVar(&spec.TimeZone, "time-zone", "", "The expression's IANA time `ZONE`. By default UTC.")
+	flags.StringVar((*string)(&r.kind), "type", string(r.kind), "The Operations' `TYPE`.")
+	flags.Int32Var(&keep, "keep", 3, "How many succeeded Operations to keep.")
+	flags.Int32Var(&keepFailed, "keep-failed", 1, "How many failed or cancelled Operations to keep.")
+	flags.BoolVar(&deleteBackups, "delete-backups", false, "Delete a backup's stored data with its Operation, so that only the kept ones remain.")
+	s.describes(cmd, r)
+	flags.StringVar(&r.name, "name", "", "The schedule's `NAME`. By default the instance's, followed by the type.")
+	r.dryRun.addFlag(cmd)
+	r.output.addFlag(cmd)
+
+	return s.takes(cmd, anInstance(), func(ctx context.Context, target string) (err error) {
+		if spec.Schedule == "" {
+			return usageError(cmd, errors.New(`say when, with --cron, such as --cron "0 2 * * *"`))
+		}
+		if spec.Operation, err = s.spec(ctx, r, target); err != nil {
+			return err
+		}
+		spec.SuccessfulHistoryLimit, spec.FailedHistoryLimit = &keep, &keepFailed
+		if deleteBackups {
+			spec.Operation.DeletionPolicy = opsv1alpha1.DeletionPolicyDelete
+		}
+		name := cmp.Or(r.name, withSuffix(strings.ReplaceAll(target, ".", "-"), "-"+r.kind.Subresource()))
+		schedule := &opsv1alpha1.OperationSchedule{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: name}, Spec: spec}
+		if r.dryRun != dryRunClient {
+			schedule, err = s.client.OpsV1alpha1().OperationSchedules(s.namespace).Create(ctx, schedule, r.createOptions())
+			if apierrors.IsAlreadyExists(err) {
+				return withHint(err, "Choose another name with --name, or change that schedule with kubectl edit.")
+			} else if err != nil {
+				return err
+			}
+		}
+		return s.print(r.output, r.verb("created"), schedule)
+	})
+}
