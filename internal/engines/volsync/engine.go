@@ -7,6 +7,7 @@ import (
 	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -79,6 +80,7 @@ func (m mover) announce(run engines.Run, checkpoint any, format string, args ...
 func (m mover) create(ctx context.Context, run engines.Run, spec replicationSpec, annotations map[string]string) (engines.Result, error) {
 	// Without a trigger VolSync would copy in an endless loop.
 	spec.Trigger.Manual = string(run.Operation.UID)
+	spec.Restic.MoverPodLabels = map[string]string{opsv1alpha1.OperationLabel: string(run.Operation.UID), opsv1alpha1.ExcludeFromBackupLabel: "true"}
 	object := &replication{
 		ObjectMeta: metav1.ObjectMeta{Namespace: run.Operation.Namespace, Name: run.ObjectName(), Labels: run.Labels(), Annotations: annotations},
 		Spec:       spec,
@@ -126,23 +128,32 @@ func (m mover) unconfirmed(object *replication, what string) engines.Result {
 		m.kind.Kind, object.Name, what)
 }
 
+// delete is never in the foreground: VolSync goes on reconciling an object that is being
+// deleted, and would create its Job and its cache again as fast as they are collected.
+func (m mover) delete(ctx context.Context, run engines.Run, object *replication) error {
+	return claims.Delete(ctx, run.Client, claims.Partial(m.kind, object.ObjectMeta), client.PropagationPolicy(metav1.DeletePropagationBackground))
+}
+
 // remove deletes the object, and reports the outcome once it and its mover's Pods are gone.
 func (m mover) remove(ctx context.Context, run engines.Run, outcome engines.Outcome) (engines.Result, error) {
 	object, err := m.get(ctx, run)
 	if err != nil {
 		return engines.Result{}, err
 	}
-	if object == nil {
+	var pods corev1.PodList
+	err = run.Client.List(ctx, &pods, client.InNamespace(run.Operation.Namespace), client.MatchingLabels{opsv1alpha1.OperationLabel: string(run.Operation.UID)})
+	if err != nil {
+		return engines.Result{}, fmt.Errorf("listing the mover's Pods: %w", err)
+	}
+	if object == nil && len(pods.Items) == 0 {
 		return engines.Report(outcome, reasonStopped, "%s %s is deleted", m.kind.Kind, run.ObjectName()), nil
 	}
-	if object.DeletionTimestamp == nil {
-		if err := claims.Delete(ctx, run.Client, claims.Partial(m.kind, object.ObjectMeta), client.PropagationPolicy(metav1.DeletePropagationForeground)); err != nil {
-			return engines.Result{}, err
-		}
+	if object != nil {
+		err = m.delete(ctx, run, object)
 	}
-	result := engines.Report(engines.Running, reasonStopping, "waiting for %s %s and its mover to be deleted", m.kind.Kind, object.Name)
+	result := engines.Report(engines.Running, reasonStopping, "waiting for %s %s and its mover to be deleted", m.kind.Kind, run.ObjectName())
 	result.RecheckAfter = 2 * time.Second
-	return result, nil
+	return result, err
 }
 
 // Cleanup deletes the object and its cache. The repository and a restored claim stay.

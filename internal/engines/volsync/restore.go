@@ -10,7 +10,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -177,7 +176,7 @@ func (r restore) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 		return engines.Result{}, err
 	case claim == nil || claim.DeletionTimestamp != nil:
 		// VolSync would go on, and write into the next claim of that name.
-		if err := claims.Delete(ctx, run.Client, claims.Partial(r.kind, object.ObjectMeta), client.PropagationPolicy(metav1.DeletePropagationForeground)); err != nil {
+		if err := r.delete(ctx, run, object); err != nil {
 			return engines.Result{}, err
 		}
 		return engines.Vanished("claim", name), nil
@@ -221,7 +220,7 @@ func (restore) discard(ctx context.Context, run engines.Run, result engines.Resu
 		return result, nil
 	}
 	for _, pod := range namespace.Users(claim.Name) {
-		if pod.Labels["app.kubernetes.io/created-by"] != "volsync" {
+		if !run.Owns(&pod) {
 			result.Message += fmt.Sprintf("; claim %s lacks the backup's data, and was kept because Pod %s uses it", claim.Name, pod.Name)
 			return result, nil
 		}

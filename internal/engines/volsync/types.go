@@ -38,6 +38,7 @@ type restic struct {
 	Repository           string                     `json:"repository"`
 	CopyMethod           string                     `json:"copyMethod"`
 	MoverSecurityContext *corev1.PodSecurityContext `json:"moverSecurityContext,omitempty"`
+	MoverPodLabels       map[string]string          `json:"moverPodLabels,omitempty"`
 
 	// Of a source.
 	VolumeSnapshotClassName string  `json:"volumeSnapshotClassName,omitempty"`

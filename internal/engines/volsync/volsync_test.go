@@ -1,9 +1,15 @@
 package volsync
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims/claimstest"
@@ -197,11 +203,30 @@ func wantClaim(w *ct.World, back *ct.Operation, want string) {
 	}
 }
 
+// noForeground refuses the deletion that the real VolSync keeps from finishing.
+type noForeground struct {
+	client.Client
+}
+
+func (c noForeground) Delete(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
+	if policy := (&client.DeleteOptions{}).ApplyOptions(options).PropagationPolicy; policy != nil && *policy == metav1.DeletePropagationForeground {
+		return errors.New("a foreground deletion")
+	}
+	return c.Client.Delete(ctx, object, options...)
+}
+
 func TestInterruptedRestoreLeavesNothingBehind(t *testing.T) {
 	w := ct.New(t, New(), web)
 	back := w.Operation("back", typeRestore, repository+", capacity: 1Gi")
 	back.Begin()
+	object, err := mover{destinationKind}.get(t.Context(), back.Run)
+	w.Must(err)
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ct.Namespace, Name: "mover", Labels: object.Spec.Restic.MoverPodLabels}}
+	w.Must(w.Client.Create(t.Context(), pod))
+	back.Client = noForeground{w.Client}
 	w.Want(back.Stop(), "Running/VolSyncStopping")
+	w.Want(back.Stop(), "Running/VolSyncStopping")
+	w.Must(w.Client.Delete(t.Context(), pod))
 	w.Want(back.Stop(), "Stopped/VolSyncStopped: claim data was deleted")
 
 	again := w.Operation("again", typeRestore, repository+", capacity: 1Gi")
