@@ -43,7 +43,8 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	config.ShutdownWatchTerminationGracePeriod = watchDrainTime
 	config.ShutdownSendRetryAfter = true
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler {
-		handler = genericserver.DefaultBuildHandlerChain(withFreeFormPatches(handler, c), c)
+		handler = withScreening(withFreeFormPatches(withUnquotedPatches(handler, c, codecs.UniversalDeserializer()), c), c, scheme)
+		handler = genericserver.DefaultBuildHandlerChain(handler, c)
 		return withConnectionDrain(handler, c.ShutdownInitiatedNotify(), c.ShutdownDelayDuration)
 	}
 

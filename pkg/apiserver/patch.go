@@ -1,9 +1,7 @@
 package apiserver
 
 import (
-	"bytes"
 	stdjson "encoding/json"
-	"io"
 	"net/http"
 	"regexp"
 	"strings"
@@ -66,14 +64,11 @@ func withFreeFormPatches(next http.Handler, config *genericserver.Config) http.H
 			return
 		}
 		refuse := func(err error) { responsewriters.ErrorNegotiated(err, config.Serializer, schema.GroupVersion{}, w, r) }
-		// One byte more than the limit is enough for the handler to refuse the rest.
-		body, err := io.ReadAll(io.LimitReader(r.Body, config.MaxRequestBodyBytes+1))
+		r, body, err := peekBody(r, config)
 		if err != nil {
-			refuse(apierrors.NewBadRequest("reading the patch: " + err.Error()))
+			refuse(err)
 			return
 		}
-		r = r.Clone(r.Context())
-		r.Body = io.NopCloser(bytes.NewReader(body))
 
 		// Decoding goes on past a field of the wrong type, and the handler reports what is malformed.
 		var shape patchShape

@@ -1,7 +1,8 @@
 {{- with .Values.fail.render }}
 {{- fail (printf "the sample chart was asked to fail with %q" .) }}
 {{- end }}
-{{- if or .Values.fail.apply (eq .Values.fail.applyAtVersion .Chart.Version) }}
+{{- /* Flux appends an OCI chart's digest to its version, after a plus sign. */}}
+{{- if or .Values.fail.apply (eq .Values.fail.applyAtVersion (.Chart.Version | splitList "+" | first)) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
