@@ -77,6 +77,8 @@ type Input struct {
 	ValuesRevision, CredentialsRevision string
 	// Staged suspends the release, so that new values never meet the old chart.
 	Staged bool
+	// NoInPlaceUpdate is for a helm-controller before 1.6, whose API lacks chartNameChangeStrategy.
+	NoInPlaceUpdate bool
 }
 
 // Source returns the wanted OCIRepository or HelmRepository. Existing may be nil.
@@ -187,6 +189,10 @@ func releaseSpec(in Input) helmv2.HelmReleaseSpec {
 			Remediation:          &helmv2.UpgradeRemediation{RemediateLastFailure: ptr.To(true), Strategy: ptr.To(helmv2.RollbackRemediationStrategy)},
 		},
 	}
+	if !in.NoInPlaceUpdate {
+		// Flux goes by the name inside the chart, which another version or URL can change. It would then uninstall.
+		spec.Upgrade.ChartNameChangeStrategy = helmv2.ChartNameChangeStrategyInPlaceUpdate
+	}
 	source := wanted.Release.Name + SourceSuffix
 	if wanted.Chart.SourceType == appsv1alpha1.ChartSourceHelm {
 		spec.Chart = &helmv2.HelmChartTemplate{Spec: helmv2.HelmChartTemplateSpec{
@@ -208,6 +214,11 @@ func releaseSpec(in Input) helmv2.HelmReleaseSpec {
 		spec.ValuesFrom = append(spec.ValuesFrom, reference)
 	}
 	return spec
+}
+
+// LacksInPlaceUpdate reports whether applying a HelmRelease failed for want of Input.NoInPlaceUpdate.
+func LacksInPlaceUpdate(err error) bool {
+	return err != nil && strings.Contains(err.Error(), ".spec.upgrade.chartNameChangeStrategy: field not declared in schema")
 }
 
 // ValuesReference returns the Secret or ConfigMap that an instance takes its values from, if any.

@@ -50,9 +50,13 @@ func TestInstanceAdopts(t *testing.T) {
 	})
 	a.env.AwaitCondition(t, release, "Ready", metav1.ConditionTrue, "")
 	uid := a.shown().UID
+	owner := &corev1.ConfigMap{ObjectMeta: a.named("former-owner")}
+	a.env.Create(t, owner)
+	a.patchRelease(fmt.Sprintf(`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"ConfigMap","name":%q,"uid":%q}]}}`, owner.Name, owner.UID))
 	a.create().expect("Blocked=True/ReleaseConflict", appsv1alpha1.AdoptAnnotation).expect("Ready=False/ReleaseConflict")
 	a.annotate(appsv1alpha1.AdoptAnnotation, "true").ready()
 	a.equal("values", string(a.release().Spec.Values.Raw), `{"message":"ours"}`)
+	a.equal("owners", len(a.release().OwnerReferences), 0)
 	a.equal("message", a.shown().Data["message"], "ours")
 	a.equal("ConfigMap's UID", a.shown().UID, uid)
 }

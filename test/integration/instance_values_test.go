@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
@@ -93,6 +94,26 @@ func TestInstanceLeaksNoSecret(t *testing.T) {
 	}
 	a.equal("the marker is in the HelmRelease's spec or metadata", strings.Contains(a.kubectl("get", "helmrelease/app", "-ojsonpath={.spec}{.metadata}"), marker), false)
 	search("applicationinstances,configmaps,ocirepositories")
+}
+
+func TestInstanceListsNoRefusedObject(t *testing.T) {
+	t.Parallel()
+	const marker = "m4rk3r0fs3cr3t"
+	a := newApp(t).refer(appsv1alpha1.ValuesSourceSecret)
+	a.Spec.Chart.URL = a.env.Registry().Push(t, a.env.ChartFromFiles(t, a.Spec.Chart.Name, a.Spec.Chart.Version, map[string]string{
+		"templates/named.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: "{{ .Values.name }}"}}`,
+	})).URL
+	a.store("values.yaml", "name: not_valid_"+marker).create().expect("Ready=False/HelmReleaseFailed")
+	a.equal("the marker is in Flux's inventory", strings.Contains(a.kubectl("get", "helmrelease/app", "-ojsonpath={.status.inventory}"), marker), true)
+	a.equal("the marker is in a ConfigMap", strings.Contains(a.kubectl("get", "configmaps", "-oyaml"), marker), false)
+}
+
+func TestInstanceNamesBinaryValues(t *testing.T) {
+	t.Parallel()
+	a := newApp(t).refer(appsv1alpha1.ValuesSourceConfigMap)
+	// This is where kubectl puts a file that Windows PowerShell has written.
+	a.env.Create(t, &corev1.ConfigMap{ObjectMeta: a.named("values"), BinaryData: map[string][]byte{"values.yaml": []byte("\xff\xfe{\x00}\x00")}})
+	a.create().expect("Ready=False/WaitingForSecret", "binaryData", "UTF-8")
 }
 
 func TestInstanceIntegrationsYieldToExplicitValues(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"unicode/utf8"
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
@@ -17,20 +18,36 @@ const (
 	maxExpanded = 4 << 20
 	// nodeCost keeps many empty nodes from being free.
 	nodeCost = 4
+	// blank is white space and a byte-order mark. In UTF-16 they add zeros and invalid bytes, which read as U+FFFD.
+	blank = " \t\r\n\ufeff\x00\ufffd"
 )
 
 var errorLine = regexp.MustCompile(`^yaml: (line \d+): `)
 
+// slips are the usual causes of a syntax error that an editor doesn't show, or that pasting brings.
+var slips = []struct {
+	sign   *regexp.Regexp
+	advice string
+}{
+	{regexp.MustCompile("^\\s*```"), "remove the code fence around it"},
+	{regexp.MustCompile(`(?m)^ *\t`), "indent with spaces, not tabs"},
+	{regexp.MustCompile(`(?m)(^ *|:)\x{a0}`), "replace its no-break spaces with plain ones"},
+}
+
 // parseDocument reads values as Helm does. The problem, if any, completes a sentence
 // about the document. It never quotes it, as the parser's errors do.
 func parseDocument(content []byte) (freeform.Object, string) {
+	if len(bytes.Trim(content, blank)) == 0 {
+		// A failed export leaves this, and the chart's defaults may have no volumes.
+		return nil, "is empty; for no values, write {}"
+	}
 	decoder := yamlv3.NewDecoder(bytes.NewReader(content))
 	for first := true; ; first = false {
 		var node yamlv3.Node
 		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, invalid(err)
+			return nil, invalid(content, err)
 		}
 		switch root := node.Content[0]; {
 		case root.Tag == "!!null" && root.Value == "":
@@ -44,16 +61,25 @@ func parseDocument(content []byte) (freeform.Object, string) {
 	}
 	var values freeform.Object
 	if err := yaml.Unmarshal(content, &values); err != nil {
-		return nil, invalid(err)
+		return nil, invalid(content, err)
 	}
 	return values, ""
 }
 
-func invalid(err error) string {
-	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
-		return "is not valid YAML (" + match[1] + ")"
+func invalid(content []byte, err error) string {
+	if !utf8.Valid(content) && !bytes.HasPrefix(content, []byte("\xff\xfe")) && !bytes.HasPrefix(content, []byte("\xfe\xff")) {
+		return "is not UTF-8 text; save it as UTF-8"
 	}
-	return "is not valid YAML"
+	problem := "is not valid YAML"
+	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
+		problem += " (" + match[1] + ")"
+	}
+	for _, slip := range slips {
+		if slip.sign.Match(content) {
+			return problem + "; " + slip.advice
+		}
+	}
+	return problem
 }
 
 // fits walks the expanded document, and stops as soon as it is past a limit.

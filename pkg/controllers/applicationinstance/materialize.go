@@ -12,6 +12,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
@@ -38,7 +39,7 @@ func (p *pass) materialize(ctx context.Context) error {
 		return err
 	}
 	p.setUnblocked()
-	input := flux.Input{Instance: p.instance, Labels: p.labels(), Insecure: p.policy.Insecure(p.instance.Spec.Chart)}
+	input := flux.Input{Instance: p.instance, Labels: p.labels(), Insecure: p.policy.Insecure(p.instance.Spec.Chart), NoInPlaceUpdate: p.noInPlaceUpdate.Load()}
 	values, err := p.resolveValues(ctx, &input)
 	if err != nil {
 		return err
@@ -58,6 +59,12 @@ func (p *pass) materialize(ctx context.Context) error {
 		return err
 	}
 	changed, err := p.keepFluxObjects(ctx, input)
+	if flux.LacksInPlaceUpdate(err) && !input.NoInPlaceUpdate {
+		if !p.noInPlaceUpdate.Swap(true) {
+			log.FromContext(ctx).Info("Flux will reinstall a release whose chart changes its own name; to prevent that, upgrade helm-controller to 1.6 and restart this controller")
+		}
+		return errBehind
+	}
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package applicationinstance
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -39,6 +40,8 @@ type reconciler struct {
 	clock          clock.PassiveClock
 	trackInventory bool
 	memory         memory
+	// noInPlaceUpdate is set once Flux's API has turned out to need flux.Input.NoInPlaceUpdate.
+	noInPlaceUpdate atomic.Bool
 }
 
 // pass is one reconciliation of one instance.

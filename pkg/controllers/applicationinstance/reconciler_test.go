@@ -2,6 +2,7 @@ package applicationinstance
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -111,6 +112,26 @@ func TestSaysWhenFluxDoesNothing(t *testing.T) {
 	b.expect(time.Minute, "blog", "Ready", "has not picked the release up", 0)
 	b.memory.forget(client.ObjectKeyFromObject(instance))
 	b.expect(2*time.Minute, "blog", "Reconciling", "Stable", 0)
+}
+
+// olderFlux has the HelmRelease API of helm-controller 1.5.
+type olderFlux struct{ client.Client }
+
+func (c olderFlux) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
+	if body, err := patch.Data(object); err != nil || strings.Contains(string(body), "chartNameChangeStrategy") {
+		return errors.New("failed to create typed patch object: .spec.upgrade.chartNameChangeStrategy: field not declared in schema")
+	}
+	return c.Client.Patch(ctx, object, patch, options...)
+}
+
+func TestWorksWithoutInPlaceUpdate(t *testing.T) {
+	instance := newInstance("blog")
+	input := inputOf(instance)
+	input.NoInPlaceUpdate = true
+	b := newBench(t, gatedNamespace(), instance, flux.Source(input, nil), flux.Release(input, nil))
+	b.client = olderFlux{b.client}
+	b.expect(0, "blog", "Reconciling", "", time.Second)
+	b.expect(time.Second, "blog", "Reconciling", "ChartSourceSyncing", time.Minute)
 }
 
 func TestOldestInstanceGetsTheReleaseName(t *testing.T) {

@@ -42,6 +42,10 @@ func (p *pass) report(ctx context.Context, changed bool) error {
 	if p.status.Endpoints, err = p.endpoints(ctx); err != nil {
 		return err
 	}
+	if p.trackInventory && state.Phase != flux.Deployed {
+		// Flux also lists the objects that the cluster refused, whose names can hold any value.
+		return nil
+	}
 	return p.keepInventory(ctx)
 }
 

@@ -102,6 +102,10 @@ func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReferenc
 	}
 	known := &document{judged: judged}
 	p.note.document = known
+	if configMap, ok := object.(*corev1.ConfigMap); ok && configMap.BinaryData[reference.ValuesKey] != nil {
+		known.problem = fmt.Sprintf("Key %q of ConfigMap %s is in binaryData, which Flux doesn't read. Save the file as UTF-8, and create the ConfigMap again.", reference.ValuesKey, reference.Name)
+		return known, nil
+	}
 	content, found := contentOf(object, reference.ValuesKey)
 	if !found {
 		known.problem = fmt.Sprintf("%s %s has no key %q in its data, which %s names.", reference.Kind, reference.Name, reference.ValuesKey, field)

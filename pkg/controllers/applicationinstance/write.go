@@ -42,8 +42,14 @@ func (p *pass) keep(ctx context.Context, wanted, existing client.Object) (client
 		if sameSpec && flux.SameMetadata(wanted, existing) {
 			return existing, nil
 		}
+		var err error
+		if !flux.Owns(p.instance, existing) {
+			// Otherwise, deleting its former owner would uninstall what has been adopted.
+			if existing, err = p.replace(ctx, existing, "/metadata/ownerReferences", []metav1.OwnerReference{}); err != nil {
+				return nil, err
+			}
+		}
 		if !sameSpec && flux.NeedsReplace(wanted, existing) {
-			var err error
 			if existing, err = p.replace(ctx, existing, "/spec", flux.Spec(wanted)); err != nil {
 				return nil, err
 			}
