@@ -138,6 +138,36 @@ func TestObserve(t *testing.T) {
 	}
 }
 
+func TestADeletedPodIsNoSuccess(t *testing.T) {
+	tests := []struct {
+		name, pod string
+		deleted   bool
+		succeeded int32
+		outcome   engines.Outcome
+		reason    string
+	}{
+		{name: "left alone", succeeded: 1, outcome: engines.Succeeded, reason: "JobSucceeded"},
+		{name: "gone", deleted: true, succeeded: 1, outcome: engines.Failed, reason: "PodDeleted"},
+		{name: "being deleted", pod: `metadata: {finalizers: [test/hold]}, `, deleted: true, succeeded: 1, outcome: engines.Failed, reason: "PodDeleted"},
+		{name: "one of two is gone", succeeded: 2, outcome: engines.Failed, reason: "PodDeleted"},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			w := newWorld(t)
+			pod := w.pod("{" + test.pod + "status: {phase: Succeeded}}")
+			if test.deleted {
+				w.Must(w.Client.Delete(t.Context(), pod))
+			}
+			job := w.job()
+			job.Status.Succeeded = test.succeeded
+			w.Must(w.Client.Status().Update(t.Context(), job))
+			w.setCondition(batchv1.JobComplete, "")
+			w.Want(observe, test.outcome, test.reason, "")
+			w.Want(stop, test.outcome, test.reason, "")
+		})
+	}
+}
+
 func TestAPodThatCannotStartIsGivenUp(t *testing.T) {
 	w := newWorld(t)
 	pod := w.pod(unpullablePod)

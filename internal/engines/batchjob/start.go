@@ -35,6 +35,7 @@ const (
 	reasonJobSuspended     = "JobSuspended"
 	reasonJobRefused       = "JobRefused"
 	reasonPodRefused       = "PodRefused"
+	reasonPodDeleted       = "PodDeleted"
 	reasonMountFailed      = "MountFailed"
 	reasonDeadlineExceeded = "DeadlineExceeded"
 )

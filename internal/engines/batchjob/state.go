@@ -61,6 +61,10 @@ func (s state) condition(conditionType batchv1.JobConditionType) *batchv1.JobCon
 // ending says how the Job ended by itself, if it has.
 func (s state) ending() (engines.Result, bool) {
 	if s.condition(batchv1.JobComplete) != nil {
+		if s.undisturbedSuccesses() < s.job.Status.Succeeded {
+			return engines.Report(engines.Failed, reasonPodDeleted,
+				"A Pod of Job %s was deleted or evicted before its end was seen; it exited with 0, but its work may have been cut short", s.job.Name), true
+		}
 		result := engines.Report(engines.Succeeded, reasonJobSucceeded, "Job %s succeeded", s.job.Name)
 		result.Outputs = map[string]string{OutputExitCode: "0"}
 		return result, true
@@ -79,6 +83,18 @@ func (s state) ending() (engines.Result, bool) {
 		}
 	}
 	return engines.Report(engines.Failed, reasonJobFailed, "Job %s failed, and its Pods are gone: %s", s.job.Name, failed.Message), true
+}
+
+// undisturbedSuccesses leaves out deleted Pods. A command that handles SIGTERM often
+// exits with 0 half-way through, and its Job counts that as a success.
+func (s state) undisturbedSuccesses() int32 {
+	var count int32
+	for _, pod := range s.pods {
+		if pod.Status.Phase == corev1.PodSucceeded && pod.DeletionTimestamp == nil {
+			count++
+		}
+	}
+	return count
 }
 
 // podFailure never quotes a container's termination message: it is the command's
