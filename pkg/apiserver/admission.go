@@ -48,8 +48,9 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 	if err != nil {
 		return err
 	}
+	defaults := operationdefaults.New(stores, stores.Catalog)
 	operations := admission.NewChainHandler(
-		operationdefaults.New(stores, stores.Catalog),
+		defaults,
 		children.New(stores, checker),
 		schedules.NewTicks(stores, checker),
 		operationverbs.New(checker),
@@ -58,7 +59,7 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(
 		namespacegate.New(stores),
 		operations,
-		schedules.New(operations, checker),
+		schedules.New(operations, defaults, checker),
 		approval.New(o.claimSecretFile, clock.RealClock{}),
 		builtintemplates.New(),
 		orphan.New(),

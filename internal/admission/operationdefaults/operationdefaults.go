@@ -34,7 +34,7 @@ type plugin struct {
 }
 
 // New returns the plugin.
-func New(reader lookup.Reader, catalog *templates.Catalog) admission.Interface {
+func New(reader lookup.Reader, catalog *templates.Catalog) admission.MutationInterface {
 	return rule.Early(plugin{reader, catalog}.admit, admission.Create)
 }
 

@@ -19,31 +19,40 @@ import (
 
 type schedule = *opsv1alpha1.OperationSchedule
 
-// New returns the plugin that checks a schedule's writer. Operations is what admits a new Operation.
-func New(operations admission.MutationInterface, checker *access.Checker) admission.Interface {
+// New returns the plugin that checks a schedule's writer. Operations is what admits a new Operation,
+// and defaults is the part of it that picks the template.
+func New(operations, defaults admission.MutationInterface, checker *access.Checker) admission.Interface {
 	return rule.Late(func(ctx context.Context, r rule.Request[schedule]) error {
 		if r.Old != nil {
-			if err := checkTakeOver(ctx, r, checker); err != nil || policy.SameRequest(r.Object, r.Old) {
+			if err := checkTakeOver(ctx, r, defaults, checker); err != nil || policy.SameRequest(r.Object, r.Old) {
 				return err
 			}
 		}
 		if err := checker.Require(ctx, r, r.Caller(), access.Operations("create", r.GetNamespace()), "writing a schedule needs"); err != nil {
 			return err
 		}
-		trial := &opsv1alpha1.Operation{
-			ObjectMeta: metav1.ObjectMeta{Namespace: r.Object.Namespace, Name: r.Object.Name},
-			Spec:       *r.Object.Spec.Operation.DeepCopy(),
-		}
-		return relocate(operations.Admit(ctx, admission.NewAttributesRecord(trial, nil, r.GetKind(), r.GetNamespace(), r.Object.Name,
-			r.GetResource(), "", admission.Create, &metav1.CreateOptions{}, true, r.GetUserInfo()), nil))
+		_, err := try(ctx, r, operations, r.Object)
+		return relocate(err)
 	}, admission.Create, admission.Update)
 }
 
+// try shows a plugin the Operation of one version of the schedule, and returns what it made of it.
+func try(ctx context.Context, r rule.Request[schedule], plugin admission.MutationInterface, version schedule) (*opsv1alpha1.Operation, error) {
+	trial := &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{Namespace: version.Namespace, Name: version.Name},
+		Spec:       *version.Spec.Operation.DeepCopy(),
+	}
+	return trial, plugin.Admit(ctx, admission.NewAttributesRecord(trial, nil, r.GetKind(), r.GetNamespace(), version.Name,
+		r.GetResource(), "", admission.Create, &metav1.CreateOptions{}, true, r.GetUserInfo()), nil)
+}
+
 // checkTakeOver guards the two edits that act on what an earlier requester asked for.
-func checkTakeOver(ctx context.Context, r rule.Request[schedule], checker *access.Checker) error {
+func checkTakeOver(ctx context.Context, r rule.Request[schedule], defaults admission.MutationInterface, checker *access.Checker) error {
 	spec, was := &r.Object.Spec, &r.Old.Spec
 	require := func(verb, why string) error {
-		return checker.Require(ctx, r, r.Caller(), access.Type(verb, r.GetNamespace(), was.Operation.Type, was.Operation.Template), why)
+		// If no template can be picked, the name stays empty, which needs the right on all of them.
+		op, _ := try(ctx, r, defaults, r.Old)
+		return checker.Require(ctx, r, r.Caller(), access.Type(verb, r.GetNamespace(), op.Spec.Type, op.Spec.Template), why)
 	}
 	if was.Suspend && !spec.Suspend && policy.SameRequest(r.Object, r.Old) {
 		return require("update", "resuming this schedule needs")

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -53,6 +54,7 @@ func surplus(schedule *opsv1alpha1.OperationSchedule, history []opsv1alpha1.Oper
 	type group struct {
 		target, template string
 		succeeded        bool
+		instance         types.UID
 	}
 	newestFirst := slices.SortedFunc(slices.Values(history), func(a, b opsv1alpha1.Operation) int {
 		return cmp.Or(b.CreationTimestamp.Compare(a.CreationTimestamp.Time), cmp.Compare(b.Name, a.Name))
@@ -63,12 +65,16 @@ func surplus(schedule *opsv1alpha1.OperationSchedule, history []opsv1alpha1.Oper
 		if !op.Status.Phase.Terminal() || op.DeletionTimestamp != nil {
 			continue
 		}
-		key := group{op.Spec.TargetRef.Name, op.Spec.Template, op.Status.Phase == opsv1alpha1.PhaseSucceeded}
+		key := group{target: op.Spec.TargetRef.Name, template: op.Spec.Template, succeeded: op.Status.Phase == opsv1alpha1.PhaseSucceeded}
 		limit := *schedule.Spec.FailedHistoryLimit
 		if key.succeeded {
 			limit = *schedule.Spec.SuccessfulHistoryLimit
 			if op.Spec.Type == opsv1alpha1.TypeBackup {
 				limit = max(limit, 1)
+				// An instance that is created again starts empty, and its backups don't replace the old one's.
+				if op.Status.Admitted != nil {
+					key.instance = op.Status.Admitted.TargetUID
+				}
 			}
 		}
 		if seen[key]++; seen[key] > limit {

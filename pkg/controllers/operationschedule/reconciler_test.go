@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -200,4 +201,24 @@ func TestHistoryKeepsTheOnlyGoodBackup(t *testing.T) {
 	w.at("03-01 05:00", "Scheduled", "0301-0300 0301-0400 0301-0500")
 	w.finish("Succeeded")
 	w.at("03-01 05:10", "Scheduled", "0301-0300 0301-0400 0301-0500")
+}
+
+func TestHistoryKeepsTheBackupsOfAReplacedInstance(t *testing.T) {
+	w := newWorld(t, `{successfulHistoryLimit: 1}`)
+	backUp := func(instance types.UID) {
+		for _, op := range w.operations() {
+			if op.Status.Admitted == nil {
+				op.Status.Admitted = &opsv1alpha1.Admitted{TargetUID: instance}
+				w.must(w.client.Update(t.Context(), &op))
+			}
+		}
+		w.finish("Succeeded")
+	}
+	w.at("03-01 01:00", "Scheduled", "0301-0100")
+	backUp("old")
+	w.at("03-01 02:00", "Scheduled", "0301-0100 0301-0200")
+	backUp("new")
+	w.at("03-01 03:00", "Scheduled", "0301-0100 0301-0200 0301-0300")
+	backUp("new")
+	w.at("03-01 03:10", "Scheduled", "0301-0100 0301-0300")
 }
