@@ -47,16 +47,19 @@ func (s *session) explain(err error) []string {
 	const check = "To find the cause: kubectl vworkspace check"
 	var status apierrors.APIStatus
 	var transport *url.Error
+	fromServer := errors.As(err, &status)
 	switch {
-	case errors.As(err, &status) && apierrors.IsInvalid(err) && status.Status().Details != nil && len(status.Status().Details.Causes) > 0:
+	case fromServer && apierrors.IsInvalid(err) && status.Status().Details != nil && len(status.Status().Details.Causes) > 0:
 		details := status.Status().Details
 		lines := []string{fmt.Sprintf("the %s is invalid:", details.Kind)}
 		for _, cause := range details.Causes {
 			lines = append(lines, "  "+strings.TrimPrefix(cause.Field+": ", ": ")+cause.Message)
 		}
 		return lines
+	case follow.IsGone(err) && status.Status().Details.Kind == "namespaces":
+		return []string{err.Error()}
 	case follow.IsGone(err):
-		return []string{fmt.Sprintf("%v in namespace %s", err, s.namespace)}
+		return []string{fmt.Sprintf("%s in namespace %s", strings.TrimSpace(err.Error()), s.namespace)}
 	case apierrors.IsNotFound(err):
 		return []string{"this cluster doesn't serve the vWorkspace API", check}
 	case apierrors.IsServiceUnavailable(err):
