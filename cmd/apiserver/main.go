@@ -5,8 +5,6 @@ import (
 	"context"
 	"os"
 
-	"k8s.io/component-base/cli"
-
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/command"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/apiserver"
 )
@@ -17,5 +15,6 @@ func main() {
 		return apiserver.Run(ctx, options)
 	})
 	options.AddFlags(root.Flags())
-	os.Exit(cli.Run(root))
+	root.AddCommand(snapshotCommand(root.Flag("data-dir").DefValue))
+	os.Exit(command.Execute(root))
 }

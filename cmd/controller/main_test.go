@@ -3,9 +3,12 @@ package main
 import (
 	"strings"
 	"testing"
+
+	logsv1 "k8s.io/component-base/logs/api/v1"
 )
 
 func TestCommandLine(t *testing.T) {
+	logsv1.ReapplyHandling = logsv1.ReapplyHandlingIgnoreUnchanged
 	for _, tc := range []struct {
 		argument, want string
 		refused        bool

@@ -43,7 +43,6 @@ func run(ctx context.Context, opts *options) error {
 	if err != nil {
 		return err
 	}
-	klog.InfoS("Starting", "version", version.String())
 	if err := awaitOwnAPI(ctx, config); err != nil {
 		if ctx.Err() != nil {
 			return nil

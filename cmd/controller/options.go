@@ -6,7 +6,6 @@ import (
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
-	logsv1 "k8s.io/component-base/logs/api/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
@@ -19,11 +18,6 @@ type options struct {
 	metricsAddress          string
 	trackInventory          bool
 	engines                 engines.Options
-	logging                 *logsv1.LoggingConfiguration
-}
-
-func newOptions() *options {
-	return &options{logging: logsv1.NewLoggingConfiguration()}
 }
 
 func (o *options) addFlags(flags *pflag.FlagSet) {
@@ -41,8 +35,6 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		"Keep a ConfigMap for each ApplicationInstance that lists its release's objects.")
 	flags.StringVar(&o.engines.VeleroNamespace, "velero-namespace", "velero",
 		"Namespace that Velero runs in. It must be the same as the API server's.")
-	flags.StringVar(&o.logging.Format, "logging-format", o.logging.Format, "Format of the log: text or json.")
-	flags.VarP(logsv1.VerbosityLevelPflag(&o.logging.Verbosity), "v", "v", "Verbosity of the log.")
 }
 
 func (o *options) validate() error {
@@ -51,9 +43,6 @@ func (o *options) validate() error {
 	}
 	if problems := validation.IsDNS1123Label(o.leaderElectionNamespace); o.leaderElectionNamespace != "" && len(problems) > 0 {
 		return fmt.Errorf("--leader-election-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
-	}
-	if o.logging.Format != logsv1.DefaultLogFormat && o.logging.Format != logsv1.JSONLogFormat {
-		return fmt.Errorf("--logging-format must be text or json, not %q", o.logging.Format)
 	}
 	return nil
 }

@@ -13,6 +13,8 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/storage"
+	"go.uber.org/zap"
 )
 
 const (
@@ -25,21 +27,26 @@ const (
 // plainPath is what can stand in an endpoint's URL without escapes.
 var plainPath = regexp.MustCompile(`^[\w./-]+$`)
 
-// Server is a running etcd.
+// Server is a running etcd. It is also the collector of the store's metrics.
 type Server struct {
 	// Endpoint is the URL of a socket that only this user can reach.
 	Endpoint string
 
+	dir       string
 	etcd      *embed.Etcd
 	lock      *fileutil.LockedFile
 	socketDir string
+	logLevel  zap.AtomicLevel
+	// stopUpkeep returns once the upkeep has ended.
+	stopUpkeep func()
 }
 
-// Start opens the store in dir, or creates it, and returns once it serves.
-func Start(ctx context.Context, dir string) (_ *Server, err error) {
-	if dir, err = filepath.Abs(dir); err != nil {
-		return nil, err
-	}
+// Start opens the store in dir, or creates it, and returns once it serves. It keeps the store tidy until Close.
+func Start(ctx context.Context, dir string) (*Server, error) {
+	return startWithQuota(ctx, dir, storage.DefaultQuotaBytes)
+}
+
+func startWithQuota(ctx context.Context, dir string, quota int64) (_ *Server, err error) {
 	server := &Server{}
 	defer func() {
 		if err != nil {
@@ -49,37 +56,60 @@ func Start(ctx context.Context, dir string) (_ *Server, err error) {
 	if server.lock, err = lock(dir); err != nil {
 		return nil, err
 	}
+	if err := finishRestore(dir); err != nil {
+		return nil, err
+	}
 	if err := checkWhole(dir); err != nil {
 		return nil, err
 	}
-	if server.socketDir, err = socketDir(dir); err != nil {
+	if !fileutil.Exist(filepath.Join(dir, storeDir)) {
+		if err := create(ctx, dir); err != nil {
+			return nil, fmt.Errorf("creating a store in %s: %w", dir, err)
+		}
+	}
+	if err := server.open(ctx, dir, quota); err != nil {
 		return nil, err
 	}
-	endpoint := url.URL{Scheme: "unix", Path: filepath.Join(server.socketDir, "etcd.sock")}
-	server.Endpoint = endpoint.String()
-	if server.etcd, err = embed.StartEtcd(config(dir, endpoint)); err != nil {
-		return nil, fmt.Errorf("opening the store in %s: %w", dir, err)
+	server.startUpkeep(ctx)
+	return server, markCreated(dir)
+}
+
+// open starts etcd on a folder that no other process uses. The caller closes the server, whatever is returned.
+func (s *Server) open(ctx context.Context, dir string, quota int64) (err error) {
+	if s.dir, err = filepath.Abs(dir); err != nil {
+		return err
+	}
+	if s.socketDir, err = socketDir(s.dir); err != nil {
+		return err
+	}
+	endpoint := url.URL{Scheme: "unix", Path: filepath.Join(s.socketDir, "etcd.sock")}
+	s.Endpoint = endpoint.String()
+	// Its warnings at the start are advice for clusters that listen on a network.
+	s.logLevel = zap.NewAtomicLevelAt(zap.ErrorLevel)
+	if s.etcd, err = embed.StartEtcd(s.config(endpoint, quota)); err != nil {
+		return fmt.Errorf("opening the store in %s: %w", dir, err)
 	}
 	select {
-	case <-server.etcd.Server.ReadyNotify():
-		return server, markCreated(dir)
-	case <-server.Stopped():
-		return nil, fmt.Errorf("the store in %s stopped while it started; its log lines say why", dir)
+	case <-s.etcd.Server.ReadyNotify():
+		s.logLevel.SetLevel(zap.WarnLevel)
+		return os.WriteFile(filepath.Join(dir, endpointFile), []byte(s.Endpoint), 0o600)
+	case <-s.Stopped():
+		return fmt.Errorf("the store in %s stopped while it started; its log lines say why", dir)
 	case <-ctx.Done():
-		return nil, ctx.Err()
+		return ctx.Err()
 	}
 }
 
-func config(dir string, endpoint url.URL) *embed.Config {
+func (s *Server) config(endpoint url.URL, quota int64) *embed.Config {
 	cfg := embed.NewConfig()
-	cfg.Dir = filepath.Join(dir, storeDir)
+	cfg.Dir = filepath.Join(s.dir, storeDir)
 	cfg.ListenPeerUrls = nil
 	cfg.ListenClientUrls = []url.URL{endpoint}
 	cfg.AdvertiseClientUrls = []url.URL{endpoint}
 	cfg.EnableGRPCGateway = false
 	cfg.WatchProgressNotifyInterval = progressInterval
-	// etcd's warnings are about clusters and TCP, and would mislead here.
-	cfg.LogLevel = "error"
+	cfg.QuotaBackendBytes = quota
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger(s.logLevel))
 	return cfg
 }
 
@@ -101,7 +131,12 @@ func (s *Server) Stopped() <-chan struct{} {
 
 // Close stops etcd, and frees its folder for another process.
 func (s *Server) Close() error {
+	if s.stopUpkeep != nil {
+		s.stopUpkeep()
+	}
 	if s.etcd != nil {
+		// etcd reports the closing of its own listeners as errors.
+		s.logLevel.SetLevel(zap.PanicLevel)
 		s.etcd.Close()
 	}
 	err := os.RemoveAll(s.socketDir)

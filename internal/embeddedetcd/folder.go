@@ -14,7 +14,18 @@ const (
 	storeDir    = "etcd"
 	lockFile    = "lock"
 	createdFile = "created"
+	// endpointFile tells a snapshot where the server listens.
+	endpointFile = "endpoint"
+	// scratchDir holds a store that is being built, and readyDir one that is whole and about to be moved in.
+	scratchDir = "scratch"
+	readyDir   = "ready"
+	// replacedPrefix begins the name of a store that a restore has set aside.
+	replacedPrefix = "replaced-"
+	// restoredFile lies in a restored store until a server has run AfterRestore.
+	restoredFile = "restored"
 )
+
+var errInUse = errors.New("another server is using --data-dir")
 
 // lock refuses a second server at once, where etcd's own lock would hang it.
 func lock(dir string) (*fileutil.LockedFile, error) {
@@ -23,7 +34,7 @@ func lock(dir string) (*fileutil.LockedFile, error) {
 	}
 	locked, err := fileutil.TryLockFile(filepath.Join(dir, lockFile), os.O_WRONLY|os.O_CREATE, 0o600)
 	if errors.Is(err, fileutil.ErrLocked) {
-		return nil, fmt.Errorf("another server is using --data-dir %s; several replicas need --etcd-servers", dir)
+		return nil, fmt.Errorf("%w %s; several replicas need --etcd-servers", errInUse, dir)
 	}
 	return locked, err
 }
@@ -39,9 +50,18 @@ func checkWhole(dir string) error {
 	if database, err := os.Stat(filepath.Join(member, "snap", "db")); err == nil && database.Size() > 0 && len(logs) > 0 {
 		return nil
 	}
-	return fmt.Errorf("the store in %s is damaged: its database or its write-ahead log is missing; restore it from a copy, or empty the folder to start anew", dir)
+	return fmt.Errorf("the store in %s is damaged: its database or its write-ahead log is missing; run \"snapshot restore\", or empty the folder to start anew", dir)
 }
 
 func markCreated(dir string) error {
 	return os.WriteFile(filepath.Join(dir, createdFile), nil, 0o600)
+}
+
+// syncDir makes the folder's renames and new files outlast a power cut.
+func syncDir(dir string) error {
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
 }

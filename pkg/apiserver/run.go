@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"k8s.io/component-base/metrics/legacyregistry"
+
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
 )
 
@@ -15,10 +17,10 @@ func Run(ctx context.Context, o *Options) (err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	errStoreStopped := errors.New("the embedded etcd has stopped; its log lines say why")
+	var etcd *embeddedetcd.Server
 	if o.embedded() {
-		etcd, startErr := embeddedetcd.Start(ctx, o.dataDir)
-		if startErr != nil {
-			return startErr
+		if etcd, err = embeddedetcd.Start(ctx, o.dataDir); err != nil {
+			return err
 		}
 		defer func() { err = errors.Join(err, etcd.Close()) }()
 		go func() {
@@ -26,11 +28,19 @@ func Run(ctx context.Context, o *Options) (err error) {
 			stop(errStoreStopped)
 		}()
 		o.recommended.Etcd.StorageConfig.Transport.ServerList = []string{etcd.Endpoint}
+		if err := legacyregistry.Registerer().Register(etcd); err != nil {
+			return err
+		}
 	}
 
-	server, err := newServer(o)
+	server, stores, err := newServer(o)
 	if err != nil {
 		return err
+	}
+	if etcd != nil {
+		if err := etcd.AfterRestore(func() error { return failUnfinished(ctx, stores.Operations) }); err != nil {
+			return err
+		}
 	}
 	err = server.PrepareRun().RunWithContext(ctx)
 	if cause := context.Cause(ctx); errors.Is(cause, errStoreStopped) {

@@ -29,31 +29,31 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationtemplate"
 )
 
-func newServer(o *Options) (*genericserver.GenericAPIServer, error) {
+func newServer(o *Options) (*genericserver.GenericAPIServer, *lookup.Stores, error) {
 	catalog, err := templates.NewCatalog(all.Engines(o.engines))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	scheme := serverScheme()
 	config, host, err := newConfig(o, scheme, catalog)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	stores, err := newStores(scheme, config, host, catalog)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	exact, err := exactAuthorizer(*o.recommended.Authorization)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	checker := &access.Checker{Authorizer: exact}
 	if err := applyAdmission(o, config, host, stores, checker); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	server, err := config.Complete().New("vworkspace-apiserver", genericserver.NewEmptyDelegate())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 
 	group := func(version schema.GroupVersion, resources map[string]rest.Storage) *genericserver.APIGroupInfo {
@@ -79,7 +79,7 @@ func newServer(o *Options) (*genericserver.GenericAPIServer, error) {
 			"clusters/status":           stores.Clusters.Status,
 		}),
 	)
-	return server, errors.Join(err,
+	return server, stores, errors.Join(err,
 		server.AddPostStartHook("storage-readiness", server.StorageReadinessHook.Hook),
 		server.AddPostStartHook("built-in-templates", func(ctx genericserver.PostStartHookContext) error {
 			installBuiltIns(ctx, stores)

@@ -1,0 +1,107 @@
+package embeddedetcd
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/server/v3/storage/mvcc"
+	"k8s.io/klog/v2"
+)
+
+const (
+	upkeepInterval = 5 * time.Second
+	// upkeepRest follows any work, which stalls requests, so that a store that stays full still serves reads.
+	upkeepRest = time.Minute
+)
+
+// startUpkeep looks at the store once before it returns, so that a restart mends a full one before it serves.
+func (s *Server) startUpkeep(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	look := func() time.Duration {
+		worked, err := s.upkeep(ctx)
+		if err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "The embedded store could not be tidied")
+		}
+		if worked {
+			return upkeepRest
+		}
+		return upkeepInterval
+	}
+	done := make(chan struct{})
+	s.stopUpkeep = func() {
+		cancel()
+		<-done
+	}
+	go func(pause time.Duration) {
+		defer close(done)
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(pause):
+				pause = look()
+			}
+		}
+	}(look())
+}
+
+// upkeep gives back the space that compaction has freed, and reopens a store that has run out.
+// The API server compacts as a rule, but records that with a write, which a full store refuses.
+func (s *Server) upkeep(ctx context.Context) (worked bool, err error) {
+	etcd := s.etcd.Server
+	full := slices.DeleteFunc(etcd.Alarms(), func(alarm *pb.AlarmMember) bool { return alarm.Alarm != pb.AlarmType_NOSPACE })
+	size, used, quota := s.sizes()
+	if len(full) == 0 && !worthDefragmenting(size, used, quota) {
+		return false, nil
+	}
+	if len(full) > 0 {
+		_, err := etcd.Compact(ctx, &pb.CompactionRequest{Revision: etcd.KV().Rev(), Physical: true})
+		if err != nil && !errors.Is(err, mvcc.ErrCompacted) {
+			return true, fmt.Errorf("compacting: %w", err)
+		}
+	}
+	if err := etcd.Defragment(); err != nil {
+		return true, fmt.Errorf("defragmenting, which needs %d free bytes on the volume: %w", used, err)
+	}
+	after, _, _ := s.sizes()
+	klog.InfoS("Defragmented the embedded store", "bytesBefore", size, "bytesAfter", after, "wasFull", len(full) > 0)
+	// However little room there is now, deleting objects needs writes.
+	for _, alarm := range full {
+		if _, err := etcd.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err != nil {
+			return true, fmt.Errorf("disarming the alarm: %w", err)
+		}
+	}
+	return true, nil
+}
+
+// worthDefragmenting asks for a gain that is worth the stall. Near the quota a smaller share will do.
+func worthDefragmenting(size, used, quota int64) bool {
+	free := size - used
+	return free > quota/32 && (free > size/2 || size > quota/4*3)
+}
+
+func (s *Server) sizes() (size, used, quota int64) {
+	backend := s.etcd.Server.Backend()
+	return backend.Size(), backend.SizeInUse(), s.etcd.Server.Cfg.QuotaBackendBytes
+}
+
+// Describe implements prometheus.Collector.
+func (s *Server) Describe(out chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(s, out)
+}
+
+// Collect implements prometheus.Collector.
+func (s *Server) Collect(out chan<- prometheus.Metric) {
+	gauge := func(name, help string, value int64) {
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), prometheus.GaugeValue, float64(value))
+	}
+	size, used, quota := s.sizes()
+	gauge("vworkspace_store_size_bytes", "Size of the embedded store's database file.", size)
+	gauge("vworkspace_store_used_bytes", "The part of that file that holds data.", used)
+	gauge("vworkspace_store_quota_bytes", "The size at which the embedded store refuses writes.", quota)
+}
