@@ -17,6 +17,7 @@ import (
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,6 +30,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancerights"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/namespacegate"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationdefaults"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationimport"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationtemplate"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationverbs"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/orphan"
@@ -36,6 +38,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/unique"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/waitwarnings"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/metrics/refusals"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
 )
 
@@ -48,28 +51,31 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 	if err != nil {
 		return err
 	}
+	refused := refusals.New()
 	defaults := operationdefaults.New(stores, stores.Catalog)
 	operations := admission.NewChainHandler(
-		defaults,
-		children.New(stores, checker),
-		schedules.NewTicks(stores, checker),
-		operationverbs.New(checker),
-		operationtemplate.New(stores, stores.Catalog, checker, cluster),
+		refused.Rule("operationdefaults", defaults),
+		refused.Rule("children", children.New(stores, checker)),
+		refused.Rule("scheduleticks", schedules.NewTicks(stores, checker)),
+		refused.Rule("operationverbs", operationverbs.New(checker)),
+		refused.Rule("operationtemplate", operationtemplate.New(stores, stores.Catalog, checker, cluster)),
 	)
-	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(
-		namespacegate.New(stores),
+	rules := admission.NewChainHandler(
+		refused.Rule("namespacegate", namespacegate.New(stores)),
 		operations,
-		schedules.New(operations, defaults, checker),
-		approval.New(o.claimSecretFile, clock.RealClock{}),
-		builtintemplates.New(),
-		orphan.New(),
-		unique.New(stores),
-		clusterid.New(stores),
-		instancerights.New(checker),
-		instancepolicy.New(stores, checker),
-		waitwarnings.New(stores, stores.Catalog, host.Discovery(), clock.RealClock{}),
-	)}
-	return nil
+		refused.Rule("schedules", schedules.New(operations, defaults, checker)),
+		refused.Rule("approval", approval.New(o.claimSecretFile, clock.RealClock{})),
+		refused.Rule("builtintemplates", builtintemplates.New()),
+		refused.Rule("orphan", orphan.New()),
+		refused.Rule("unique", unique.New(stores)),
+		refused.Rule("clusterid", clusterid.New(stores)),
+		refused.Rule("instancerights", instancerights.New(checker)),
+		refused.Rule("instancepolicy", instancepolicy.New(stores, checker)),
+		refused.Rule("waitwarnings", waitwarnings.New(stores, stores.Catalog, host.Discovery(), clock.RealClock{})),
+	)
+	imports := refused.Rule("operationimport", operationimport.New(checker))
+	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: operationimport.Beside(rules, imports)}
+	return legacyregistry.Registerer().Register(refused)
 }
 
 func applyKubernetesAdmission(options *genericoptions.AdmissionOptions, config *genericserver.RecommendedConfig, host kubernetes.Interface) error {

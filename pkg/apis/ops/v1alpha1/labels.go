@@ -20,6 +20,10 @@ const ScheduledAtAnnotation = "ops.vworkspace.io/scheduled-at"
 // AllowedTypesAnnotation, on a namespace, lists the only types that may run there, comma-separated.
 const AllowedTypesAnnotation = "ops.vworkspace.io/allowed-types"
 
+// ImportedAnnotation marks a finished Operation that was loaded as history, and holds the time, in
+// RFC 3339, at which it was first created. Creating one needs the verb import on operations, cluster-wide.
+const ImportedAnnotation = "ops.vworkspace.io/imported"
+
 // Finalizer holds an Operation until its engine has stopped.
 const Finalizer = "ops.vworkspace.io/finalizer"
 

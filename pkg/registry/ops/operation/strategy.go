@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -42,7 +43,12 @@ var statusRules = store.StatusRules[object]{
 // prepareCreate keeps two fields of the status, which admission has stamped over whatever the client sent.
 func prepareCreate(op object) {
 	op.UID = policy.NewOperationUID()
-	op.Status = opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhasePending, RequestedBy: op.Status.RequestedBy, Admitted: op.Status.Admitted}
+	// Admission leaves a final phase only on history that it has allowed to be imported.
+	if created, err := time.Parse(time.RFC3339, op.Annotations[opsv1alpha1.ImportedAnnotation]); err == nil && op.Status.Phase.Terminal() {
+		op.CreationTimestamp = metav1.NewTime(created)
+	} else {
+		op.Status = opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhasePending, RequestedBy: op.Status.RequestedBy, Admitted: op.Status.Admitted}
+	}
 	op.Spec.DeletionPolicy = cmp.Or(op.Spec.DeletionPolicy, opsv1alpha1.DeletionPolicyRetain)
 	freeform.Normalize(op.Spec.Parameters, nil)
 	metav1.SetMetaDataLabel(&op.ObjectMeta, appsv1alpha1.InstanceLabel, op.Spec.TargetRef.Name)
