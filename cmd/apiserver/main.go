@@ -15,6 +15,6 @@ func main() {
 		return apiserver.Run(ctx, options)
 	})
 	options.AddFlags(root.Flags())
-	root.AddCommand(snapshotCommand(root.Flag("data-dir").DefValue))
+	root.AddCommand(snapshotCommand(root.Flag("data-dir").DefValue), moveCommand())
 	os.Exit(command.Execute(root))
 }
