@@ -31,6 +31,8 @@ type world struct {
 	schedule *opsv1alpha1.OperationSchedule
 	// refusal answers the creation of an Operation, and statusErr a write of the status.
 	refusal, statusErr error
+	// rival creates an Operation, or one of its name, just before the controller does.
+	rival func(client.Object) client.Object
 }
 
 func newWorld(t *testing.T, spec string) *world {
@@ -52,6 +54,9 @@ func newWorld(t *testing.T, spec string) *world {
 		Create: func(ctx context.Context, c client.WithWatch, object client.Object, _ ...client.CreateOption) error {
 			if w.refusal != nil {
 				return w.refusal
+			}
+			if w.rival != nil {
+				w.must(c.Create(ctx, w.rival(object.DeepCopyObject().(client.Object))))
 			}
 			return c.Create(ctx, object)
 		},
@@ -145,6 +150,18 @@ func TestNoSecondOperationAfterACrashBeforeTheRecord(t *testing.T) {
 	w.statusErr = nil
 	w.at("03-01 01:02", "Scheduled", "")
 	w.at("03-01 01:03", "Scheduled", "")
+}
+
+func TestTickThatAFormerLeaderCreatesMeanwhileCounts(t *testing.T) {
+	w := newWorld(t, `{}`)
+	w.rival = func(op client.Object) client.Object { return op }
+	w.at("03-01 01:00", "Scheduled", "0301-0100")
+	w.finish("Succeeded")
+	w.rival = func(op client.Object) client.Object {
+		op.SetLabels(nil)
+		return op
+	}
+	w.at("03-01 02:00", "OperationRefused", "0301-0100")
 }
 
 func TestDaylightSavingNeitherDropsNorDoublesATick(t *testing.T) {

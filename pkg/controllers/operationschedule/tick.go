@@ -70,7 +70,17 @@ func (r *reconciler) run(ctx context.Context, schedule *opsv1alpha1.OperationSch
 			return true, nil
 		}
 		// The name is the tick's own, so a second controller can't create it again.
-		if err := r.client.Create(ctx, op); apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsAlreadyExists(err) {
+		err := r.client.Create(ctx, op)
+		if apierrors.IsAlreadyExists(err) {
+			var other opsv1alpha1.Operation
+			if err := r.live.Get(ctx, client.ObjectKeyFromObject(op), &other); err != nil {
+				return false, fmt.Errorf("reading Operation %s: %w", op.Name, err)
+			}
+			if scheduleUID(&other) == string(schedule.UID) {
+				err = nil
+			}
+		}
+		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsAlreadyExists(err) {
 			r.report(schedule, opsv1alpha1.ReasonOperationRefused, "The tick of %s, for requester %s, was refused: %v", at, schedule.Status.RequestedBy.Username, err)
 			return false, nil
 		} else if err != nil {
