@@ -8,9 +8,14 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get, patch]
+  # Patch gives a new claim the labels and annotations of the one that it replaces.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, create, patch, delete]
+  # A Job that uses a claim is waited for.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
   # Delete is for the Pods that Velero fills volumes through, and for ended ones that hold a claim.
   - apiGroups: [""]
     resources: [pods]

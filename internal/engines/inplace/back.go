@@ -44,6 +44,11 @@ func (m *machine) inTheWay(c claim, live *corev1.PersistentVolumeClaim) bool {
 // keepWritten retains each volume in the way that may hold more than the backup does.
 // It returns a Result while there is one whose name has yet to be stored.
 func (m *machine) keepWritten(ctx context.Context) (*engines.Result, error) {
+	if m.Begun && slices.ContainsFunc(m.namespace.Pods, func(pod corev1.Pod) bool {
+		return m.mounts(&pod) && pod.Spec.NodeName != "" && !m.restore.Made(m.run, &pod)
+	}) {
+		m.Exposed = true
+	}
 	for _, c := range m.Claims {
 		live := m.namespace.Claim(c.Name)
 		if !m.inTheWay(c, live) || m.restore.Made(m.run, live) && !m.Exposed {

@@ -24,7 +24,7 @@ import (
 // Start may be called again after a crash.
 type Restore interface {
 	claims.Work
-	// Contents describes the backup, from the checkpoint that Prepare returned.
+	// Contents describes the backup, from the restore's last checkpoint.
 	Contents(run engines.Run) (Contents, error)
 	// Made reports whether this restore created a claim or a Pod.
 	Made(run engines.Run, object metav1.Object) bool

@@ -66,6 +66,8 @@ type state struct {
 
 	// Release is the HelmRelease to hold. A placeholder has none.
 	Release string `json:"release,omitempty"`
+	// ChartVersion is the version that will run on the restored data.
+	ChartVersion string `json:"chartVersion,omitempty"`
 	// Patience is how long the application gets to come up once its data is settled.
 	Patience  metav1.Duration `json:"patience"`
 	Workloads []workload      `json:"workloads,omitempty"`
@@ -77,7 +79,7 @@ type state struct {
 	Retained []string `json:"retained,omitempty"`
 	// Begun says that the engine may have been started.
 	Begun bool `json:"begun,omitempty"`
-	// Exposed says that the application may have written to the new claims.
+	// Exposed says that the application, or another's Pod, may have written to the new claims.
 	Exposed bool `json:"exposed,omitempty"`
 	// Failure is why the work is being undone, unless it was told to stop.
 	Failure *failure `json:"failure,omitempty"`

@@ -17,6 +17,8 @@ import (
 // minPatience is also a placeholder's, which has no release timeout.
 const minPatience = 5 * time.Minute
 
+const caveatUnknownVersion = "the backup's chart version is not known, and so is not checked"
+
 func refuse(reason, format string, args ...any) *engines.Result {
 	return new(engines.Report(engines.Failed, reason, format, args...))
 }
@@ -50,6 +52,9 @@ func (m *machine) survey(ctx context.Context) (engines.Result, error) {
 	m.Patience.Duration, m.Workloads, m.Claims, m.Caveats = minPatience, nil, nil, nil
 	if target.Spec.Release != nil {
 		m.Release, m.Patience.Duration = target.Spec.Release.Name, max(minPatience, target.Spec.Release.Timeout.Value())
+	}
+	if target.Spec.Chart != nil {
+		m.ChartVersion = target.Spec.Chart.Version
 	}
 	if len(contents.Claims) == 0 {
 		return *refuse(claims.ReasonBackupNotUsable, "the backup holds no volume of instance %s, so there is nothing to replace", target.Name), nil
@@ -92,13 +97,26 @@ func (m *machine) checkVersion(origin Origin) *engines.Result {
 	case origin.Chart != "" && origin.Chart != chart.Name:
 		return refuse(reasonVersion, "the backup is of chart %s, and instance %s has chart %s; choose another backup", origin.Chart, target.Name, chart.Name)
 	case origin.ChartVersion == "":
-		m.Caveats = append(m.Caveats, "the backup's chart version is not known, and so is not checked")
+		m.Caveats = append(m.Caveats, caveatUnknownVersion)
 	case !flux.SameVersion(origin.ChartVersion, chart.Version):
 		return refuse(reasonVersion, "the backup was taken at chart version %s, and instance %s asks for %s; set its spec.chart.version to %[1]s and restore again, or choose another backup",
 			origin.ChartVersion, target.Name, chart.Version)
 	case deployed != "" && !flux.SameVersion(origin.ChartVersion, deployed):
 		return refuse(reasonVersion, "the backup was taken at chart version %s, and instance %s still runs %s; restore again once its status.deployedVersion is %[1]s",
 			origin.ChartVersion, target.Name, deployed)
+	}
+	return nil
+}
+
+// recheckVersion is for an engine that learns only by restoring which backup its parameters choose.
+func (m *machine) recheckVersion(origin Origin) *engines.Result {
+	m.Caveats = slices.DeleteFunc(m.Caveats, func(caveat string) bool { return caveat == caveatUnknownVersion })
+	switch {
+	case m.ChartVersion == "":
+	case origin.ChartVersion == "":
+		m.Caveats = append(m.Caveats, caveatUnknownVersion)
+	case !flux.SameVersion(origin.ChartVersion, m.ChartVersion):
+		return new(m.fail(reasonVersion, "the restored backup was taken at chart version %s, and the instance runs %s", origin.ChartVersion, m.ChartVersion))
 	}
 	return nil
 }

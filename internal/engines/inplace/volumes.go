@@ -11,6 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // retainedLabel holds the namespace that a retained volume's data is from, and
@@ -122,6 +124,38 @@ func (m *machine) giveBack(ctx context.Context, volume *corev1.PersistentVolume,
 		delete(volume.Labels, retainedLabel)
 		delete(volume.Annotations, retainedAnnotation)
 	})
+}
+
+// inherit gives a new claim what the release, or an administrator, had given the old one, which may be nil.
+func (m *machine) inherit(ctx context.Context, live *corev1.PersistentVolumeClaim, old *oldClaim) error {
+	if old == nil {
+		return nil
+	}
+	if err := m.edit(ctx, live, func() {
+		live.Labels, live.Annotations = inherited(live.Labels, old.Labels), inherited(live.Annotations, old.Annotations)
+	}); err != nil || old.Policy != corev1.PersistentVolumeReclaimRetain {
+		return err
+	}
+	volume, err := m.volumeOf(ctx, live)
+	if volume == nil {
+		return err
+	}
+	return m.edit(ctx, volume, func() { volume.Spec.PersistentVolumeReclaimPolicy = old.Policy })
+}
+
+// inherited adds the old keys that are missing, but for those that tell how the old claim got its volume.
+func inherited(own, old map[string]string) map[string]string {
+	all := map[string]string{}
+	for key, value := range old {
+		domain, _, _ := strings.Cut(key, "/")
+		ofVolume := domain == "volume.kubernetes.io" || domain == "volume.beta.kubernetes.io"
+		ofRestore := key == opsv1alpha1.OperationLabel || strings.HasSuffix(domain, "velero.io") && key != opsv1alpha1.ExcludeFromBackupLabel
+		if !ofVolume && !ofRestore {
+			all[key] = value
+		}
+	}
+	maps.Copy(all, own)
+	return all
 }
 
 // recreate creates a claim as it was, for its old volume.

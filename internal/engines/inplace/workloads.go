@@ -187,6 +187,24 @@ func ofJob(pod *corev1.Pod) bool {
 	return owner != nil && owner.Kind == "Job"
 }
 
+// unfinishedJobs names the Jobs that may yet run a Pod on a claim that is being replaced. Between
+// two tries a Job has no live Pod: the hook of a failed upgrade would damage the restored data too.
+func (m *machine) unfinishedJobs(ctx context.Context) (names []string, err error) {
+	var jobs batchv1.JobList
+	if err := m.run.Client.List(ctx, &jobs, client.InNamespace(m.run.Operation.Namespace)); err != nil {
+		return nil, fmt.Errorf("listing Jobs: %w", err)
+	}
+	for _, job := range jobs.Items {
+		idle := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+			return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed || c.Type == batchv1.JobSuspended)
+		})
+		if !idle && slices.ContainsFunc(claims.Mounted(job.Spec.Template.Spec), m.replaces) {
+			names = append(names, job.Name)
+		}
+	}
+	return names, nil
+}
+
 // mounts reports whether a Pod names a claim that is being replaced.
 func (m *machine) mounts(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(claims.Mounted(pod.Spec), m.replaces)

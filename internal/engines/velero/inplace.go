@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -88,8 +89,9 @@ func (w *plan) checkInPlace(backup *backupObject, transfers []transfer, namespac
 	if w.Recorded {
 		w.Origin = inplace.OriginOf(instance)
 	}
-	// A copy goes through a Pod, or may need one to choose its node.
-	w.Helpers = len(transfers) > 0 || isTrue(backup.Spec.SnapshotMoveData)
+	// A copy goes through a Pod, or may need one to choose its node. A claim that
+	// no selector matches, such as a chart's existingClaim, comes only with its Pod.
+	w.Helpers = len(transfers) > 0 || isTrue(backup.Spec.SnapshotMoveData) || !w.selectsClaims(claims.ReadRecord(backup))
 	unproven := sets.New(w.Claims...)
 	for _, t := range transfers {
 		source := t.source()
@@ -104,11 +106,28 @@ func (w *plan) checkInPlace(backup *backupObject, transfers []transfer, namespac
 				t.Spec.Pod.Name, source.Name))
 		}
 	}
+	if w.ProviderSnapshots && unproven.Len() > 0 {
+		return new(unusable("Velero Backup %s has snapshots by a provider's plugin, which Velero can't restore while the old volumes exist; delete %s yourself, and restore without inPlace",
+			backup.Name, claims.Join(sets.List(unproven))))
+	}
 	if _, audited := backup.Annotations[capturedAnnotation]; !audited && unproven.Len() > 0 {
 		return new(unusable("nothing in this cluster shows that Velero Backup %s holds the data of %s; delete the claims yourself, and restore without inPlace",
 			backup.Name, claims.Join(sets.List(unproven))))
 	}
 	return nil
+}
+
+// selectsClaims reports whether the plan's selectors are known to match each of its claims.
+func (w *plan) selectsClaims(record *claims.Record) bool {
+	if !w.Recorded {
+		return false
+	}
+	return !slices.ContainsFunc(record.Claims, func(claim claims.ClaimRecord) bool {
+		return slices.Contains(w.Claims, claim.Name) && !slices.ContainsFunc(w.Selectors, func(s metav1.LabelSelector) bool {
+			selector, err := metav1.LabelSelectorAsSelector(&s)
+			return err == nil && selector.Matches(labels.Set(claim.Labels))
+		})
+	})
 }
 
 // confine narrows a Restore to the claims and, where they are needed, helpers.

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -73,8 +74,8 @@ func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, 
 	plan := restorePlan{Claim: name, Like: like, Identity: identity(application, slices.Concat([]string{name, like.Name}, application.Claims)...)}
 	if p.InPlace {
 		plan.Like = like.NoSmallerThan(namespace.Claim(name))
-		if plan.Origin, err = origin(ctx, run, p); err != nil {
-			return engines.Result{}, err
+		if failure, err := plan.checkInPlace(ctx, run, p); failure != nil || err != nil {
+			return ptr.Deref(failure, engines.Result{}), err
 		}
 	}
 	result := r.announce(run, plan, "restoring %s", name)
@@ -156,6 +157,10 @@ func (r restore) Start(ctx context.Context, run engines.Run) (engines.Result, er
 }
 
 func (r restore) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+	var p restoreParameters
+	if err := run.Parameters(&p); err != nil {
+		return engines.Result{}, err
+	}
 	object, err := r.get(ctx, run)
 	if err != nil {
 		return engines.Result{}, err
@@ -180,13 +185,21 @@ func (r restore) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 			return engines.Result{}, err
 		}
 		return engines.Vanished("claim", name), nil
+	case !done(run, object) && p.InPlace:
+		return r.progressInPlace(run, object), nil
 	case !done(run, object):
 		return r.progress(object), nil
 	case restored == nil:
 		return r.unconfirmed(object, "restored"), nil
+	case p.InPlace:
+		return identify(ctx, run, p, restored[1])
 	default:
-		return engines.Report(engines.Succeeded, reasonSucceeded, "claim %s holds restic snapshot %s", name, restored[1]), nil
+		return holds(name, restored[1]), nil
 	}
+}
+
+func holds(claim, snapshot string) engines.Result {
+	return engines.Report(engines.Succeeded, reasonSucceeded, "claim %s holds restic snapshot %s", claim, snapshot)
 }
 
 func (r restore) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
