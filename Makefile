@@ -6,7 +6,8 @@ override RUN_DIR := $(value RUN_DIR)
 export RUN_DIR WITHOUT NODE
 
 export CGO_ENABLED := 0
-export GOFLAGS := $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath
+# make lint runs go vet, which go test would otherwise repeat.
+export GOFLAGS := $(filter-out -trimpath -vet=off,$(shell go env GOFLAGS)) -trimpath -vet=off
 
 # The stand-ins are modules of their own. TAGS lists every build tag in the tree.
 TEST_MODULES := $(dir $(wildcard test/*/go.mod))
@@ -38,6 +39,11 @@ e2e: ## Run the tests against a real node and the engines. Needs Linux and root.
 	go run ./test/cmd/fetch node
 	go run ./test/cmd/fetch cluster
 	go test -tags e2e -count=1 -timeout=30m -parallel=8 ./test/e2e/...
+
+.PHONY: bench
+bench: ## Measure the server beside CRDs, and at scale, into RUN_DIR/bench.json. Needs Linux.
+	go run ./test/cmd/fetch cluster
+	go run ./test/bench -dir "$$RUN_DIR" $(BENCH_FLAGS)
 
 build: ## Build the programs into bin/.
 	go build -ldflags "-X $$(go list -m)/internal/version.version=$(VERSION)" -o bin/ ./cmd/...

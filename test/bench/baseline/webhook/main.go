@@ -1,0 +1,107 @@
+// The webhook command gives the baseline's CRDs our own validation and admission rules.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/admission"
+	genericserver "k8s.io/apiserver/pkg/server"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/config"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/clusterid"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancepolicy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancerights"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/namespacegate"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationdefaults"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationtemplate"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationverbs"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/unique"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/bench/baseline"
+)
+
+func main() {
+	port := flag.Int("port", 0, "The port on loopback.")
+	certificates := flag.String("cert-dir", "", "The folder of webhook.crt and webhook.key.")
+	pprof := flag.String("pprof", "", "The address that serves profiles.")
+	flag.Parse()
+	log.SetLogger(klog.Background())
+	server := webhook.NewServer(webhook.Options{Host: "127.0.0.1", Port: *port, CertDir: *certificates, CertName: "webhook.crt", KeyName: "webhook.key"})
+	if err := run(signals.SetupSignalHandler(), server, *pprof); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, server webhook.Server, pprof string) error {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientscheme.AddToScheme(scheme), baseline.AddToScheme(scheme)); err != nil {
+		return err
+	}
+	mgr, err := manager.New(config.GetConfigOrDie(), manager.Options{
+		Scheme: scheme, WebhookServer: server, PprofBindAddress: pprof, Metrics: metricsserver.Options{BindAddress: "0"},
+		Cache: cache.Options{DefaultTransform: trim},
+	})
+	if err != nil {
+		return err
+	}
+	err = mgr.GetFieldIndexer().IndexField(ctx, &appsv1alpha1.ApplicationInstance{}, lookup.ReleaseIndex, func(object client.Object) []string {
+		return []string{lookup.ReleaseKey(object.(*appsv1alpha1.ApplicationInstance))}
+	})
+	if err != nil {
+		return err
+	}
+	catalog, err := templates.NewCatalog(all.Engines(engines.Options{VeleroNamespace: "velero"}))
+	if err != nil {
+		return err
+	}
+	delegated := genericoptions.NewDelegatingAuthorizationOptions().WithAlwaysAllowGroups()
+	delegated.RemoteKubeConfigFile, delegated.AllowCacheTTL, delegated.DenyCacheTTL = os.Getenv("KUBECONFIG"), 0, 0
+	var authorization genericserver.AuthorizationInfo
+	if err := delegated.ApplyTo(&authorization); err != nil {
+		return err
+	}
+	objects, checker := reader{cache: mgr.GetCache(), catalog: catalog}, &access.Checker{Authorizer: authorization.Authorizer}
+	mgr.GetWebhookServer().Register("/validate", &webhook.Admission{Handler: judge{scheme: scheme, rules: admission.NewChainHandler(
+		namespacegate.New(objects),
+		operationdefaults.New(objects, catalog),
+		operationverbs.New(checker),
+		operationtemplate.New(objects, catalog, checker, mgr.GetAPIReader()),
+		unique.New(objects),
+		clusterid.New(objects),
+		instancerights.New(checker),
+		instancepolicy.New(objects, checker),
+	)}})
+	return mgr.Start(ctx)
+}
+
+// trim keeps the cache as small as the look-ups allow.
+func trim(item any) (any, error) {
+	if object, ok := item.(client.Object); ok {
+		object.SetManagedFields(nil)
+	}
+	if instance, ok := item.(*appsv1alpha1.ApplicationInstance); ok {
+		instance.Spec.Values, instance.Status = nil, appsv1alpha1.ApplicationInstanceStatus{}
+	}
+	return item, nil
+}

@@ -1,0 +1,81 @@
+// The bench command measures the API server beside CRDs with a webhook, and at scale.
+// docs/performance.md describes its method.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+)
+
+// bench is one run.
+type bench struct {
+	// size is the share of the full counts of objects and requests to use.
+	size float64
+	// profiles is the folder for CPU profiles of our server, or empty.
+	profiles string
+	report   report
+}
+
+type stage struct {
+	name string
+	run  func(*bench, context.Context) error
+}
+
+var stages = []stage{{"compare", (*bench).compare}, {"flux", (*bench).withFlux}, {"flood", (*bench).flood}, {"scale", (*bench).atScale}}
+
+func main() {
+	b := &bench{report: report{figures: map[string]float64{}}}
+	dir := flag.String("dir", ".run", "The folder that gets bench.json.")
+	only := flag.String("stages", "compare,flux,flood,scale", "The stages to run, with commas.")
+	flag.Float64Var(&b.size, "size", 1, "The share of the full size to run at, from 0.05 to 1. Only 1 gives the published figures.")
+	flag.StringVar(&b.profiles, "profiles", "", "A folder for profiles of our server, one for each kind of request. Profiling adds to the cost.")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := b.run(ctx, *dir, strings.Split(*only, ","))
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func (b *bench) run(ctx context.Context, dir string, only []string) error {
+	if b.size < 0.05 || b.size > 1 {
+		return errors.New("-size must be from 0.05 to 1")
+	}
+	for _, name := range only {
+		if !slices.ContainsFunc(stages, func(s stage) bool { return s.name == name }) {
+			return fmt.Errorf("-stages has %q: choose from compare, flux, flood and scale", name)
+		}
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	for _, s := range stages {
+		if slices.Contains(only, s.name) {
+			if err := s.run(b, ctx); err != nil {
+				return fmt.Errorf("stage %s: %w", s.name, err)
+			}
+		}
+	}
+	b.report.figures["size"] = b.size
+	b.report.print(os.Stdout)
+	return b.report.save(filepath.Join(dir, "bench.json"))
+}
+
+// sized scales a count by -size.
+func (b *bench) sized(full int) int {
+	return max(1, int(float64(full)*b.size))
+}
+
+func say(format string, args ...any) {
+	fmt.Fprintf(os.Stderr, format+"\n", args...)
+}

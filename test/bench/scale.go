@@ -1,0 +1,194 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strconv"
+	"time"
+
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/process"
+)
+
+const (
+	fullFleet = 10000
+	batches   = 10
+	// restTime outlasts the longest timer that the controller sets for an instance.
+	restTime = 70 * time.Second
+)
+
+var fluxPrograms = []string{cluster.SourceController, cluster.HelmController}
+
+// withFlux counts the controller's writes while Flux's own programs install a few charts.
+func (b *bench) withFlux(ctx context.Context) error {
+	say("Installing charts with Flux")
+	f, err := newFleet(ctx, 3*instancesPerNamespace)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	if err := f.admin.send(ctx, request{method: http.MethodDelete, path: "/apis/" + ours.ops.String() + "/clusters/bench"}); err != nil {
+		return err
+	}
+	writes, err := f.countWrites(func() error {
+		// One at a time, so that the controller is never too busy to see a step.
+		_, err := spread(ctx, f.users[:1], 0, f.size, func(ctx context.Context, user caller, i int) error {
+			instance := f.instance(i, 0)
+			instance.Spec.AppRef.CatalogID = cluster.SampleChart
+			instance.Spec.Chart.URL, instance.Spec.Chart.Name, instance.Spec.Chart.Version = f.ChartRegistry(), cluster.SampleChart, cluster.SampleVersion
+			if err := user.send(ctx, request{method: http.MethodPost, path: f.instances(i), body: encode(instance)}); err != nil {
+				return err
+			}
+			return f.awaitAll(ctx, i, 1, hasReason(appsv1alpha1.ConditionReconciling, appsv1alpha1.ReasonStable))
+		})
+		return cmp.Or(err, pause(ctx, 2*time.Second))
+	})
+	b.noteWrites("writesPerInstanceWithFlux", writes, f.size)
+	return err
+}
+
+// noteWrites makes writesPerInstance the worse of the stages that measure it.
+func (b *bench) noteWrites(key string, writes, instances int) {
+	each := float64(writes) / float64(instances)
+	b.report.set(key, each)
+	b.report.set("writesPerInstance", max(each, b.report.figures["writesPerInstance"]))
+}
+
+func (b *bench) atScale(ctx context.Context) error {
+	size := b.sized(fullFleet/100) * 100
+	say("Preparing %d namespaces", size/instancesPerNamespace)
+	large, err := newFleet(ctx, size, fluxPrograms...)
+	if err != nil {
+		return err
+	}
+	defer large.close()
+	for _, step := range []func(context.Context, *fleet) error{b.converge, b.rest, b.restart, b.beside} {
+		if err := step(ctx, large); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// converge fills the fleet in batches, in turns with a plain client that has a cluster of its own.
+func (b *bench) converge(ctx context.Context, f *fleet) error {
+	other, err := newFleet(ctx, f.size, append(fluxPrograms, cluster.Controller)...)
+	if err != nil {
+		return err
+	}
+	defer other.close()
+	var plain *plainClient
+	var byController, byClient time.Duration
+	writes, err := f.countWrites(func() error {
+		for first, count := 0, f.size/batches; first < f.size; first += count {
+			took, err := f.materialize(ctx, first, count)
+			if err == nil && plain == nil {
+				plain, err = newPlainClient(ctx, f, other)
+			}
+			if err != nil {
+				return err
+			}
+			if err := errors.Join(f.install(ctx, first, count), f.awaitIdle(ctx)); err != nil {
+				return err
+			}
+			plainTook, err := plain.materialize(ctx, first, count)
+			if err != nil {
+				return err
+			}
+			byController, byClient = byController+took, byClient+plainTook
+			say("%d instances are Ready", first+count)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	b.noteWrites("writesPerInstanceAtScale", writes, f.size)
+	b.report.set("convergeSeconds", byController.Seconds())
+	b.report.set("convergeVsPlainClient", byController.Seconds()/byClient.Seconds())
+	return b.noteMemory(f, "")
+}
+
+// noteMemory keeps the highest reading under each key.
+func (b *bench) noteMemory(f *fleet, suffix string) error {
+	for key, name := range map[string]string{"serverMiB" + suffix: cluster.APIServer, "controllerMiB" + suffix: cluster.Controller} {
+		size, err := f.residentMiB(name)
+		if err != nil {
+			return err
+		}
+		b.report.set(key, max(size, b.report.figures[key]))
+	}
+	return nil
+}
+
+func (b *bench) rest(ctx context.Context, f *fleet) error {
+	writes, err := f.countWrites(func() error { return pause(ctx, time.Duration(b.size*float64(restTime))) })
+	b.report.set("writesAtRest", float64(writes))
+	if err == nil && b.profiles != "" {
+		err = f.saveProfile(ctx, "heap", b.profiles+"/heap-at-scale.pprof")
+	}
+	return cmp.Or(err, b.noteMemory(f, ""))
+}
+
+func (b *bench) restart(ctx context.Context, f *fleet) error {
+	writes, err := f.countWrites(func() error {
+		took, err := f.restartController(ctx)
+		b.report.set("restartSeconds", took.Seconds())
+		return cmp.Or(err, pause(ctx, 5*time.Second))
+	})
+	b.report.set("writesOnRestart", float64(writes))
+	return cmp.Or(err, b.noteMemory(f, ""))
+}
+
+var instanceReconciles = regexp.MustCompile(`(?m)^controller_runtime_reconcile_total{controller="applicationinstance",result="success"} (\S+)$`)
+
+// restartController returns how long the new process takes to look at every instance.
+func (f *fleet) restartController(ctx context.Context) (time.Duration, error) {
+	service, err := f.Processes.Service(cluster.Controller)
+	if err = cmp.Or(err, f.Processes.Stop(cluster.Controller)); err != nil {
+		return 0, err
+	}
+	start := time.Now()
+	if err := f.Processes.Start(ctx, service); err != nil {
+		return 0, err
+	}
+	metrics := caller{"http://" + f.Addr(cluster.MetricsPort(cluster.Controller)), http.DefaultClient}
+	err = process.Await(ctx, "the restarted controller", func(ctx context.Context) error {
+		text, err := metrics.fetch(ctx, request{method: http.MethodGet, path: "/metrics", accept: "text/plain"})
+		var done float64
+		if match := instanceReconciles.FindSubmatch(text); match != nil {
+			done, err = strconv.ParseFloat(string(match[1]), 64)
+		}
+		if done < float64(f.size) {
+			return errors.Join(err, fmt.Errorf("it has looked at %g instances", done))
+		}
+		return err
+	})
+	return time.Since(start), err
+}
+
+// awaitIdle lets the controller finish sending its Events, which would otherwise slow what is measured next.
+func (f *fleet) awaitIdle(ctx context.Context) error {
+	last := time.Duration(-1)
+	return process.Await(ctx, "an idle controller", func(context.Context) error {
+		now, err := f.cpu(cluster.Controller)
+		if now != last {
+			last, err = now, cmp.Or(err, errors.New("it is busy"))
+		}
+		return err
+	})
+}
+
+func (f *fleet) countWrites(during func() error) (int, error) {
+	before, err := f.writes()
+	if err = cmp.Or(err, during()); err != nil {
+		return 0, err
+	}
+	after, err := f.writes()
+	return after - before, err
+}
