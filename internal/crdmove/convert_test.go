@@ -12,6 +12,7 @@ import (
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 )
 
 func parse[T any](t *testing.T, text string) *T {
@@ -92,4 +93,12 @@ func TestSavedObjectsOutlastTheirCRD(t *testing.T) {
 			t.Errorf("with %s there is %v to load", left, got.Objects)
 		}
 	}
+}
+
+func TestAnAliasBombEqualsNoValues(t *testing.T) {
+	badinput.Within(t, 8, func() {
+		if sameValues(&appsv1alpha1.ApplicationInstance{}, []byte(badinput.WideAliases()), helmv2.HelmReleaseSpec{}) {
+			t.Error("the values count as the same")
+		}
+	})
 }

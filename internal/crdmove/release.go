@@ -16,6 +16,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -104,6 +105,9 @@ func integrated(i *appsv1alpha1.Integrations) bool {
 // sameValues allows for the operator's way of copying a Secret's or ConfigMap's content into the HelmRelease.
 func sameValues(instance *appsv1alpha1.ApplicationInstance, document []byte, spec helmv2.HelmReleaseSpec) bool {
 	parse := func(document []byte) freeform.Object {
+		if yamlsize.Check(document, yamlsize.Max) != nil {
+			return nil
+		}
 		content, err := yaml.YAMLToJSON(document)
 		if err != nil {
 			return nil

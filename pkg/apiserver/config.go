@@ -44,7 +44,7 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	config.ShutdownSendRetryAfter = true
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler {
 		handler = withScreening(withFreeFormPatches(withUnquotedPatches(handler, c, codecs.UniversalDeserializer()), c), c, scheme)
-		handler = genericserver.DefaultBuildHandlerChain(handler, c)
+		handler = genericserver.DefaultBuildHandlerChain(withAliasLimit(handler, c), c)
 		return withConnectionDrain(handler, c.ShutdownInitiatedNotify(), c.ShutdownDelayDuration)
 	}
 

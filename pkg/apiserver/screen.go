@@ -6,7 +6,6 @@ import (
 	stdjson "encoding/json"
 	"errors"
 	"io"
-	"mime"
 	"net/http"
 	"reflect"
 	"slices"
@@ -55,8 +54,7 @@ func withScreening(next http.Handler, config *genericserver.Config, scheme *runt
 		}
 		r, body, err := peekBody(r, config)
 		if err == nil && int64(len(body)) <= config.MaxRequestBodyBytes {
-			mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-			if errs := screen(scheme, object, mediaType, body); len(errs) > 0 {
+			if errs := screen(scheme, object, mediaTypeOf(r), body); len(errs) > 0 {
 				name, _ := meta.NewAccessor().Name(object)
 				err = apierrors.NewInvalid(kind.GroupKind(), cmp.Or(info.Name, name), errs)
 			}

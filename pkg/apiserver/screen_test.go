@@ -6,8 +6,11 @@ import (
 	"testing"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -33,7 +36,7 @@ func TestScreenKnowsEveryLimit(t *testing.T) {
 		// The spaces don't count.
 		sized := func(size int) string { return `{ "a": "` + strings.Repeat("x", size-len(`{"a":""}`)) + `" }` }
 		for _, body := range []struct {
-			mediaType types.PatchType
+			mediaType string
 			text      string
 			refused   bool
 		}{
@@ -42,15 +45,54 @@ func TestScreenKnowsEveryLimit(t *testing.T) {
 			{runtime.ContentTypeJSON, document(`{"a":1e999}`), true},
 			{runtime.ContentTypeJSON, document(`"text"`), true},
 			{runtime.ContentTypeJSON, document(`null`), false},
-			{types.ApplyPatchType, "---\n" + document(sized(c.limit+1)), true},
-			{types.MergePatchType, document(sized(c.limit + 1)), true},
-			{types.MergePatchType, document(`{"` + strings.Repeat("x", c.limit) + `":null}`), false},
-			{types.JSONPatchType, fmt.Sprintf(`[{"op":"add","path":"/%s","value":%s}]`, strings.Join(keys, "/"), sized(c.limit+1)), true},
+			{string(types.ApplyPatchType), "---\n" + document(sized(c.limit+1)), true},
+			{string(types.MergePatchType), document(sized(c.limit + 1)), true},
+			{string(types.MergePatchType), document(`{"` + strings.Repeat("x", c.limit) + `":null}`), false},
+			{string(types.JSONPatchType), fmt.Sprintf(`[{"op":"add","path":"/%s","value":%s}]`, strings.Join(keys, "/"), sized(c.limit+1)), true},
 		} {
-			errs := screen(scheme, c.object.DeepCopyObject(), string(body.mediaType), []byte(body.text))
+			errs := screen(scheme, c.object.DeepCopyObject(), body.mediaType, []byte(body.text))
 			if body.refused != (len(errs) > 0) || body.refused && errs[0].Field != c.path {
 				t.Errorf("%T, %s, %.80s: got %v, want refused: %t", c.object, body.mediaType, body.text, errs, body.refused)
 			}
 		}
 	}
+}
+
+// What the screen lets through reaches the field manager with values that are within the limits.
+func FuzzScreen(f *testing.F) {
+	const head = `{"apiVersion":"apps.vworkspace.io/v1alpha1","kind":"ApplicationInstance","spec":{`
+	f.Add(head+`"values":{"inline":{"a":[1,null]}}}}`, false)
+	f.Add(head+`"suspend":1,"values":{"inline":{"a":1e999}}}}`, false)
+	f.Add(head+`"values":{"inline":{}},"values":{"inline":"hunter2"}}}`, true)
+	f.Add("spec:\n  values:\n    inline: &a {b: "+strings.Repeat("[", 63)+strings.Repeat("]", 63)+"}", true)
+	scheme := serverScheme()
+	codecs := serializer.NewCodecFactory(scheme)
+	f.Fuzz(func(t *testing.T, body string, asYAML bool) {
+		mediaType := runtime.ContentTypeJSON
+		if asYAML {
+			mediaType = runtime.ContentTypeYAML
+		}
+		if yamlsize.Check([]byte(body), yamlsize.Max) != nil {
+			return
+		}
+		// As a patch or as protobuf, it must at least not panic.
+		for _, other := range []string{string(types.JSONPatchType), string(types.MergePatchType), runtime.ContentTypeProtobuf} {
+			screen(scheme, &appsv1alpha1.ApplicationInstance{}, other, []byte(body))
+		}
+		if errs := screen(scheme, &appsv1alpha1.ApplicationInstance{}, mediaType, []byte(body)); len(errs) > 0 {
+			if strings.Contains(errs[0].ErrorBody(), "hunter2") {
+				t.Errorf("the refusal quotes a value: %v", errs)
+			}
+			return
+		}
+		decoder, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), mediaType)
+		instance := &appsv1alpha1.ApplicationInstance{}
+		if _, _, err := decoder.Serializer.Decode([]byte(body), nil, instance); err != nil || instance.Spec.Values == nil {
+			return
+		}
+		freeform.Normalize(instance.Spec.Values.Inline, nil)
+		if errs := freeform.Validate(instance.Spec.Values.Inline, freeform.MaxValuesBytes, nil); len(errs) > 0 {
+			t.Errorf("the screen missed: %v", errs)
+		}
+	})
 }

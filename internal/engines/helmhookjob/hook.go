@@ -21,6 +21,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/batchjob"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -84,8 +85,15 @@ func (h hook) job() (*batchv1.Job, error) {
 	if len(h.Manifest) > maxManifestBytes {
 		return nil, podrun.Fail(reasonHookRefused, "Hook %q is larger than the limit of %d KiB", h.Name, maxManifestBytes>>10)
 	}
-	job, ok := decodeOneJob(h.Manifest)
-	if !ok {
+	sizeErr := yamlsize.Check([]byte(h.Manifest), yamlsize.Max)
+	if errors.Is(sizeErr, yamlsize.ErrTooLarge) {
+		return nil, podrun.Fail(reasonHookRefused, "Hook %q %v", h.Name, sizeErr)
+	}
+	var job *batchv1.Job
+	if sizeErr == nil {
+		job = decodeOneJob(h.Manifest)
+	}
+	if job == nil {
 		return nil, podrun.Fail(reasonHookRefused, "Hook %q is not exactly one well-formed batch/v1 Job", h.Name)
 	}
 	pod := job.Spec.Template
@@ -102,7 +110,8 @@ func (h hook) job() (*batchv1.Job, error) {
 	return job, nil
 }
 
-func decodeOneJob(manifest string) (*batchv1.Job, bool) {
+// decodeOneJob returns nil for anything else.
+func decodeOneJob(manifest string) *batchv1.Job {
 	var jobs []*batchv1.Job
 	decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest))
 	for len(jobs) < 2 {
@@ -110,16 +119,16 @@ func decodeOneJob(manifest string) (*batchv1.Job, bool) {
 		if err := decoder.Decode(&job); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
-			return nil, false
+			return nil
 		}
 		if job != nil {
 			jobs = append(jobs, job)
 		}
 	}
 	if len(jobs) != 1 || jobs[0].GroupVersionKind() != jobKind {
-		return nil, false
+		return nil
 	}
-	return jobs[0], true
+	return jobs[0]
 }
 
 func checkBaseline(pod corev1.PodTemplateSpec) (policy.AggregateCheckResult, error) {

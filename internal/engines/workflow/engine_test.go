@@ -12,6 +12,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun/podruntest"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 )
 
 // withTemplate returns a fixture whose parameters name a WorkflowTemplate with this spec.
@@ -66,6 +67,8 @@ func TestArgumentsAreHeldToTheTemplate(t *testing.T) {
 		{"the deployer", `serviceAccountName: vworkspace-deployer`, ``, "for Helm alone"},
 		{"the deployer in a step", `templates: [{executor: {serviceAccountName: vworkspace-deployer}}]`, ``, "for Helm alone"},
 		{"the deployer in a patch", `podSpecPatch: "serviceAccountName: vworkspace-deployer"`, ``, "for Helm alone"},
+		{"the deployer behind an alias", `podSpecPatch: "{hostname: &a vworkspace-deployer, serviceAccountName: *a}"`, ``, "for Helm alone"},
+		{"an alias bomb in a patch", `podSpecPatch: "` + badinput.WideAliases() + `"`, ``, "expand too far"},
 		{"an account from an argument", declaresA + `templates: [{serviceAccountName: "{{workflow.parameters.a}}"}]`, `arguments: {a: x}`, "from an expression"},
 	}
 	for _, test := range tests {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -109,6 +110,8 @@ type survey struct {
 	variables sets.Set[string]
 	// anyVariable is set when variables come from somewhere that the template doesn't show.
 	anyVariable bool
+	// inPatch is set inside a podSpecPatch, and unreadPatch once one was too costly to look into.
+	inPatch, unreadPatch bool
 }
 
 func (t *workflowTemplate) survey() *survey {
@@ -144,19 +147,33 @@ func (s *survey) visit(key string, value any) {
 		if key == "serviceAccountName" {
 			s.accounts.Insert(value)
 		}
-		if key == "podSpecPatch" && value != "" {
-			s.anyVariable = true
-			var patch any
-			if yaml.Unmarshal([]byte(value), &patch) == nil {
-				s.visit("", patch)
-			}
+		if key == "podSpecPatch" && value != "" && !s.inPatch {
+			s.visitPatch([]byte(value))
 		}
+	}
+}
+
+// maxPatchGrowth is a factor, since a template may hold any number of patches.
+const maxPatchGrowth = 16
+
+func (s *survey) visitPatch(text []byte) {
+	s.anyVariable = true
+	var patch any
+	if yamlsize.Check(text, maxPatchGrowth*len(text)) != nil {
+		s.unreadPatch = true
+	} else if yaml.Unmarshal(text, &patch) == nil {
+		s.inPatch = true
+		s.visit("", patch)
+		s.inPatch = false
 	}
 }
 
 // checkAccounts refuses a template with which a requester would run as the deployer, or choose an account.
 func (s *survey) checkAccounts(title string) field.ErrorList {
 	var errs field.ErrorList
+	if s.unreadPatch {
+		errs = append(errs, field.Forbidden(engines.ParametersPath("template"), title+" has a podSpecPatch whose YAML aliases are malformed or expand too far; write it without them"))
+	}
 	for _, account := range sets.List(s.accounts) {
 		if account == appsv1alpha1.DeployerServiceAccount {
 			errs = append(errs, field.Forbidden(engines.ParametersPath("template"), title+" runs as "+account+", which is for Helm alone; give it an account of its own"))

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 )
 
 // check wants JSON, or else a part of an error.
@@ -54,6 +55,7 @@ func TestValuesFile(t *testing.T) {
 		"65 bits":         {"a: [9223372036854775808]", "a[0] doesn't fit in 64 bits"},
 		"texts":           {`{80: "1.10", d: 2024-01-02, e: "no", f: "010", g: {}, h: "1e3"}`, `{"80":"1.10","d":"2024-01-02","e":"no","f":"010","g":{},"h":"1e3"}`},
 		"anchors":         {"a: &a {x: 1}\nb: {<<: *a, x: 2}", `{"a":{"x":1},"b":{"x":2}}`},
+		"alias bomb":      {badinput.WideAliases(), "aliases are written out"},
 		"list":            {"- a", "must hold keys and values"},
 		"infinity":        {"a: .inf", "put it in quotes"},
 		"tab":             {"a: 1\n---\nb:\n\tc: 1", "-f -: yaml: line 4"},

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 )
 
 // maxFileBytes leaves room for the comments of a chart's own values file.
@@ -104,6 +105,9 @@ func checkEncoding(content []byte) error {
 
 // parse merges a file's documents in order, as Helm does.
 func parse(content []byte) (freeform.Object, error) {
+	if err := yamlsize.Check(content, maxFileBytes); err != nil {
+		return nil, fmt.Errorf("%w%s", err, likelyCause(content))
+	}
 	values, decoder := freeform.Object{}, yamlv2.NewDecoder(bytes.NewReader(content))
 	for {
 		var document any

@@ -11,16 +11,11 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 )
 
-const (
-	// maxExpanded bounds a document with its aliases written out, which the parser itself doesn't do by size.
-	maxExpanded = 4 << 20
-	// nodeCost keeps many empty nodes from being free.
-	nodeCost = 4
-	// blank is white space and a byte-order mark. In UTF-16 they add zeros and invalid bytes, which read as U+FFFD.
-	blank = " \t\r\n\ufeff\x00\ufffd"
-)
+// blank is white space and a byte-order mark. In UTF-16 they add zeros and invalid bytes, which read as U+FFFD.
+const blank = " \t\r\n\ufeff\x00\ufffd"
 
 var errorLine = regexp.MustCompile(`^yaml: (line \d+): `)
 
@@ -55,7 +50,7 @@ func parseDocument(content []byte) (freeform.Object, string) {
 			return nil, "holds several YAML documents, of which Helm would read only the first"
 		case root.Kind != yamlv3.MappingNode:
 			return nil, "is not a YAML mapping of keys and values"
-		case !fits(root, 0, new(int)):
+		case !yamlsize.Fits(root, yamlsize.Max, freeform.MaxDepth):
 			return nil, "is larger than 4 MiB or nested more than 64 deep, once its aliases are expanded"
 		}
 	}
@@ -80,20 +75,4 @@ func invalid(content []byte, err error) string {
 		}
 	}
 	return problem
-}
-
-// fits walks the expanded document, and stops as soon as it is past a limit.
-func fits(node *yamlv3.Node, depth int, size *int) bool {
-	if node.Alias != nil {
-		node = node.Alias
-	}
-	if *size += nodeCost + len(node.Value); *size > maxExpanded || depth > freeform.MaxDepth {
-		return false
-	}
-	for _, child := range node.Content {
-		if !fits(child, depth+1, size) {
-			return false
-		}
-	}
-	return true
 }

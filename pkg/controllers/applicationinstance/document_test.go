@@ -1,18 +1,18 @@
 package applicationinstance
 
 import (
-	"fmt"
+	"reflect"
 	"strings"
 	"testing"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 )
 
 func TestParseDocument(t *testing.T) {
-	laughs := "a0: &a0 [x]\n"
-	for i := 1; i < 30; i++ {
-		laughs += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d, *a%[2]d]\n", i, i-1)
-	}
-	// The parser's own guard counts nodes, and lets this one through.
-	wide := "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Repeat("*a, 0, ", 100) + "]"
 	for _, tc := range []struct{ name, document, problem string }{
 		{"mapping", "key: hunter2", ""},
 		{"Windows", "\ufeff---\r\nkey: hunter2\r\n", ""},
@@ -35,15 +35,39 @@ func TestParseDocument(t *testing.T) {
 		{"no-break space", "a:\u00a0hunter2\nb: 1", "no-break spaces"},
 		{"unknown alias", "a: *hunter2", "not valid YAML"},
 		{"key that JSON can't hold", "? [hunter2]\n: 1", "not valid YAML"},
-		{"many aliases", laughs, "aliases"},
-		{"large aliases", wide, "aliases"},
+		{"many aliases", badinput.NestedAliases(), "aliases"},
+		{"large aliases", badinput.WideAliases(), "aliases"},
 		{"cycle", "a: &a [*a]", "aliases"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
-			_, problem := parseDocument([]byte(tc.document))
+			var problem string
+			badinput.Within(t, 8, func() { _, problem = parseDocument([]byte(tc.document)) })
 			if (problem == "") != (tc.problem == "") || !strings.Contains(problem, tc.problem) || strings.Contains(problem, "hunter2") {
 				t.Errorf("problem %q, want %q", problem, tc.problem)
 			}
 		})
 	}
+}
+
+// A document is read as Flux reads it and is within the limits, or else its problem quotes nothing of it.
+func FuzzParseDocument(f *testing.F) {
+	for _, seed := range []string{"\ufeff---\r\nhunter2: [1, ~]\r\n", "a: &hunter2 {b: 1}\nc: {<<: *hunter2}\n---\n", "a: *hunter2", "a: !hunter2 b\n\tc", "? [hunter2]"} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, content []byte) {
+		values, problem := parseDocument(content)
+		if strings.Contains(problem, "hunter2") {
+			t.Errorf("the problem quotes the document: %s", problem)
+		}
+		if problem != "" {
+			return
+		}
+		var want freeform.Object
+		if err := yaml.Unmarshal(content, &want); err != nil || !reflect.DeepEqual(values, want) {
+			t.Fatalf("read %v, but Flux reads %v, %v", values, want, err)
+		}
+		if raw, err := freeform.Encode(values); err != nil || values != nil && len(freeform.Validate(raw, 6*yamlsize.Max, nil)) > 0 {
+			t.Errorf("%v passed, but is past a limit or can't be encoded: %v", values, err)
+		}
+	})
 }

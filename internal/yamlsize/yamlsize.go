@@ -1,0 +1,72 @@
+// Package yamlsize measures YAML with its aliases written out. The parsers' own guard counts
+// nodes, so it lets a few aliases of one long string turn kilobytes into gigabytes.
+package yamlsize
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io"
+	"regexp"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	// Max is the usual limit, in bytes.
+	Max = 4 << 20
+	// nodeCost keeps many empty nodes from being free.
+	nodeCost = 4
+	// maxDepth ends the walk of an anchor that holds its own alias. No field may nest this deep.
+	maxDepth = 128
+)
+
+// ErrTooLarge completes a sentence about a document.
+var ErrTooLarge = errors.New("is too large or too deeply nested once its YAML aliases are written out")
+
+// The zero is the other byte of UTF-16.
+var (
+	anchor = regexp.MustCompile(`&\x00?[\w-]`)
+	alias  = regexp.MustCompile(`\*\x00?[\w-]`)
+)
+
+// Check returns ErrTooLarge if content has aliases, and is larger than maxBytes with them written out.
+// Any other error is the parser's, which may quote the content. Convert the content only after nil.
+func Check(content []byte, maxBytes int) error {
+	if !anchor.Match(content) || !alias.Match(content) || json.Valid(content) {
+		return nil
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if !fits(&document, &maxBytes, maxDepth) {
+			return ErrTooLarge
+		}
+	}
+}
+
+// Fits reports whether a parsed node is within both limits with its aliases written out.
+func Fits(node *yaml.Node, maxBytes, maxDepth int) bool {
+	return fits(node, &maxBytes, maxDepth)
+}
+
+// fits stops as soon as it is past a limit.
+func fits(node *yaml.Node, bytesLeft *int, levelsLeft int) bool {
+	if node.Alias != nil {
+		node = node.Alias
+	}
+	if *bytesLeft -= nodeCost + len(node.Value); *bytesLeft < 0 || levelsLeft < 0 {
+		return false
+	}
+	for _, child := range node.Content {
+		if !fits(child, bytesLeft, levelsLeft-1) {
+			return false
+		}
+	}
+	return true
+}
