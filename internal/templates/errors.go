@@ -17,13 +17,20 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
 )
 
-// maxErrors keeps a refusal readable when a long list is wrong throughout.
-const maxErrors = 50
+const (
+	// maxErrors keeps a refusal readable when a long list is wrong throughout.
+	maxErrors = 50
+	// maxAlternativesText does the same for alternatives within alternatives.
+	maxAlternativesText = 2048
+)
 
 // check validates parameters, and words the errors itself: the library's messages
 // quote values, which could be credentials. Spelling maps a top-level key to the
 // name that the requester used for it.
 func (s *inputSchema) check(parameters freeform.Object, spelling map[string]string) field.ErrorList {
+	if left := budget(maxChecks); !left.covers(parameters, s.compiled) {
+		return broken(engines.ParametersPath(), fmt.Errorf("would take more than %d checks against the template's inputSchema; give fewer keys and items", maxChecks))
+	}
 	var failure *jsonschema.ValidationError
 	if !errors.As(s.compiled.Validate(parameters), &failure) {
 		return nil
@@ -38,12 +45,18 @@ type explainer struct {
 }
 
 func (e explainer) explain(failure *jsonschema.ValidationError) field.ErrorList {
-	path := e.path(failure.InstanceLocation)
+	path := engines.ParametersPath()
+	// For this one kind, the library reports a location that later checks have overwritten.
+	if _, stale := failure.ErrorKind.(*kind.PropertyNames); !stale {
+		path = e.path(failure.InstanceLocation)
+	}
 	var errs field.ErrorList
 	switch problem := failure.ErrorKind.(type) {
 	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
 		for _, cause := range failure.Causes {
-			errs = append(errs, e.explain(cause)...)
+			if errs = append(errs, e.explain(cause)...); len(errs) > maxErrors {
+				break
+			}
 		}
 	case *kind.Required:
 		for _, key := range problem.Missing {
@@ -68,13 +81,15 @@ func (e explainer) alternatives(failure *jsonschema.ValidationError) string {
 	if len(failure.Causes) == 0 {
 		return "matches more than one of the schema's alternatives; keep only one"
 	}
-	var options []string
+	text, separator := "must satisfy one of the schema's alternatives", ": "
 	for _, cause := range failure.Causes {
 		for _, err := range e.explain(cause) {
-			options = append(options, err.Error())
+			if text, separator = text+separator+err.Error(), "; or "; len(text) > maxAlternativesText {
+				return strings.ToValidUTF8(text[:maxAlternativesText], "") + "..."
+			}
 		}
 	}
-	return "must satisfy one of the schema's alternatives: " + strings.Join(options[:min(len(options), maxErrors)], "; or ")
+	return text
 }
 
 func (e explainer) path(location []string) *field.Path {
@@ -129,7 +144,7 @@ func describe(problem jsonschema.ErrorKind) string {
 	case *kind.UniqueItems:
 		return fmt.Sprintf("must not repeat an item, but items %d and %d are equal", problem.Duplicates[0], problem.Duplicates[1])
 	case *kind.PropertyNames:
-		return fmt.Sprintf("has the key %.64q, which breaks the rule propertyNames of the template's inputSchema", problem.Property)
+		return fmt.Sprintf("holds the key %.64q, which breaks the rule propertyNames of the template's inputSchema", problem.Property)
 	case *kind.DependentRequired:
 		return fmt.Sprintf("must have %q when it has %q", problem.Missing, problem.Prop)
 	case *kind.FalseSchema, *kind.Not:

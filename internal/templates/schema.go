@@ -16,6 +16,8 @@ import (
 // maxSchemaNodes bounds a schema's size with every reference written out, and so the cost of using it.
 const maxSchemaNodes = 20000
 
+var errTooManyNodes = fmt.Errorf("must have at most %d nodes with every $ref, and every repeat in a pattern, written out", maxSchemaNodes)
+
 const schemaURL = "vworkspace:///inputSchema"
 
 // inputSchema is a JSON Schema as it was written and as it is enforced.
@@ -37,6 +39,7 @@ func compile(raw *runtime.RawExtension) (*inputSchema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
 	compiler.AssertFormat()
+	compiler.UseRegexpEngine(compilePattern)
 	// A loader that knows no scheme reads neither files nor the network.
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
 	if err := compiler.AddResource(schemaURL, document); err != nil {
@@ -110,6 +113,15 @@ func (m *measure) size(node any) (int, error) {
 			}
 			total += size
 		}
+		for _, pattern := range patternsOf(node) {
+			size, err := patternNodes(pattern)
+			if err != nil {
+				return 0, err
+			}
+			if total += size; total > maxSchemaNodes {
+				return 0, errTooManyNodes
+			}
+		}
 	}
 	for _, child := range children {
 		// An inner $id would move what the references below it point to.
@@ -121,10 +133,19 @@ func (m *measure) size(node any) (int, error) {
 			return 0, err
 		}
 		if total += size; total > maxSchemaNodes {
-			return 0, fmt.Errorf("must have at most %d nodes with every $ref written out", maxSchemaNodes)
+			return 0, errTooManyNodes
 		}
 	}
 	return total, nil
+}
+
+func patternsOf(node freeform.Object) []string {
+	keyed, _ := node["patternProperties"].(freeform.Object)
+	patterns := slices.Collect(maps.Keys(keyed))
+	if pattern, ok := node["pattern"].(string); ok {
+		patterns = append(patterns, pattern)
+	}
+	return patterns
 }
 
 func (m *measure) follow(ref string) (int, error) {

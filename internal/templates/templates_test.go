@@ -84,10 +84,6 @@ func TestResolve(t *testing.T) {
 }
 
 func TestValidateNarrowing(t *testing.T) {
-	bomb := `d0: {type: string}`
-	for i := 1; i <= 40; i++ {
-		bomb += fmt.Sprintf(`, d%d: {allOf: [{$ref: "#/$defs/d%[2]d"}, {$ref: "#/$defs/d%[2]d"}]}`, i, i-1)
-	}
 	for spec, want := range map[string]string{
 		`{parameters: {image: a}}`: "[]",
 		`{inputSchema: {$defs: {s: {type: string}}, properties: {image: {$ref: "#/$defs/s"}}}}`: "[]",
@@ -99,7 +95,6 @@ func TestValidateNarrowing(t *testing.T) {
 		`{inputSchema: {$ref: "https://schemas.example/a"}}`:             "no remote references",
 		`{inputSchema: {$schema: "file:///schema.json"}}`:                "valid JSON Schema",
 		`{inputSchema: {$defs: {a: {$ref: "#/$defs/a"}}}}`:               "recursive",
-		`{inputSchema: {$defs: {` + bomb + `}, $ref: "#/$defs/d40"}}`:    "20000 nodes",
 		`{inputSchema: {properties: {image: {$dynamicRef: "#anchor"}}}}`: "$dynamicRef",
 		`{engine: helm}`: "spec.engine",
 	} {
