@@ -59,17 +59,50 @@ func TestUnder(t *testing.T) {
 	}
 }
 
-// FuzzParseURL checks that whatever lies under a prefix also does for a server that cleans the path.
-func FuzzParseURL(f *testing.F) {
-	f.Add("https://good.example/charts/a")
-	f.Add("https://good.example/charts/%2e%2e/a")
-	prefix, _ := ParseURL("https://good.example/charts")
-	f.Fuzz(func(t *testing.T, raw string) {
-		if address, err := ParseURL(raw); err != nil || !address.Under(prefix) {
+// Whatever lies under a prefix is on its host, and under its path for a server that cleans paths.
+func FuzzPrefix(f *testing.F) {
+	f.Add("https://good.example/charts/a", "https://good.example/charts")
+	f.Add("https://good.example/charts/%2e%2e/a", "https://good.example/charts/")
+	f.Add("oci://GOOD.example.:0443/charts/", "oci://good.example")
+	f.Add("http://[::1]:80/%61", "http://[::1]/a")
+	f.Fuzz(func(t *testing.T, raw, rawPrefix string) {
+		address, err := ParseURL(raw)
+		prefix, prefixErr := ParseURL(rawPrefix)
+		if err != nil || prefixErr != nil || !address.Under(prefix) {
 			return
 		}
-		if parsed, err := url.Parse(raw); err != nil || !strings.HasPrefix(path.Clean(parsed.Path)+"/", "/charts/") {
-			t.Errorf("%q leaves the prefix", raw)
+		place := func(raw string) string {
+			parsed, err := url.Parse(raw)
+			if err != nil || parsed.User != nil || parsed.RawQuery != "" {
+				t.Fatalf("%q passed: %v", raw, err)
+			}
+			host := strings.TrimSuffix(strings.ToLower(parsed.Hostname()), ".")
+			return parsed.Scheme + "://" + host + strings.TrimSuffix(path.Clean("/"+parsed.Path), "/") + "/"
+		}
+		if !strings.HasPrefix(place(raw), place(rawPrefix)) {
+			t.Errorf("%q leaves %q", raw, rawPrefix)
+		}
+	})
+}
+
+// Neither a leading v nor build metadata changes what a rule says of a version.
+func FuzzVersionRule(f *testing.F) {
+	f.Add("1.2.3", "1.2.3")
+	f.Add("v1.2.3+up4", ">=1.2.0 <2.0.0")
+	f.Add("1.0.0-rc.1", "<1.0.0 || 2.x")
+	f.Fuzz(func(t *testing.T, text, rule string) {
+		version, err := ParseVersion(text)
+		limits, ruleErr := ParseRange(rule)
+		if err != nil || ruleErr != nil {
+			return
+		}
+		plain, _, _ := strings.Cut(strings.TrimPrefix(text, "v"), "+")
+		same, err := ParseVersion(plain)
+		if err != nil {
+			t.Fatalf("%q passed, but %q doesn't", text, plain)
+		}
+		if limits.Admits(version) != limits.Admits(same) || limits.Covers(version) != limits.Covers(same) {
+			t.Errorf("%q tells %q from %q", rule, text, plain)
 		}
 	})
 }

@@ -83,6 +83,10 @@ func ReadSecret(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Windows PowerShell's > writes this. A secret of random bytes has no zero there but by chance.
+	if bytes.HasPrefix(content, []byte("\xff\xfe")) && bytes.HasSuffix(content, []byte{0}) || bytes.HasPrefix(content, []byte("\xfe\xff\x00")) {
+		return nil, fmt.Errorf("%s is UTF-16, so no signature would match; save it as UTF-8", path)
+	}
 	secret := bytes.TrimRight(bytes.TrimPrefix(content, []byte("\ufeff")), "\r\n")
 	if len(bytes.TrimSpace(secret)) == 0 {
 		return nil, fmt.Errorf("%s is empty; fill it with the secret that the control plane signs with", path)

@@ -50,7 +50,7 @@ func TestVerify(t *testing.T) {
 }
 
 func TestReadSecret(t *testing.T) {
-	for content, want := range map[string]string{"s": "s", "s\n": "s", "\ufeffs\r\n": "s", "\n": ""} {
+	for content, want := range map[string]string{"s": "s", "s\n": "s", "\ufeffs\r\n": "s", "\n": "", "\xff\xfes\x00\r\x00\n\x00": "", "\xfe\xff\x00s": "", "\xff\xfe\x01": "\xff\xfe\x01"} {
 		path := filepath.Join(t.TempDir(), "secret")
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)
@@ -66,6 +66,29 @@ func FuzzVerify(f *testing.F) {
 	f.Fuzz(func(t *testing.T, token string) {
 		if _, err := Verify(token, []byte("s"), subject, now); err == nil {
 			t.Errorf("%q passed without the secret", token)
+		}
+	})
+}
+
+// Whatever the control plane signs, it approves one name, for at most an hour, and never in the requester's own name.
+func FuzzSignedClaim(f *testing.F) {
+	f.Add(`{"v":1,"op":"op","by":"bob","exp":2000}`)
+	f.Add(`{"v":1,"op":"op","ns":"team","by":"bob","by":"ann","exp":4600}`)
+	f.Add(`{"v":1,"op":"op","ns":null,"by":"bob","exp":9223372036854775807}`)
+	f.Fuzz(func(t *testing.T, body string) {
+		token, secret := sign("s", body), []byte("s")
+		approver, err := Verify(token, secret, subject, now)
+		if err != nil {
+			return
+		}
+		if approver == "" || approver == subject.Requester {
+			t.Errorf("approved by %q", approver)
+		}
+		if _, err := Verify(token, secret, Subject{subject.Namespace, "other", subject.Requester}, now); err == nil {
+			t.Error("it approves another name too")
+		}
+		if _, err := Verify(token, secret, subject, now.Add(time.Hour)); err == nil {
+			t.Error("it still approves after an hour")
 		}
 	})
 }

@@ -30,6 +30,10 @@ func Cron(value string, path *field.Path) field.ErrorList {
 	if err != nil {
 		return invalid(fmt.Sprintf("must be %s: %v", form, err))
 	}
+	// A field of only commas parses, and the search below would then step through years of minutes.
+	if times, ok := schedule.(*cron.SpecSchedule); ok && (times.Minute == 0 || times.Hour == 0) {
+		return invalid("must be " + form)
+	}
 	// The search from any date finds every day that exists, leap days too.
 	if schedule.Next(time.Unix(0, 0).UTC()).IsZero() {
 		return invalid("names a day that never comes")

@@ -2,6 +2,8 @@ package freeform
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 
@@ -58,4 +60,44 @@ func TestPathQuotesOddKeys(t *testing.T) {
 	if got, want := Path(field.NewPath("v"), []string{"a", "b.c\x1b[0m"}).String(), `v.a["b.c\x1b[0m"]`; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+// Normalizing keeps the meaning and settles at once, and the depth that is measured is that of the decoded object.
+func FuzzNormalize(f *testing.F) {
+	f.Add(`{ "b": [1, {"c": null}], "a": "\\\"[{<", "n": 9223372036854775807 }`)
+	f.Add(`{"a":{},"a":[[]],"f":0.5}`)
+	f.Fuzz(func(t *testing.T, text string) {
+		raw := &runtime.RawExtension{Raw: []byte(text)}
+		before, err := Decode(raw)
+		if err != nil {
+			return
+		}
+		Normalize(raw, nil)
+		// A whole number in another notation, such as 1e3, becomes an integer.
+		sameNumber := cmp.FilterValues(func(a, _ any) bool { _, is := a.(float64); return is }, cmp.Ignore())
+		if diff := cmp.Diff(before, object(t, string(raw.Raw)), sameNumber); diff != "" {
+			t.Errorf("(-sent +normal):\n%s", diff)
+		}
+		again := raw.DeepCopy()
+		if Normalize(again, nil); string(again.Raw) != string(raw.Raw) {
+			t.Errorf("%s became %s", raw.Raw, again.Raw)
+		}
+		if got, want := depth(raw.Raw), levels(before); got != want {
+			t.Errorf("%s has depth %d, want %d", raw.Raw, got, want)
+		}
+	})
+}
+
+func levels(value any) int {
+	parts, isList := value.([]any)
+	if object, ok := value.(Object); ok {
+		parts = slices.Collect(maps.Values(object))
+	} else if !isList {
+		return 0
+	}
+	deepest := 0
+	for _, part := range parts {
+		deepest = max(deepest, levels(part))
+	}
+	return 1 + deepest
 }

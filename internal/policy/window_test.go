@@ -1,9 +1,12 @@
 package policy
 
 import (
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/fieldcheck"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -54,4 +57,41 @@ func TestWindowsOpen(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A valid window that is shut names the very moment at which it opens, in any zone and across any change of the clocks.
+func FuzzWindow(f *testing.F) {
+	f.Add("30 2 * * *", "Europe/Berlin", "1h", uint32(1806192000))
+	f.Add("*/20 0-3 * * 0", "Australia/Lord_Howe", "10m", uint32(1822489200))
+	f.Add("@monthly", "Pacific/Apia", "36h", uint32(1325160000))
+	f.Add("0 0 29 2 *", "", "1s", uint32(0))
+	f.Fuzz(func(t *testing.T, schedule, zone, length string, seconds uint32) {
+		window := opsv1alpha1.MaintenanceWindow{Schedule: schedule, TimeZone: zone, Duration: appsv1alpha1.Duration(length)}
+		errs := slices.Concat(fieldcheck.Cron(schedule, nil), fieldcheck.TimeZone(zone, nil), fieldcheck.Duration(window.Duration, nil, 365*24*time.Hour))
+		if len(errs) > 0 || length == "" {
+			return
+		}
+		at := func(now time.Time) (bool, time.Time) {
+			return windowsOpen([]opsv1alpha1.MaintenanceWindow{window}, opsv1alpha1.TypeBackup, now)
+		}
+		// This ends before 2096, after which a leap day is further off than the cron library looks.
+		now := time.Unix(int64(seconds%3_900_000_000), 0)
+		open, next := at(now)
+		if open {
+			return
+		}
+		if !next.After(now) {
+			t.Fatalf("shut at %s, and opens at %s", now, next)
+		}
+		for _, early := range []time.Time{now.Add(next.Sub(now) / 2), next.Add(-time.Nanosecond)} {
+			if open, then := at(early); open || !then.Equal(next) {
+				t.Errorf("opens at %s, but at %s it is open: %t, or opens at %s", next, early, open, then)
+			}
+		}
+		for _, inside := range []time.Time{next, next.Add(window.Duration.Value() - time.Nanosecond)} {
+			if open, _ := at(inside); !open {
+				t.Errorf("opens at %s, but is shut at %s", next, inside)
+			}
+		}
+	})
 }
