@@ -109,6 +109,8 @@ func (s *Server) config(endpoint url.URL, quota int64) *embed.Config {
 	cfg.EnableGRPCGateway = false
 	cfg.WatchProgressNotifyInterval = progressInterval
 	cfg.QuotaBackendBytes = quota
+	// By default the last 5,000 writes stay in memory for followers, of which there are none.
+	cfg.SnapshotCatchUpEntries = 1
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(logger(s.logLevel))
 	return cfg
 }

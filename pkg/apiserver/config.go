@@ -10,10 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apiserver/pkg/authorization/authorizer"
 	genericserver "k8s.io/apiserver/pkg/server"
 	genericfilters "k8s.io/apiserver/pkg/server/filters"
-	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
@@ -21,6 +19,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/openapi"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/version"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/wire"
 )
 
 // watchDrainTime lets open watches end in order on shutdown, where they would otherwise hold it up for a minute.
@@ -32,8 +31,7 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	if err != nil {
 		return nil, nil, err
 	}
-	codecs := serializer.NewCodecFactory(scheme,
-		serializer.WithStreamingCollectionEncodingToJSON(), serializer.WithStreamingCollectionEncodingToProtobuf())
+	codecs := serializer.NewCodecFactory(scheme, serializer.WithStreamingCollectionEncodingToProtobuf())
 	config := genericserver.NewRecommendedConfig(codecs)
 	config.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
 	config.OpenAPIConfig = openapi.V2(publishedScheme(), version.String())
@@ -44,7 +42,7 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	config.ShutdownSendRetryAfter = true
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler {
 		handler = withScreening(withFreeFormPatches(withUnquotedPatches(handler, c, codecs.UniversalDeserializer()), c), c, scheme)
-		handler = genericserver.DefaultBuildHandlerChain(withAliasLimit(handler, c), c)
+		handler = genericserver.DefaultBuildHandlerChain(wire.WithQuickGzip(withAliasLimit(handler, c)), c)
 		return withConnectionDrain(handler, c.ShutdownInitiatedNotify(), c.ShutdownDelayDuration)
 	}
 
@@ -57,6 +55,9 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	withoutHostClients := *options
 	withoutHostClients.Admission, withoutHostClients.Features = nil, nil
 	if err := withoutHostClients.ApplyTo(config); err != nil {
+		return nil, nil, err
+	}
+	if err := applyFrontProxy(options.Authorization, &config.Config); err != nil {
 		return nil, nil, err
 	}
 
@@ -79,12 +80,4 @@ func dropManagedFields(object any) (any, error) {
 		namespace.ManagedFields = nil
 	}
 	return object, nil
-}
-
-// exactAuthorizer asks the host every time.
-func exactAuthorizer(delegated genericoptions.DelegatingAuthorizationOptions) (authorizer.UnconditionalAuthorizer, error) {
-	delegated.AllowCacheTTL, delegated.DenyCacheTTL = 0, 0
-	var info genericserver.AuthorizationInfo
-	err := delegated.ApplyTo(&info)
-	return info.Authorizer, err
 }

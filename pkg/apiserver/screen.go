@@ -146,6 +146,10 @@ func screenFreeForm(object runtime.Object, mediaType string) field.ErrorList {
 		if raw == nil || len(raw.Raw) == 0 {
 			return
 		}
+		// Nearly every object is within the limits as it was sent.
+		if len(freeform.Validate(raw, maxBytes, path)) == 0 {
+			return
+		}
 		decoded, err := freeform.Decode(raw)
 		switch {
 		case err == nil && (mediaType == string(types.MergePatchType) || mediaType == string(types.StrategicMergePatchType)):

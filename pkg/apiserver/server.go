@@ -15,10 +15,12 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/wire"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/apps/applicationinstance"
@@ -29,7 +31,8 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationtemplate"
 )
 
-func newServer(o *Options) (*genericserver.GenericAPIServer, *lookup.Stores, error) {
+// newServer takes the embedded etcd, or nil.
+func newServer(o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPIServer, *lookup.Stores, error) {
 	catalog, err := templates.NewCatalog(all.Engines(o.engines))
 	if err != nil {
 		return nil, nil, err
@@ -39,11 +42,14 @@ func newServer(o *Options) (*genericserver.GenericAPIServer, *lookup.Stores, err
 	if err != nil {
 		return nil, nil, err
 	}
+	if flags := o.recommended.Etcd; etcd != nil && flags.EnableWatchCache && len(flags.WatchCacheSizes) == 0 {
+		config.RESTOptionsGetter = etcd.InProcess(config.RESTOptionsGetter)
+	}
 	stores, err := newStores(scheme, config, host, catalog)
 	if err != nil {
 		return nil, nil, err
 	}
-	exact, err := exactAuthorizer(*o.recommended.Authorization)
+	exact, err := hostAuthorizer(o.recommended.Authorization, 0)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -58,6 +64,7 @@ func newServer(o *Options) (*genericserver.GenericAPIServer, *lookup.Stores, err
 
 	group := func(version schema.GroupVersion, resources map[string]rest.Storage) *genericserver.APIGroupInfo {
 		info := genericserver.NewDefaultAPIGroupInfo(version.Group, scheme, runtime.NewParameterCodec(scheme), config.Serializer.(serializer.CodecFactory))
+		info.NegotiatedSerializer = wire.WithQuickJSON(info.NegotiatedSerializer)
 		info.VersionedResourcesStorageMap[version.Version] = resources
 		return &info
 	}

@@ -107,8 +107,9 @@ func (c comparison) lists(ctx context.Context) error {
 		suffix string
 		loads  []load
 	}{
-		{false, "", []load{{1, 4, 1}, {manyClients, 2, manyClients}}},
-		{true, "Gzip", []load{{1, 6, 1}}},
+		// Kubernetes' clients ask for gzip unless they are told not to.
+		{true, "", []load{{1, 4, 1}, {manyClients, 2, manyClients}}},
+		{false, "Uncompressed", []load{{1, 4, 1}}},
 	} {
 		listing := func(d design, accept string) *contender {
 			return c.contender(d, func(p population, _ int) request {
@@ -126,7 +127,7 @@ func (c comparison) lists(ctx context.Context) error {
 		}
 		c.report.set("listJSON"+compressed.suffix, costs[0]/costs[1])
 		c.report.set("listProtobuf"+compressed.suffix, costs[0]/costs[2])
-		if !compressed.gzip {
+		if compressed.gzip {
 			if err := cmp.Or(c.profile(ctx, "listJSON", all[1]), c.profile(ctx, "listProtobuf", all[2])); err != nil {
 				return err
 			}

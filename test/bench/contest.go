@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 )
 
 // contender is one side of a contest.
@@ -62,7 +64,8 @@ func (b *bench) contest(ctx context.Context, name string, l load, contenders ...
 
 func (c *contender) round(ctx context.Context, clients, count int) (result sample, err error) {
 	before, err := c.site.cpu(c.metered...)
-	if err != nil {
+	ownBefore, ownErr := c.site.cpu(cluster.APIServer)
+	if err = cmp.Or(err, ownErr); err != nil {
 		return result, err
 	}
 	run := func() (err error) {
@@ -79,8 +82,9 @@ func (c *contender) round(ctx context.Context, clients, count int) (result sampl
 		return result, err
 	}
 	after, err := c.site.cpu(c.metered...)
-	result.cpu = after - before
-	return result, err
+	ownAfter, ownErr := c.site.cpu(cluster.APIServer)
+	result.cpu, result.own = after-before, ownAfter-ownBefore
+	return result, cmp.Or(err, ownErr)
 }
 
 // profile keeps a contender busy while our server is profiled, if profiles were asked for.

@@ -113,12 +113,15 @@ func sending(build func(i int) request) task {
 type sample struct {
 	latencies    []time.Duration
 	elapsed, cpu time.Duration
+	// own is the part of cpu that our server used.
+	own time.Duration
 }
 
 func (s *sample) add(other sample) {
 	s.latencies = append(s.latencies, other.latencies...)
 	s.elapsed += other.elapsed
 	s.cpu += other.cpu
+	s.own += other.own
 }
 
 // cost is the milliseconds of CPU for one task.

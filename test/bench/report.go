@@ -52,11 +52,11 @@ func (r *report) setLatency(prefix string, s sample) {
 func (r *report) print(out io.Writer) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	line := func(format string, args ...any) { _, _ = fmt.Fprintf(table, format+"\n", args...) }
-	line("\nREQUEST\tTO\tCLIENTS\tCOUNT\tCPU MS\tP50 MS\tP99 MS\tPER SECOND")
+	line("\nREQUEST\tTO\tCLIENTS\tCOUNT\tCPU MS\tIN OUR SERVER\tP50 MS\tP99 MS\tPER SECOND")
 	for _, row := range r.rows {
 		s := row.sample
-		line("%s\t%s\t%d\t%d\t%.2f\t%.1f\t%.1f\t%.1f", row.request, row.to, row.clients, len(s.latencies),
-			s.cost(), milliseconds(s.percentile(50)), milliseconds(s.percentile(99)), float64(len(s.latencies))/s.elapsed.Seconds())
+		line("%s\t%s\t%d\t%d\t%.2f\t%.0f%%\t%.1f\t%.1f\t%.1f", row.request, row.to, row.clients, len(s.latencies),
+			s.cost(), 100*s.own.Seconds()/s.cpu.Seconds(), milliseconds(s.percentile(50)), milliseconds(s.percentile(99)), float64(len(s.latencies))/s.elapsed.Seconds())
 	}
 	line("\nKEY\tMEASURED\tTARGET")
 	rest := maps.Clone(r.figures)
