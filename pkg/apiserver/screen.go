@@ -55,6 +55,9 @@ func withScreening(next http.Handler, config *genericserver.Config, scheme *runt
 		r, body, err := peekBody(r, config)
 		if err == nil && int64(len(body)) <= config.MaxRequestBodyBytes {
 			if errs := screen(scheme, object, mediaTypeOf(r), body); len(errs) > 0 {
+				if info.Verb == "create" {
+					errs = append(errs, otherErrors(scheme, object, info.Namespace, errs)...)
+				}
 				name, _ := meta.NewAccessor().Name(object)
 				err = apierrors.NewInvalid(kind.GroupKind(), cmp.Or(info.Name, name), errs)
 			}

@@ -26,10 +26,21 @@ type need struct {
 	verb, why string
 }
 
+func annotated(log *audit.AuditContext) bool {
+	if !log.Enabled() {
+		return false
+	}
+	_, set := log.GetEventAnnotation(access.AuditPrefix + "type")
+	return set
+}
+
 // New returns the plugin.
 func New(checker *access.Checker) admission.Interface {
 	require := func(ctx context.Context, r rule.Request[operation], users []user.Info, op operation, needs []need) error {
-		audit.AddAuditAnnotations(ctx, access.AuditPrefix+"type", string(op.Spec.Type), access.AuditPrefix+"template", op.Spec.Template)
+		// A key is set once in a request. Where that has several Operations, each check names its own.
+		if !annotated(audit.AuditContextFrom(ctx)) {
+			audit.AddAuditAnnotations(ctx, access.AuditPrefix+"type", string(op.Spec.Type), access.AuditPrefix+"template", op.Spec.Template)
+		}
 		for _, n := range needs {
 			if err := checker.Require(ctx, r, users, access.Type(n.verb, op.Namespace, op.Spec.Type, op.Spec.Template), n.why+" needs"); err != nil {
 				return err

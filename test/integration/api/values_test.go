@@ -89,14 +89,10 @@ func TestInvalidInstanceGetsEveryErrorAndNoEcho(t *testing.T) {
 	bad := n.instance("bad")
 	bad.Spec.Chart.URL, bad.Spec.Chart.Version = "oci://user:hunter2@registry.example", "latest"
 	bad.Spec.Release.Timeout, bad.Spec.Values.Inline = "soon", raw(`["hunter2"]`)
-	// A field of the wrong type is refused first, and the others together.
-	for _, fields := range [][]string{{"spec.values.inline"}, {"spec.chart.url", "spec.chart.version", "spec.release.timeout"}} {
-		err := n.try(n.User, bad)
-		wantRefusal(t, err, 422, fields...)
-		if strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("a credential is echoed: %v", err)
-		}
-		bad.Spec.Values.Inline = raw(`{"a":"hunter2"}`)
+	err := n.try(n.User, bad)
+	wantRefusal(t, err, 422, "spec.chart.url", "spec.chart.version", "spec.release.timeout", "spec.values.inline")
+	if strings.Contains(err.Error(), "hunter2") {
+		t.Errorf("a credential is echoed: %v", err)
 	}
 	wantRefusal(t, n.patch(n.User, n.app, `{"spec":{"chart":{"name":"x"},"release":{"name":"x"}}}`), 422, "spec.chart.name", "spec.release.name", "immutable")
 }
