@@ -45,6 +45,11 @@ bench: ## Measure the server beside CRDs, and at scale, into RUN_DIR/bench.json.
 	go run ./test/cmd/fetch cluster
 	go run ./test/bench -dir "$$RUN_DIR" $(BENCH_FLAGS)
 
+.PHONY: fuzz
+export FUZZTIME FUZZWORKERS
+fuzz: ## Run each fuzz target for FUZZTIME (30s), on FUZZWORKERS processes (one a core).
+	hack/fuzz.sh
+
 build: ## Build the programs into bin/.
 	go build -ldflags "-X $$(go list -m)/internal/version.version=$(VERSION)" -o bin/ ./cmd/...
 
@@ -59,6 +64,14 @@ generate: ## Regenerate the clients, OpenAPI and protobuf code. Needs protoc.
 
 verify: ## Fail if generated code is stale. Needs protoc.
 	hack/verify-codegen.sh
+
+.PHONY: record-surface record-store
+record-surface: ## Add new names, fields, routes, flags and values to the compatibility baseline.
+	RECORD_SURFACE=1 go test -count=1 -run '^TestSurface' ./test/surface ./cmd/... ./internal/plugin ./test/integration/api
+
+export STORE
+record-store: ## Keep a store as this tree writes it, under the new name STORE.
+	RECORD_STORE="$${STORE:?name the new store, as in STORE=002}" go test -count=1 -run '^TestSeedFillsAStore$$' ./test/integration/api
 
 lint: ## Run go vet and golangci-lint.
 	@set -e; linter=$$(go run ./test/cmd/fetch golangci-lint); for module in . $(TEST_MODULES); do \

@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	logsv1 "k8s.io/component-base/logs/api/v1"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/test/surface"
 )
 
 func TestCommandLine(t *testing.T) {
@@ -27,4 +29,8 @@ func TestCommandLine(t *testing.T) {
 			t.Errorf("%s: error %v and output %q, want %q", tc.argument, err, output.String(), tc.want)
 		}
 	}
+}
+
+func TestSurfaceOfTheFlags(t *testing.T) {
+	surface.Of(newCommand()).Check(t, "controller")
 }

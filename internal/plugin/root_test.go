@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/test/surface"
 )
 
 // offline is a kubeconfig for a port on which nothing can listen.
@@ -72,4 +74,8 @@ func TestWithoutAServer(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestSurfaceOfTheFlags(t *testing.T) {
+	surface.Of(newSession(genericiooptions.NewTestIOStreamsDiscard()).root()).Check(t, "plugin")
 }
