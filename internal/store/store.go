@@ -128,9 +128,13 @@ func (k Kind[T]) attributes(object runtime.Object) (labels.Set, fields.Set, erro
 }
 
 func (k Kind[T]) checkSelector(label, value string) (string, string, error) {
-	if k.Fields[label] != nil || label == "metadata.name" || label == "metadata.namespace" {
+	known := []string{"metadata.name"}
+	if k.Namespaced {
+		known = append(known, "metadata.namespace")
+	}
+	if k.Fields[label] != nil || slices.Contains(known, label) {
 		return label, value, nil
 	}
-	known := append([]string{"metadata.name", "metadata.namespace"}, slices.Sorted(maps.Keys(k.Fields))...)
+	known = append(known, slices.Sorted(maps.Keys(k.Fields))...)
 	return "", "", fmt.Errorf("field label not supported: %q; %s can be selected by %s", label, k.Resource.Resource, strings.Join(known, ", "))
 }

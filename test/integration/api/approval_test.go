@@ -42,30 +42,33 @@ func TestApprovalTakesASecondPerson(t *testing.T) {
 	wantEqual(t, "approvals after replacing with the original", original.Spec.Approvals, decided)
 }
 
+// claim returns the control plane's token for an Operation.
+func (n *tenant) claim(op, by string) string {
+	n.t.Helper()
+	secret, err := os.ReadFile(n.ClaimSecretPath())
+	harness.Must(n.t, err)
+	body := base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"v":1,"rid":"r1","op":%q,"by":%q,"at":1,"exp":%d}`, op, by, time.Now().Add(30*time.Minute).Unix()))
+	mac := hmac.New(sha256.New, bytes.TrimSpace(secret))
+	mac.Write([]byte(body))
+	return fmt.Sprintf("vws1.%s.%x", body, mac.Sum(nil))
+}
+
 func TestApprovalByClaim(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	secret, err := os.ReadFile(n.ClaimSecretPath())
-	harness.Must(t, err)
-	token := func(op, by string) string {
-		body := base64.RawURLEncoding.EncodeToString(fmt.Appendf(nil, `{"v":1,"rid":"r1","op":%q,"by":%q,"at":1,"exp":%d}`, op, by, time.Now().Add(30*time.Minute).Unix()))
-		mac := hmac.New(sha256.New, bytes.TrimSpace(secret))
-		mac.Write([]byte(body))
-		return fmt.Sprintf("vws1.%s.%x", body, mac.Sum(nil))
-	}
 	ann := n.UserWithRoles(t, n.namespace, "ann", "vworkspace:operation:upgrade")
 	claimed := n.operation("claimed", opsv1alpha1.TypeUpgrade)
-	claimed.Spec.Approvals = &opsv1alpha1.Approvals{Required: new(true), Claim: token("claimed", "boss")}
+	claimed.Spec.Approvals = &opsv1alpha1.Approvals{Required: new(true), Claim: n.claim("claimed", "boss")}
 	later := n.operation("later", opsv1alpha1.TypeUpgrade)
 	ann.Create(t, claimed, later)
 
 	present := func(token, more string) error {
 		return n.patch(ann, later, fmt.Sprintf(`{"spec":{"approvals":{"claim":%q%s}}}`, token, more))
 	}
-	wantRefusal(t, present(token("claimed", "boss"), ""), 403, "metadata.name")
-	wantRefusal(t, present(token("later", ann.Name), ""), 403, "requester")
+	wantRefusal(t, present(n.claim("claimed", "boss"), ""), 403, "metadata.name")
+	wantRefusal(t, present(n.claim("later", ann.Name), ""), 403, "requester")
 	wantRefusal(t, present("anything", `,"decision":"Approved"`), 422, "spec.approvals.claim")
-	harness.Must(t, present(token("later", "boss"), ""))
+	harness.Must(t, present(n.claim("later", "boss"), ""))
 	for _, op := range []*opsv1alpha1.Operation{claimed, later} {
 		wantEqual(t, op.Name, string(op.Spec.Approvals.Decision)+" "+op.Spec.Approvals.ApprovedBy, "Approved boss")
 	}

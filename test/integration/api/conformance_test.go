@@ -5,65 +5,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
-
-// kind is one row of the suite that holds every kind to the behaviour of a built-in one.
-type kind struct {
-	resource schema.GroupVersionResource
-	new      func(n *tenant, name string) client.Object
-	// specPatch and statusPatch are merge patches that change something.
-	specPatch, statusPatch string
-	column                 string
-	single, finalized      bool
-}
-
-var kinds = []kind{
-	{
-		resource:  appsv1alpha1.SchemeGroupVersion.WithResource("applicationinstances"),
-		new:       func(n *tenant, name string) client.Object { return n.instance(name) },
-		specPatch: `{"spec":{"suspend":true}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Ready", finalized: true,
-	},
-	{
-		resource: appsv1alpha1.SchemeGroupVersion.WithResource("catalogentries"),
-		new: func(_ *tenant, name string) client.Object {
-			return &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		},
-		specPatch: `{"spec":{"versions":{"minimum":"1.0.0"}}}`, column: "Minimum",
-	},
-	{
-		resource:  opsv1alpha1.SchemeGroupVersion.WithResource("operations"),
-		new:       func(n *tenant, name string) client.Object { return n.operation(name, opsv1alpha1.TypeUpgrade) },
-		specPatch: `{"spec":{"cancel":true}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Phase", finalized: true,
-	},
-	{
-		resource:  opsv1alpha1.SchemeGroupVersion.WithResource("operationschedules"),
-		new:       func(n *tenant, name string) client.Object { return n.schedule(name, opsv1alpha1.TypeUpgrade) },
-		specPatch: `{"spec":{"suspend":true}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Schedule",
-	},
-	{
-		resource: opsv1alpha1.SchemeGroupVersion.WithResource("operationtemplates"),
-		new: func(_ *tenant, name string) client.Object {
-			return &opsv1alpha1.OperationTemplate{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: opsv1alpha1.OperationTemplateSpec{Type: "Backup", Engine: "snapshot"}}
-		},
-		specPatch: `{"spec":{"exclusive":true}}`, column: "Engine",
-	},
-	{
-		resource: opsv1alpha1.SchemeGroupVersion.WithResource("clusters"),
-		new: func(_ *tenant, name string) client.Object {
-			return &opsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		},
-		specPatch: `{"spec":{"clusterId":"one"}}`, statusPatch: `{"status":{"observedGeneration":7}}`, column: "Healthy", single: true,
-	},
-}
 
 // subject is one stored object of a kind, and the ways to reach it.
 type subject struct {
@@ -72,6 +21,8 @@ type subject struct {
 	object  client.Object
 	dynamic dynamic.ResourceInterface
 	own     metav1.ListOptions
+	// path is the URL of its collection.
+	path string
 }
 
 func (s *subject) another(suffix string) client.Object {
@@ -94,6 +45,7 @@ func TestConformance(t *testing.T) {
 			s.own.LabelSelector = "test=" + s.namespace
 			s.object = s.another("-a")
 			s.dynamic = dynamic.NewForConfigOrDie(s.Config).Resource(k.resource).Namespace(s.object.GetNamespace())
+			s.path = collection(k.resource, s.object.GetNamespace())
 
 			harness.Must(t, s.try(s.User, s.object))
 			_, err := s.dynamic.Get(t.Context(), s.object.GetName(), metav1.GetOptions{})
@@ -105,11 +57,17 @@ func TestConformance(t *testing.T) {
 				name string
 				run  func(*testing.T)
 			}{
-				{"no-op", s.noOp}, {"strict", s.strict}, {"encodings", s.encodings}, {"watch", s.watch},
-				{"generation", s.generation}, {"status", s.status}, {"pages", s.pages}, {"delete", s.delete},
+				{"discovery", s.discovery}, {"no-op", s.noOp}, {"strict", s.strict}, {"encodings", s.encodings}, {"protobuf", s.protobuf},
+				{"watch", s.watch}, {"refusals", s.refusals}, {"limits", s.limits}, {"aliases", s.aliases}, {"free-form", s.freeForm},
+				{"generation", s.generation}, {"status", s.status}, {"pages", s.pages},
 			} {
 				t.Run(check.name, check.run)
 			}
+			if s.object.GetNamespace() != "" {
+				s.cluster(`{requireCatalogEntry: true, chartSources: {allowed: ["oci://none.example"]}, namespacePolicies: [{name: nothing}]}`)
+				t.Run("tightened", s.tightened)
+			}
+			t.Run("delete", s.delete)
 		})
 	}
 }
@@ -193,8 +151,8 @@ func (s *subject) status(t *testing.T) {
 	harness.Must(t, s.patchStatus(s.object, s.statusPatch))
 	harness.Must(t, s.patchStatus(s.object, `{"spec":null,"metadata":{"labels":{"sneaked":"in"},"annotations":null,"finalizers":null}}`))
 	after := s.read(t)
-	observed, _, _ := unstructured.NestedInt64(after.Object, "status", "observedGeneration")
-	wantEqual(t, "observedGeneration", observed, 7)
+	generation, _, _ := unstructured.NestedInt64(after.Object, "status", "observedGeneration")
+	wantEqual(t, "observedGeneration", generation, 7)
 	for _, object := range []*unstructured.Unstructured{before, after} {
 		delete(object.Object, "status")
 		object.SetResourceVersion("")

@@ -27,7 +27,7 @@ func TestExampleManifests(t *testing.T) {
 	harness.Must(t, err)
 	files, err := filepath.Glob(filepath.Join(root, "artifacts", "examples", "*.yaml"))
 	harness.Must(t, err)
-	entries, err := filepath.Glob(filepath.Join(root, "artifacts", "catalog", "*.yaml"))
+	catalog, err := filepath.Glob(filepath.Join(root, "artifacts", "catalog", "*.yaml"))
 	harness.Must(t, err)
 	n := newTenant(t)
 	for _, name := range []string{"blog", "sample"} {
@@ -39,7 +39,7 @@ func TestExampleManifests(t *testing.T) {
 	}
 
 	// The files build on each other, as a Restore does on its Backup, so they are stored.
-	for _, file := range slices.Concat(files, entries) {
+	for _, file := range slices.Concat(files, catalog) {
 		text, err := os.ReadFile(file)
 		harness.Must(t, err)
 		for _, object := range n.objectsOf(string(text)) {

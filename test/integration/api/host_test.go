@@ -10,11 +10,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,58 +27,90 @@ import (
 
 // These tests cover what kube-apiserver and kube-controller-manager do for built-in kinds.
 
+// refusedWith waits until the creation of an object is refused with a message.
+func (n *tenant) refusedWith(object client.Object, message string) {
+	n.t.Helper()
+	n.Eventually(n.t, func() error {
+		if err := n.try(n.User, object); err == nil || !strings.Contains(err.Error(), message) {
+			return fmt.Errorf("creating a %T gave: %w", object, err)
+		}
+		return nil
+	})
+}
+
 func TestQuota(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	const count = "count/operations.ops.vworkspace.io"
-	quota := &corev1.ResourceQuota{
-		ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: "one"},
-		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{count: resource.MustParse("1")}},
+	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: "two"}, Spec: corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{}}}
+	namespaced := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return k.new(n, "any").GetNamespace() == "" })
+	for _, k := range namespaced {
+		quota.Spec.Hard[corev1.ResourceName("count/"+k.resource.GroupResource().String())] = resource.MustParse("2")
 	}
 	n.Create(t, quota)
 	n.Await(t, quota, func() error {
-		if _, counted := quota.Status.Used[count]; !counted {
+		if len(quota.Status.Used) < len(namespaced) {
 			return errors.New("not counted yet")
 		}
 		return nil
 	})
-	n.Eventually(t, func() error {
-		op := n.operation("", opsv1alpha1.TypeUpgrade)
-		op.GenerateName = "op-"
-		if err := n.Client.Create(t.Context(), op); err == nil || !strings.Contains(err.Error(), "exceeded quota") {
-			return fmt.Errorf("creating gave: %w", err)
+	for _, k := range namespaced {
+		n.Eventually(t, func() error { return n.Client.Create(t.Context(), k.new(n, "first")) })
+		// The instance "app" is one of the two.
+		if k.resource != instances {
+			n.Create(t, k.new(n, "second"))
 		}
-		return nil
-	})
+		n.refusedWith(k.new(n, "third"), "exceeded quota")
+	}
 }
 
+// The Cluster that this test creates holds no policy, so the other tests don't notice it.
 func TestGarbageCollectionAndNamespaceDeletion(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	release := func(object client.Object) {
-		n.Await(t, object, func() error {
-			if object.GetDeletionTimestamp() == nil {
-				return errors.New("not being deleted")
-			}
-			return nil
-		})
-		harness.Must(t, n.patch(n.User, object, `{"metadata":{"finalizers":null}}`))
+	owner := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: n.namespace}}
+	n.CreateForTest(t, owner)
+	var owned, inside []client.Object
+	for _, k := range kinds {
+		object := k.new(n, n.namespace)
+		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: owner.Name, UID: owner.UID}})
+		if owned = append(owned, object); object.GetNamespace() != "" {
+			inside = append(inside, k.new(n, "inside"))
+		}
 	}
-	owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: "owner"}}
-	n.Create(t, owner)
-	owned := n.operation("owned", opsv1alpha1.TypeUpgrade)
-	owned.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "ConfigMap", Name: owner.Name, UID: owner.UID}}
-	n.Create(t, owned)
+	n.Create(t, slices.Concat(owned, inside)...)
 	harness.Must(t, n.Client.Delete(t.Context(), owner))
-	release(owned)
+	for _, object := range owned {
+		n.release(t, object)
+	}
 
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.namespace}}
 	harness.Must(t, n.Client.Delete(t.Context(), namespace))
-	release(n.app)
+	for _, object := range append(inside, n.app) {
+		n.release(t, object)
+	}
 	n.AwaitGone(t, namespace)
 }
 
-func TestValidatingAdmissionPolicy(t *testing.T) {
+// webhook serves one answer, and returns the clientConfig that reaches it.
+func webhook(t *testing.T, response admissionv1.AdmissionResponse) string {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
+			t.Error(err)
+			return
+		}
+		review.Response = response.DeepCopy()
+		review.Response.UID = review.Request.UID
+		if err := json.NewEncoder(w).Encode(review); err != nil {
+			t.Error(err)
+		}
+	}))
+	t.Cleanup(server.Close)
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	return fmt.Sprintf("{url: %q, caBundle: %s}", server.URL, base64.StdEncoding.EncodeToString(ca))
+}
+
+func TestAdmissionPoliciesAndWebhooks(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
 	harness.Must(t, n.Apply(t.Context(), fmt.Sprintf(`
@@ -85,55 +119,50 @@ kind: ValidatingAdmissionPolicy
 metadata: {name: %[1]s}
 spec:
   matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
-    resourceRules: [{apiGroups: [apps.vworkspace.io], apiVersions: ["*"], operations: [CREATE], resources: [applicationinstances]}]
-  validations: [{expression: "object.spec.chart.version != '1.0.0'", message: "not that version"}]
+    objectSelector: {matchLabels: {%[1]s: policy}}
+    resourceRules: %[2]s
+  validations: [{expression: "object.metadata.name != 'new' || !has(object.spec)", message: "the policy says no"}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: %[1]s}
 spec: {policyName: %[1]s, validationActions: [Deny]}
-`, n.namespace)))
-	n.Eventually(t, func() error {
-		if err := n.try(n.User, n.instance("new")); err == nil || !strings.Contains(err.Error(), "not that version") {
-			return fmt.Errorf("creating gave: %w", err)
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: %[1]s}
+webhooks:
+- {name: refuse.example.com, clientConfig: %[3]s, objectSelector: {matchLabels: {%[1]s: webhook}}, rules: %[2]s, sideEffects: None, admissionReviewVersions: [v1]}
+`, n.namespace, `[{apiGroups: [apps.vworkspace.io, ops.vworkspace.io], apiVersions: ["*"], operations: [CREATE], resources: ["*"]}]`,
+		webhook(t, admissionv1.AdmissionResponse{Result: &metav1.Status{Message: "the webhook says no"}}))))
+	for _, k := range kinds {
+		for _, judge := range []string{"policy", "webhook"} {
+			object := k.new(n, "new")
+			object.SetLabels(map[string]string{n.namespace: judge})
+			n.refusedWith(object, "the "+judge+" says no")
 		}
-		return nil
-	})
+	}
 }
 
 // A webhook's change is made before our rules judge it, so it can't slip a type past them.
 func TestMutatingWebhookRunsBeforeAuthorization(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
-			t.Error(err)
-			return
-		}
-		review.Response = &admissionv1.AdmissionResponse{
-			UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch),
-			Patch: []byte(`[{"op":"replace","path":"/spec/type","value":"Upgrade"}]`),
-		}
-		if err := json.NewEncoder(w).Encode(review); err != nil {
-			t.Error(err)
-		}
-	}))
-	t.Cleanup(server.Close)
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	retype := webhook(t, admissionv1.AdmissionResponse{
+		Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(`[{"op":"replace","path":"/spec/type","value":"Upgrade"}]`),
+	})
 	harness.Must(t, n.Apply(t.Context(), fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {name: %[1]s}
 webhooks:
 - name: retype.example.com
-  clientConfig: {url: %[2]q, caBundle: %[3]s}
+  clientConfig: %[2]s
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
   rules: [{apiGroups: [ops.vworkspace.io], apiVersions: ["*"], operations: [CREATE], resources: [operations]}]
   sideEffects: None
   admissionReviewVersions: [v1]
-`, n.namespace, server.URL, base64.StdEncoding.EncodeToString(ca))))
+`, n.namespace, retype)))
 	user := n.UserWithRoles(t, n.namespace, "bot", "vworkspace:operation:backup")
 	n.Eventually(t, func() error {
 		if err := n.try(user, n.operation("op", opsv1alpha1.TypeBackup)); err == nil || !strings.Contains(err.Error(), "operations/upgrade") {

@@ -3,6 +3,7 @@ package api
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -25,6 +26,20 @@ import (
 func TestMain(m *testing.M) {
 	os.Exit(harness.Main(m, cluster.Options{Without: withoutControllers()}))
 }
+
+const (
+	yamlType  = "application/yaml"
+	mergeType = string(types.MergePatchType)
+)
+
+var (
+	instances  = appsv1alpha1.SchemeGroupVersion.WithResource("applicationinstances")
+	entries    = appsv1alpha1.SchemeGroupVersion.WithResource("catalogentries")
+	operations = opsv1alpha1.SchemeGroupVersion.WithResource("operations")
+	schedules  = opsv1alpha1.SchemeGroupVersion.WithResource("operationschedules")
+	templates  = opsv1alpha1.SchemeGroupVersion.WithResource("operationtemplates")
+	clusters   = opsv1alpha1.SchemeGroupVersion.WithResource("clusters")
+)
 
 func withoutControllers() []string {
 	return append(cluster.Flux(), cluster.Controller)
@@ -117,6 +132,20 @@ func (n *tenant) cluster(spec string) *opsv1alpha1.Cluster {
 	harness.Must(n.t, yaml.UnmarshalStrict([]byte(spec), &object.Spec))
 	n.CreateForTest(n.t, object)
 	return object
+}
+
+// release waits until an object's deletion has begun, and does the controller's part of it.
+func (n *tenant) release(t *testing.T, object client.Object) {
+	t.Helper()
+	n.Eventually(t, func() error {
+		err := n.Client.Get(t.Context(), client.ObjectKeyFromObject(object), object)
+		if err == nil && object.GetDeletionTimestamp() == nil {
+			return fmt.Errorf("%T is not being deleted", object)
+		} else if err == nil {
+			err = n.patch(n.User, object, `{"metadata":{"finalizers":null}}`)
+		}
+		return client.IgnoreNotFound(err)
+	})
 }
 
 // warnings returns what the server warns of when it is asked to create an object.

@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
@@ -59,7 +58,7 @@ var routes = []route{
 	patching("cancel by merge patch", "cancel", types.MergePatchType, `{"spec":{"cancel":true}}`),
 	patching("cancel by strategic patch", "cancel", types.StrategicMergePatchType, `{"spec":{"cancel":true}}`),
 	patching("cancel by JSON patch", "cancel", types.JSONPatchType, `[{"op":"add","path":"/spec/cancel","value":true}]`),
-	patching("cancel by apply", "cancel", types.ApplyYAMLPatchType, `{apiVersion: ops.vworkspace.io/v1alpha1, kind: Operation, metadata: {name: stored}, spec: {cancel: true}}`),
+	patching("cancel by apply", "cancel", types.ApplyYAMLPatchType, `{apiVersion: ops.vworkspace.io/v1alpha1, kind: Operation, spec: {cancel: true}}`),
 	{"cancel by update", "cancel", func(ctx context.Context, c client.Client, stored, _ *opsv1alpha1.Operation) error {
 		stored.Spec.Cancel = new(true)
 		return c.Update(ctx, stored)
@@ -77,7 +76,7 @@ var routes = []route{
 		return c.Delete(ctx, stored)
 	}},
 	{"deletecollection", "delete", func(ctx context.Context, c client.Client, stored, _ *opsv1alpha1.Operation) error {
-		return c.DeleteAllOf(ctx, stored, client.InNamespace(stored.Namespace))
+		return c.DeleteAllOf(ctx, stored, client.InNamespace(stored.Namespace), client.MatchingFields{"spec.type": string(stored.Spec.Type)})
 	}},
 }
 
@@ -121,42 +120,6 @@ func TestEveryTypeVerbAndRoute(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-func TestShippedRoles(t *testing.T) {
-	t.Parallel()
-	n := newTenant(t)
-	stored := n.stored("stored", opsv1alpha1.TypeUpgrade)
-	roles := map[string]string{"view": "", "edit": "Backup Upgrade", "admin": "Backup Restore Upgrade Migration RunCommand Runbook", "vworkspace:approver": ""}
-	for _, example := range examples {
-		roles["vworkspace:operation:"+example.kind.Subresource()] = string(example.kind)
-	}
-	for role, want := range roles {
-		user := n.UserWithRoles(t, n.namespace, strings.ReplaceAll(role, ":", "-"), role)
-		dry := client.NewDryRunClient(user.Client)
-		// Aggregation into view, edit and admin takes a moment after the cluster's start.
-		n.Eventually(t, func() error {
-			var allowed []string
-			for _, example := range examples {
-				if err := n.try(user, n.operation("op", example.kind)); err == nil {
-					allowed = append(allowed, string(example.kind))
-				} else if !apierrors.IsForbidden(err) {
-					return err
-				}
-			}
-			if got := strings.Join(allowed, " "); got != want {
-				return fmt.Errorf("%s may create %q, want %q", role, got, want)
-			}
-			return user.Client.List(t.Context(), &opsv1alpha1.OperationList{}, client.InNamespace(n.namespace))
-		})
-		err := dry.Patch(t.Context(), stored.DeepCopy(), merge(`{"spec":{"approvals":{"decision":"Approved"}}}`))
-		wantEqual(t, role+" approves", err == nil, role == "vworkspace:approver")
-		wantRefusal(t, dry.Status().Patch(t.Context(), stored.DeepCopy(), merge(`{}`)), 403)
-		wantRefusal(t, dry.Status().Patch(t.Context(), n.app.DeepCopy(), merge(`{}`)), 403)
-		wantRefusal(t, dry.List(t.Context(), &opsv1alpha1.ClusterList{}), 403)
-		harness.Must(t, dry.List(t.Context(), &opsv1alpha1.OperationTemplateList{}))
-		harness.Must(t, dry.List(t.Context(), &appsv1alpha1.CatalogEntryList{}))
 	}
 }
 

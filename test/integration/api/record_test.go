@@ -1,0 +1,80 @@
+package api
+
+import (
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
+)
+
+const (
+	seedFile = "testdata/seed.yaml"
+	// recordVariable names a new folder of storesDir.
+	recordVariable = "RECORD_STORE"
+)
+
+// TestSeedFillsAStore writes the seed through the API, as users and the controller would. Under make record-store, it keeps the result.
+func TestSeedFillsAStore(t *testing.T) {
+	t.Parallel()
+	dataDir := t.TempDir()
+	var served []byte
+	// The server stops as this part ends.
+	filled := t.Run("server", func(t *testing.T) {
+		n := inStoredNamespace(t)
+		address := secondServer(t, dataDir)
+		// A ServiceAccount has a UID and extra attributes to record.
+		n.CreateForTest(t, &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: "requester"}})
+		requester := n.ServiceAccount(t, n.namespace, "requester")
+		n.Bind(t, "", requester.Name, "cluster-admin")
+		approver := at(address, n.Config)
+
+		seed, err := os.ReadFile(seedFile)
+		harness.Must(t, err)
+		objects := n.objectsOf(string(seed))
+		for _, object := range objects {
+			body, path := manifest(t, n.Client, object), n.pathOf(object)
+			call{method: http.MethodPost, path: path + "?fieldValidation=Strict", contentType: yamlType, body: body}.want(t, at(address, requester.Config), 201)
+			if status, set := object.Object["status"]; set {
+				patch, err := json.Marshal(status)
+				harness.Must(t, err)
+				call{method: http.MethodPatch, path: path + "/" + object.GetName() + "/status?fieldValidation=Strict", contentType: mergeType, body: `{"status":` + string(patch) + `}`}.want(t, approver, 200)
+			}
+		}
+		ops := collection(operations, n.namespace)
+		call{method: http.MethodPatch, path: ops + "/backup", contentType: mergeType, body: `{"spec":{"approvals":{"claim":"` + n.claim("backup", "boss") + `"}}}`}.want(t, approver, 200)
+		call{method: http.MethodPatch, path: ops + "/upgrade", contentType: mergeType, body: approve}.want(t, approver, 200)
+		call{method: http.MethodDelete, path: ops + "/upgrade"}.want(t, approver, 200)
+
+		got := servedObjects(t, approver)
+		wantEqual(t, "objects", len(got), len(objects))
+		served, err = json.MarshalIndent(got, "", " ")
+		harness.Must(t, err)
+	})
+	if name := os.Getenv(recordVariable); name != "" && filled {
+		folder := filepath.Join(storesDir, name)
+		// A store that exists is never written again.
+		harness.Must(t, os.Mkdir(folder, 0o755))
+		harness.Must(t, os.WriteFile(filepath.Join(folder, expectedFile), append(served, '\n'), 0o644))
+		harness.Must(t, os.WriteFile(filepath.Join(folder, dataFile), pack(t, dataDir), 0o644))
+	}
+}
+
+// pack compresses twice, since once leaves 64 KB of the zeros that etcd reserves for its log.
+func pack(t *testing.T, dir string) []byte {
+	t.Helper()
+	var packed bytes.Buffer
+	outer := gzip.NewWriter(&packed)
+	inner := zip.NewWriter(outer)
+	harness.Must(t, errors.Join(inner.AddFS(os.DirFS(dir)), inner.Close(), outer.Close()))
+	return packed.Bytes()
+}

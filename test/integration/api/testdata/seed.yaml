@@ -1,0 +1,159 @@
+# What make record-store writes, in this order. Together the objects set every field of every kind.
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: Cluster
+metadata: {name: local}
+spec:
+  clusterId: first
+  chartSources:
+    allowed: ["oci://registry.example/charts", "https://charts.example"]
+    deprecated: ["https://charts.example/old"]
+    insecure: ["http://mirror.example"]
+  requireCatalogEntry: true
+  inlineSecrets: Reject
+  namespacePolicies:
+    - name: production
+      namespaceSelector:
+        matchLabels: {managed-by: vworkspace}
+        matchExpressions: [{key: tier, operator: NotIn, values: [test]}]
+      allowedOperationTemplates: ["*"]
+      requireApproval: [backup.velero]
+      maintenanceWindows: [{schedule: "0 2 * * 6", duration: 4h, timeZone: Europe/Berlin, types: [Upgrade, Restore]}]
+status:
+  observedGeneration: 1
+  conditions:
+    - {type: ControllersHealthy, status: "True", reason: Available, message: All is well., observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}
+  engines: [{name: velero, available: true, message: Its API is served.}]
+  managedNamespaces: [{name: stored, allowedOperationTemplates: ["*"]}]
+---
+apiVersion: apps.vworkspace.io/v1alpha1
+kind: CatalogEntry
+metadata: {name: blog}
+spec:
+  chart: {url: "oci://registry.example/charts", name: blog}
+  versions: {allowed: ["1.x"], forbidden: [1.0.1], deprecated: ["<1.1.0"], minimum: 1.0.0}
+  integrations:
+    ingress: {values: {ingress: {host: "${host}"}}, deprecated: Use a route.}
+    certManager: {values: {tls: {secretName: "${release}-tls"}}}
+    externalSecrets: {values: {store: "${namespace}"}}
+---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: OperationTemplate
+metadata: {name: guarded-upgrade}
+spec:
+  type: Upgrade
+  engine: helm
+  description: Upgrade after a backup.
+  inputSchema: {type: object, properties: {targetVersion: {type: string, pattern: '^1\.'}}}
+  parameters: {backupFirst: true}
+  requiresApproval: true
+  exclusive: true
+  timeout: 1h30m
+---
+apiVersion: apps.vworkspace.io/v1alpha1
+kind: ApplicationInstance
+metadata:
+  name: blog
+  labels: {app.vworkspace.io/cluster-id: first}
+  annotations: {ops.vworkspace.io/backup: velero, ops.vworkspace.io/upgrade: helm}
+spec:
+  appRef: {catalogId: blog}
+  mode: managed
+  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.0.0+build, secretRef: {name: pull}, certSecretRef: {name: ca}}
+  release: {name: blog, timeout: 90s, driftDetection: Correct, namespace: stored}
+  values:
+    source: inline
+    inline: {big: 9223372036854775807, empty: {}, none: null, share: 0.5, text: "<é & 日本>", list: [1, a]}
+  integrations:
+    ingress: {enabled: true, host: blog.example}
+    certManager: {enabled: true}
+    externalSecrets: {enabled: true}
+  suspend: true
+  deletionPolicy: Orphan
+status:
+  observedGeneration: 1
+  conditions:
+    - {type: Ready, status: "True", reason: HelmReleaseReady, message: Installed., observedGeneration: 1, lastTransitionTime: "2026-01-01T00:01:00Z"}
+  helmReleaseRef: {name: blog, namespace: stored}
+  lastAppliedChart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.0.0+build}
+  deployedVersion: 1.0.0
+  lastReconcileTime: "2026-01-01T00:02:00Z"
+  endpoints: [{name: web, url: "https://blog.example", type: Ingress, notes: Public.}]
+  inventory: {kind: ConfigMap, name: blog-inventory}
+---
+apiVersion: apps.vworkspace.io/v1alpha1
+kind: ApplicationInstance
+metadata: {name: from-secret}
+spec:
+  appRef: {catalogId: blog}
+  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.1.0}
+  release: {name: from-secret, namespace: stored}
+  values: {source: secretRef, secretRef: {name: values, key: values.yaml}}
+---
+apiVersion: apps.vworkspace.io/v1alpha1
+kind: ApplicationInstance
+metadata: {name: from-config-map}
+spec:
+  appRef: {catalogId: blog}
+  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.1.0}
+  release: {name: from-config-map, namespace: stored}
+  values: {source: configMapRef, configMapRef: {name: values, key: values.yaml}}
+---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: Operation
+metadata:
+  name: backup
+  ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, uid: 00000000-0000-0000-0000-000000000001}]
+spec:
+  targetRef: {apiVersion: apps.vworkspace.io/v1alpha1, kind: ApplicationInstance, name: blog}
+  type: Backup
+  engine: velero
+  template: backup.velero
+  parameters: {retention: 30d}
+  timeout: 2h
+  waitTimeout: 24h
+  approvals: {required: true}
+  deletionPolicy: Delete
+  ttlSecondsAfterFinished: 86400
+status:
+  phase: Succeeded
+  observedGeneration: 1
+  conditions:
+    - {type: Succeeded, status: "True", reason: VeleroBackupSucceeded, message: Done., observedGeneration: 1, lastTransitionTime: "2026-01-01T00:04:00Z"}
+  startedAt: "2026-01-01T00:03:00Z"
+  finishedAt: "2026-01-01T00:04:00Z"
+  progress: {completed: 7, total: 8}
+  outputs: {backupName: stored-backup}
+  engineRef: {kind: Backup, name: stored-backup, namespace: velero}
+  logsRef: {kind: Job, name: backup, namespace: stored}
+  serviceAccountName: steps
+  checkpoint: {step: done}
+---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: Operation
+metadata: {name: upgrade}
+spec:
+  targetRef: {name: blog}
+  type: Upgrade
+  template: guarded-upgrade
+  parameters: {targetVersion: 1.1.0}
+  cancel: true
+status: {phase: Running}
+---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: OperationSchedule
+metadata: {name: nightly}
+spec:
+  schedule: "30 2 * * *"
+  timeZone: Europe/Berlin
+  operation: {targetRef: {name: blog}, type: Backup, parameters: {ttl: 720h}}
+  suspend: true
+  startingDeadlineSeconds: 600
+  successfulHistoryLimit: 5
+  failedHistoryLimit: 2
+status:
+  observedGeneration: 1
+  conditions:
+    - {type: Ready, status: "False", reason: Suspended, message: Suspended., observedGeneration: 1, lastTransitionTime: "2026-01-01T00:05:00Z"}
+  lastScheduleTime: "2026-01-01T01:30:00Z"
+  lastSuccessfulTime: "2026-01-01T01:35:00Z"
+  nextScheduleTime: "2026-01-02T01:30:00Z"
