@@ -38,6 +38,13 @@ func Conflict(a, b *opsv1alpha1.Operation) bool {
 	return excludes(a, b) || excludes(b, a)
 }
 
+// MeetsOnlyExclusive reports whether an Operation's start depends on no others than those of an exclusive template.
+func MeetsOnlyExclusive(operation *opsv1alpha1.Operation) bool {
+	admitted := operation.Status.Admitted
+	return admitted != nil && !admitted.Exclusive && !admitted.WholeNamespace && ParentUID(operation) == "" &&
+		(operation.Spec.Type == opsv1alpha1.TypeRunCommand || operation.Spec.Type == opsv1alpha1.TypeRunbook)
+}
+
 func excludes(a, b *opsv1alpha1.Operation) bool {
 	whole := a.Status.Admitted.WholeNamespace
 	if a.Spec.TargetRef.Name != b.Spec.TargetRef.Name && (!whole || !changesTarget(a.Spec.Type)) {

@@ -113,7 +113,7 @@ func (k Kind[T]) attributes(object runtime.Object) (labels.Set, fields.Set, erro
 	if !ok {
 		return nil, nil, fmt.Errorf("%T is not one of %s", object, k.Resource)
 	}
-	set := make(fields.Set, 2+len(k.Fields)+len(k.Indexes))
+	set := fields.Set{}
 	set["metadata.name"] = typed.GetName()
 	if k.Namespaced {
 		set["metadata.namespace"] = typed.GetNamespace()

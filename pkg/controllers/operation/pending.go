@@ -40,7 +40,7 @@ func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (ti
 	}
 	wait, after := r.firstWait(op, queue)
 	if wait == nil {
-		if queue.Operations, err = r.listLive(ctx, op.Namespace, opsv1alpha1.PhasePending, opsv1alpha1.PhaseRunning); err != nil {
+		if queue.Operations, err = r.listRivals(ctx, op, opsv1alpha1.PhasePending, opsv1alpha1.PhaseRunning); err != nil {
 			return never, err
 		}
 		// What finished just before the list may have changed the target.

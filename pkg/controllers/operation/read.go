@@ -84,14 +84,26 @@ func (r *reconciler) readQueue(ctx context.Context, reader client.Reader, op *op
 	return queue, err
 }
 
+// listRivals lists what an Operation's start may depend on. Most commands depend on nothing, and
+// learn that from an empty list, so a thousand of them don't each read the other 999.
+func (r *reconciler) listRivals(ctx context.Context, op *opsv1alpha1.Operation, phases ...opsv1alpha1.OperationPhase) ([]*opsv1alpha1.Operation, error) {
+	if policy.MeetsOnlyExclusive(op) {
+		if exclusive, err := r.listLive(ctx, op.Namespace, client.MatchingFields{"status.admitted.exclusive": "true"}, phases); len(exclusive) == 0 {
+			return nil, err
+		}
+	}
+	return r.listLive(ctx, op.Namespace, client.MatchingFields{}, phases)
+}
+
 // listLive lists a namespace's Operations in the given phases. With the phases in the order
 // of life, one that moves on between two lists is still seen, and in its later phase.
-func (r *reconciler) listLive(ctx context.Context, namespace string, phases ...opsv1alpha1.OperationPhase) ([]*opsv1alpha1.Operation, error) {
+func (r *reconciler) listLive(ctx context.Context, namespace string, selector client.MatchingFields, phases []opsv1alpha1.OperationPhase) ([]*opsv1alpha1.Operation, error) {
 	var ops []*opsv1alpha1.Operation
 	position := map[types.UID]int{}
 	for _, phase := range phases {
 		var list opsv1alpha1.OperationList
-		if err := r.live.List(ctx, &list, client.InNamespace(namespace), client.MatchingFields{"status.phase": string(phase)}); err != nil {
+		selector["status.phase"] = string(phase)
+		if err := r.live.List(ctx, &list, client.InNamespace(namespace), selector); err != nil {
 			return nil, fmt.Errorf("listing the %s Operations: %w", phase, err)
 		}
 		for i := range list.Items {

@@ -3,6 +3,7 @@ package operation
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -98,6 +99,10 @@ func newRig(t *testing.T) *rig {
 	b.must(errors.Join(corev1.AddToScheme(kinds), appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))
 	b.store = fake.NewClientBuilder().WithScheme(kinds).WithStatusSubresource(&operation{}).
 		WithIndex(&operation{}, "status.phase", func(o client.Object) []string { return []string{string(o.(*operation).Status.Phase)} }).
+		WithIndex(&operation{}, "status.admitted.exclusive", func(o client.Object) []string {
+			admitted := o.(*operation).Status.Admitted
+			return []string{strconv.FormatBool(admitted != nil && admitted.Exclusive)}
+		}).
 		WithObjects(readyInstance(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 			Name: "tenant", Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}, Finalizers: []string{"example.com/hold"},
 		}}).Build()

@@ -101,7 +101,7 @@ func (r *reconciler) moveToRunning(ctx context.Context, op *opsv1alpha1.Operatio
 }
 
 func (r *reconciler) runningConflict(ctx context.Context, op *opsv1alpha1.Operation) (*opsv1alpha1.Operation, error) {
-	running, err := r.listLive(ctx, op.Namespace, opsv1alpha1.PhaseRunning)
+	running, err := r.listRivals(ctx, op, opsv1alpha1.PhaseRunning)
 	return policy.RunningConflict(op, running), err
 }
 

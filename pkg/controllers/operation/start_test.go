@@ -152,3 +152,19 @@ func TestOldLeader(t *testing.T) {
 		b.wantCalls("Start", 1)
 	})
 }
+
+func TestCommandsWaitOnlyForExclusiveOnes(t *testing.T) {
+	b := newRig(t)
+	b.create("first", opsv1alpha1.TypeRunCommand)
+	b.run("first")
+	b.create("beside", opsv1alpha1.TypeRunCommand)
+	if rivals, err := b.r.listRivals(b.Context(), b.get("beside"), opsv1alpha1.PhaseRunning); len(rivals) > 0 || err != nil {
+		t.Errorf("read %d Operations that can't matter: %v", len(rivals), err)
+	}
+	b.sync(b.r)
+	// Older, and unknown to the cache.
+	b.create("alone", opsv1alpha1.TypeRunCommand, func(op *operation) { op.UID, op.Status.Admitted.Exclusive = "0", true })
+	_, err := b.once(b.r, "beside")
+	b.must(err)
+	b.want("beside", "Pending/ConflictingOperation")
+}

@@ -205,6 +205,7 @@ func TestFieldSelectors(t *testing.T) {
 	for selector, resource := range map[string]string{
 		"spec.appRef.catalogId=wiki": "appinst", "spec.chart.name=wiki": "appinst", "spec.chart.version!=1.0.0": "appinst",
 		"spec.type=RunCommand": "op", "spec.engine=job": "op", "spec.targetRef.name=other": "op", "status.phase=Running": "op",
+		"status.admitted.exclusive=false,spec.engine=job": "op",
 	} {
 		wantEqual(t, selector, n.Kubectl(t, "get", resource, "-n", n.namespace, "--field-selector", selector, "-o", "jsonpath={.items[*].metadata.name}"), "other")
 	}

@@ -2,6 +2,8 @@
 package operation
 
 import (
+	"strconv"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/generic"
 
@@ -28,6 +30,9 @@ func NewREST(scheme *runtime.Scheme, options generic.RESTOptionsGetter) (*store.
 			"spec.engine":         engine,
 			"spec.targetRef.name": target,
 			"status.phase":        phase,
+			"status.admitted.exclusive": func(op object) string {
+				return strconv.FormatBool(op.Status.Admitted != nil && op.Status.Admitted.Exclusive)
+			},
 		},
 		// The controller lists by phase before each start, which must not cost more as history grows.
 		Indexes: map[string]func(object) string{lookup.UnfinishedIndex: lookup.UnfinishedKey, "status.phase": phase},
