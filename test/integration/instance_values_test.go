@@ -12,6 +12,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
@@ -61,6 +62,24 @@ func TestInstanceFollowsReferencedValues(t *testing.T) {
 			a.store("values.yaml", "message: two").ready()
 			a.equal("revision", a.revision(), 2)
 		})
+	}
+}
+
+// There are more bad instances than the controller has workers.
+func TestInstanceIsNotStalledByBadOnes(t *testing.T) {
+	t.Parallel()
+	good := newApp(t)
+	var bad []*app
+	for i := range 20 {
+		bad = append(bad, good.sibling(fmt.Sprint("bad-", i)).refer(appsv1alpha1.ValuesSourceSecret))
+	}
+	bad[0].store("values.yaml", badinput.WideAliases())
+	for _, a := range bad {
+		a.create()
+	}
+	good.create().ready()
+	for _, a := range bad {
+		a.expect("Ready=False/WaitingForSecret", "aliases")
 	}
 }
 
