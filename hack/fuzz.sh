@@ -14,7 +14,7 @@ for package in $(grep -rl --include '*_test.go' '^func Fuzz' internal pkg | xarg
   for target in $("$work/test" -test.list '^Fuzz'); do
     echo "=== $package $target"
     (cd "$package" && "$work/test" -test.run '^$' -test.fuzz "^$target\$" -test.fuzzcachedir "$corpus/$package" \
-      -test.fuzztime "${FUZZTIME:-30s}" -test.parallel "${FUZZWORKERS:-$(nproc)}") || status=1
+      -test.fuzztime "${FUZZTIME:-30s}" -test.fuzzminimizetime 100x -test.parallel "${FUZZWORKERS:-$(nproc)}") || status=1
   done
 done
 exit "$status"
