@@ -28,6 +28,12 @@ func Decode(raw *runtime.RawExtension) (Object, error) {
 	return object, nil
 }
 
+// Blank reports whether a file of values holds only white space and a byte-order mark.
+func Blank(content []byte) bool {
+	// In UTF-16 they add zeros and invalid bytes, which read as U+FFFD.
+	return len(bytes.Trim(content, " \t\r\n\ufeff\x00\ufffd")) == 0
+}
+
 // Encode encodes an object with sorted keys and no spaces, so that equal objects give equal bytes.
 func Encode(object Object) (*runtime.RawExtension, error) {
 	var buffer bytes.Buffer

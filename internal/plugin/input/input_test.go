@@ -49,6 +49,8 @@ func TestValuesFile(t *testing.T) {
 		"unmarked UTF-16": {inUTF16(binary.LittleEndian, text), "UTF-16 without a byte-order mark"},
 		"UTF-32":          {"\xff\xfe\x00\x00a\x00\x00\x00", "UTF-32"},
 		"Windows-1252":    {"a: b\nc: caf\xe9", "line 2 is in an encoding"},
+		"empty":           {"", "is empty"},
+		"blank":           {"\ufeff\r\n", "is empty"},
 		"only comments":   {"# none\n---\n", `{}`},
 		"documents":       {"a: {b: 1, c: 2}\n---\na: {c: null}\n...\n", `{"a":{"b":1,"c":null}}`},
 		"64 bits":         {"a: [9223372036854775807, -9223372036854775808]", `{"a":[9223372036854775807,-9223372036854775808]}`},

@@ -80,6 +80,10 @@ func readFile(name string, stdin io.Reader) (freeform.Object, error) {
 	if len(content) > maxFileBytes {
 		return nil, fmt.Errorf("is larger than %d MiB; keep only the values that differ from the chart's", maxFileBytes>>20)
 	}
+	// A failed export or pipe leaves this, and the chart's defaults may have no volumes.
+	if freeform.Blank(content) {
+		return nil, errors.New("is empty; for no values, write {} in it")
+	}
 	if err := checkEncoding(content); err != nil {
 		return nil, err
 	}

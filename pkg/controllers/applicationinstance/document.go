@@ -14,9 +14,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 )
 
-// blank is white space and a byte-order mark. In UTF-16 they add zeros and invalid bytes, which read as U+FFFD.
-const blank = " \t\r\n\ufeff\x00\ufffd"
-
 var errorLine = regexp.MustCompile(`^yaml: (line \d+): `)
 
 // slips are the usual causes of a syntax error that an editor doesn't show, or that pasting brings.
@@ -32,7 +29,7 @@ var slips = []struct {
 // parseDocument reads values as Helm does. The problem, if any, completes a sentence
 // about the document. It never quotes it, as the parser's errors do.
 func parseDocument(content []byte) (freeform.Object, string) {
-	if len(bytes.Trim(content, blank)) == 0 {
+	if freeform.Blank(content) {
 		// A failed export leaves this, and the chart's defaults may have no volumes.
 		return nil, "is empty; for no values, write {}"
 	}
