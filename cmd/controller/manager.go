@@ -25,6 +25,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/version"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -71,6 +72,7 @@ func connection(kubeconfig string) (*rest.Config, error) {
 	config.UserAgent = "vworkspace-controller/" + version.String()
 	// Our API warns about an instance on every write, and its status says the same.
 	config.WarningHandler = rest.NoWarnings{}
+	config.Wrap(refusal.Confirm)
 	return config, nil
 }
 
