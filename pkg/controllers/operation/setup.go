@@ -111,7 +111,7 @@ func add(mgr manager.Manager, r *reconciler, apis *apiwatch.Tracker) error {
 			object := &metav1.PartialObjectMetadata{}
 			object.SetGroupVersionKind(api.GroupVersionKind)
 			b = b.WatchesRawSource(apis.Watch(apiwatch.Options{
-				Object: object, Selector: labelled, Handler: handler.EnqueueRequestsFromMapFunc(r.forEngineObject),
+				Object: object, Selector: labelled, Handler: r.engineObjectHandler(),
 			}))
 		}
 	}

@@ -43,6 +43,8 @@ type start struct {
 
 type starts struct {
 	byKey sync.Map
+	// deleted holds, by key, the UID of each unfinished Operation that has lost an engine object.
+	deleted sync.Map
 }
 
 // of returns an Operation's record. Only the worker that holds the Operation uses it.
@@ -59,6 +61,7 @@ func (s *starts) of(op *opsv1alpha1.Operation) *start {
 
 func (s *starts) forget(key types.NamespacedName) {
 	s.byKey.Delete(key)
+	s.deleted.Delete(key)
 }
 
 func (r *reconciler) claimMessage() string {
@@ -132,7 +135,12 @@ func (r *reconciler) start(ctx context.Context, run engines.Run, readAt time.Tim
 	if err := window.Err(); err != nil {
 		return never, fmt.Errorf("the claim must be read again: %w", err)
 	}
-	result, err := r.call(window, r.engine.Start, run)
+	method := r.engine.Start
+	// An earlier call got through, though its answer was lost. Another would find no object, and create a second.
+	if uid, _ := r.starts.deleted.Load(client.ObjectKeyFromObject(op)); uid == op.UID {
+		method = r.engine.Observe
+	}
+	result, err := r.call(window, method, run)
 	if err != nil {
 		return never, err
 	}

@@ -6,6 +6,11 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -56,6 +61,25 @@ func TestStartsAtMostOnce(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Start creates its object but loses the answer, and the object is deleted before the next try.
+func TestWorkDeletedBeforeItsReportIsNotCreatedAgain(t *testing.T) {
+	b := newRig(t)
+	b.create("a", opsv1alpha1.TypeRunCommand)
+	b.engine.answers["Start"] = func(engines.Run) (engines.Result, error) { return engines.Result{}, errLost }
+	b.engine.says("Observe", engines.Failed, opsv1alpha1.ReasonExternalDeletion)
+	b.sync(b.r)
+	if _, err := b.once(b.r, "a"); !errors.Is(err, errLost) {
+		t.Fatalf("got %v, want the lost answer", err)
+	}
+	work := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{opsv1alpha1.OperationLabel: string(b.get("a").UID)}}}
+	queue := newFairQueue("", workqueue.DefaultTypedItemBasedRateLimiter[reconcile.Request]())
+	defer queue.ShutDown()
+	b.r.engineObjectHandler().Delete(t.Context(), event.DeleteEvent{Object: work}, queue)
+	b.run("a")
+	b.wantCalls("Start", 1)
+	b.want("a", "Failed/ExternalDeletion")
 }
 
 func TestStaleCacheStartsNothing(t *testing.T) {

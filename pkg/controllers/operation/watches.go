@@ -3,6 +3,7 @@ package operation
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -97,8 +98,24 @@ func (r *reconciler) forCluster(context.Context, client.Object) []reconcile.Requ
 	return r.requests(byEngine, string(r.engine.Name()), pending)
 }
 
-func (r *reconciler) forEngineObject(_ context.Context, object client.Object) []reconcile.Request {
-	return r.requests(byUID, object.GetLabels()[opsv1alpha1.OperationLabel], active)
+func (r *reconciler) engineObjectHandler() handler.EventHandler {
+	enqueue := func(queue workQueue, object client.Object, deleted bool) {
+		uid := object.GetLabels()[opsv1alpha1.OperationLabel]
+		for _, request := range r.requests(byUID, uid, active) {
+			if deleted {
+				r.starts.deleted.Store(request.NamespacedName, types.UID(uid))
+			}
+			queue.Add(request)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, queue workQueue) { enqueue(queue, e.Object, false) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue workQueue) {
+			enqueue(queue, e.ObjectOld, false)
+			enqueue(queue, e.ObjectNew, false)
+		},
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue workQueue) { enqueue(queue, e.Object, true) },
+	}
 }
 
 func (r *reconciler) all(context.Context) []reconcile.Request {
