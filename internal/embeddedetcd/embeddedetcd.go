@@ -13,9 +13,11 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.etcd.io/etcd/server/v3/storage"
 	"go.uber.org/zap"
 )
+
+// DefaultQuota is the size at which a store refuses writes, unless it is given another.
+const DefaultQuota = 2 << 30
 
 const (
 	// A socket's path holds 108 bytes on Linux, and fewer elsewhere.
@@ -42,11 +44,7 @@ type Server struct {
 }
 
 // Start opens the store in dir, or creates it, and returns once it serves. It keeps the store tidy until Close.
-func Start(ctx context.Context, dir string) (*Server, error) {
-	return startWithQuota(ctx, dir, storage.DefaultQuotaBytes)
-}
-
-func startWithQuota(ctx context.Context, dir string, quota int64) (_ *Server, err error) {
+func Start(ctx context.Context, dir string, quota int64) (_ *Server, err error) {
 	server := &Server{}
 	defer func() {
 		if err != nil {
@@ -56,7 +54,7 @@ func startWithQuota(ctx context.Context, dir string, quota int64) (_ *Server, er
 	if server.lock, err = lock(dir); err != nil {
 		return nil, err
 	}
-	if err := finishRestore(dir); err != nil {
+	if err := errors.Join(keepReserve(dir), finishRestore(dir)); err != nil {
 		return nil, err
 	}
 	if err := checkWhole(dir); err != nil {

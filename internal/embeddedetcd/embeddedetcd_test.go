@@ -11,7 +11,7 @@ import (
 
 func start(t *testing.T, dir string) *Server {
 	t.Helper()
-	server, err := Start(t.Context(), dir)
+	server, err := Start(t.Context(), dir, DefaultQuota)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,13 +37,13 @@ func TestRefusesAFolderInUseOrDamaged(t *testing.T) {
 	for _, lost := range []string{"etcd", "etcd/member/wal", "etcd/member/snap/db"} {
 		dir := t.TempDir()
 		server := start(t, dir)
-		if _, err := Start(t.Context(), dir); !strings.Contains(fmt.Sprint(err), "another server") {
+		if _, err := Start(t.Context(), dir, DefaultQuota); !strings.Contains(fmt.Sprint(err), "another server") {
 			t.Errorf("a second server: %v", err)
 		}
 		if err := errors.Join(server.Close(), os.RemoveAll(filepath.Join(dir, lost))); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Start(t.Context(), dir); !strings.Contains(fmt.Sprint(err), "damaged") {
+		if _, err := Start(t.Context(), dir, DefaultQuota); !strings.Contains(fmt.Sprint(err), "damaged") {
 			t.Errorf("without %s: %v", lost, err)
 		}
 	}

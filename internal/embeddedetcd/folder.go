@@ -16,6 +16,8 @@ const (
 	createdFile = "created"
 	// endpointFile tells a snapshot where the server listens.
 	endpointFile = "endpoint"
+	// reserveFile only takes up space.
+	reserveFile = "reserve"
 	// scratchDir holds a store that is being built, and readyDir one that is whole and about to be moved in.
 	scratchDir = "scratch"
 	readyDir   = "ready"
@@ -37,20 +39,6 @@ func lock(dir string) (*fileutil.LockedFile, error) {
 		return nil, fmt.Errorf("%w %s; several replicas need --etcd-servers", errInUse, dir)
 	}
 	return locked, err
-}
-
-// checkWhole refuses a store that has lost files. etcd would start it empty.
-func checkWhole(dir string) error {
-	if !fileutil.Exist(filepath.Join(dir, createdFile)) {
-		return nil
-	}
-	member := filepath.Join(dir, storeDir, "member")
-	// A folder that can't be read holds no log, which is the answer wanted.
-	logs, _ := fileutil.ReadDir(filepath.Join(member, "wal"), fileutil.WithExt(".wal"))
-	if database, err := os.Stat(filepath.Join(member, "snap", "db")); err == nil && database.Size() > 0 && len(logs) > 0 {
-		return nil
-	}
-	return fmt.Errorf("the store in %s is damaged: its database or its write-ahead log is missing; run \"snapshot restore\", or empty the folder to start anew", dir)
 }
 
 func markCreated(dir string) error {

@@ -13,7 +13,6 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	"go.etcd.io/etcd/etcdutl/v3/snapshot"
 	"go.etcd.io/etcd/server/v3/embed"
-	"go.etcd.io/etcd/server/v3/storage"
 	"go.uber.org/zap"
 	"k8s.io/klog/v2"
 )
@@ -49,7 +48,7 @@ func create(ctx context.Context, dir string) error {
 	}
 	var empty bytes.Buffer
 	seed := &Server{}
-	err := seed.open(ctx, scratch, storage.DefaultQuotaBytes)
+	err := seed.open(ctx, scratch, DefaultQuota)
 	if err == nil {
 		err = stream(ctx, seed.Endpoint, &empty)
 	}

@@ -13,7 +13,6 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.etcd.io/etcd/server/v3/storage"
 	"go.uber.org/zap"
 )
 
@@ -41,7 +40,7 @@ func Save(ctx context.Context, dir string, out io.Writer) (err error) {
 		return err
 	}
 	// After a crash the database file lacks the last writes, which only etcd can replay.
-	if err := server.open(ctx, dir, storage.DefaultQuotaBytes); err != nil {
+	if err := server.open(ctx, dir, DefaultQuota); err != nil {
 		return err
 	}
 	return stream(ctx, server.Endpoint, out)

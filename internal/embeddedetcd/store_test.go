@@ -25,7 +25,7 @@ func check(t *testing.T, err error) {
 // serving runs use against the store in dir. Upkeep is left to the test.
 func serving(t *testing.T, dir string, use func(*Server, *clientv3.Client)) {
 	t.Helper()
-	server, err := startWithQuota(t.Context(), dir, testQuota)
+	server, err := Start(t.Context(), dir, testQuota)
 	check(t, err)
 	defer func() { check(t, server.Close()) }()
 	server.stopUpkeep()
@@ -138,8 +138,11 @@ func TestAFullStoreRecovers(t *testing.T) {
 		if _, err := client.Put(t.Context(), "key", "small"); !errors.Is(err, rpctypes.ErrNoSpace) {
 			t.Fatalf("a full store answered %v", err)
 		}
-		_, err = server.upkeep(t.Context())
-		check(t, err)
+		if err := server.CheckRoom(false); err == nil || !strings.Contains(err.Error(), "reached its quota of 8 MiB") {
+			t.Errorf("a full store's room: %v", err)
+		}
+		check(t, server.upkeep(t.Context()))
+		check(t, server.CheckRoom(true))
 		if size, _, _ := server.sizes(); size > testQuota/4 {
 			t.Errorf("the store still takes %d bytes", size)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,22 +14,21 @@ import (
 
 const (
 	upkeepInterval = 5 * time.Second
-	// upkeepRest follows any work, which stalls requests, so that a store that stays full still serves reads.
-	upkeepRest = time.Minute
+	// Work stalls requests, so a rest this many times as long follows: a store that stays full still serves reads.
+	restFactor = 20
+	maxRest    = time.Minute
 )
 
 // startUpkeep looks at the store once before it returns, so that a restart mends a full one before it serves.
 func (s *Server) startUpkeep(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	look := func() time.Duration {
-		worked, err := s.upkeep(ctx)
-		if err != nil && ctx.Err() == nil {
+		began := time.Now()
+		if err := s.upkeep(ctx); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "The embedded store could not be tidied")
+			return maxRest
 		}
-		if worked {
-			return upkeepRest
-		}
-		return upkeepInterval
+		return min(max(restFactor*time.Since(began), upkeepInterval), maxRest)
 	}
 	done := make(chan struct{})
 	s.stopUpkeep = func() {
@@ -52,31 +50,37 @@ func (s *Server) startUpkeep(ctx context.Context) {
 
 // upkeep gives back the space that compaction has freed, and reopens a store that has run out.
 // The API server compacts as a rule, but records that with a write, which a full store refuses.
-func (s *Server) upkeep(ctx context.Context) (worked bool, err error) {
+func (s *Server) upkeep(ctx context.Context) error {
 	etcd := s.etcd.Server
-	full := slices.DeleteFunc(etcd.Alarms(), func(alarm *pb.AlarmMember) bool { return alarm.Alarm != pb.AlarmType_NOSPACE })
-	size, used, quota := s.sizes()
-	if len(full) == 0 && !worthDefragmenting(size, used, quota) {
-		return false, nil
+	if err := keepReserve(s.dir); err != nil {
+		return fmt.Errorf("keeping the reserve: %w", err)
 	}
-	if len(full) > 0 {
+	full := s.spaceAlarms()
+	if _, used, quota := s.sizes(); len(full) > 0 || nearlyFull(used, quota) {
 		_, err := etcd.Compact(ctx, &pb.CompactionRequest{Revision: etcd.KV().Rev(), Physical: true})
 		if err != nil && !errors.Is(err, mvcc.ErrCompacted) {
-			return true, fmt.Errorf("compacting: %w", err)
+			return fmt.Errorf("compacting: %w", err)
 		}
 	}
+	size, used, quota := s.sizes()
+	if len(full) == 0 && !worthDefragmenting(size, used, quota) {
+		return nil
+	}
+	if free := freeBytes(s.dir); free < used+lastResort {
+		return fmt.Errorf("defragmenting needs %d free bytes on the volume, which has %d", used+lastResort, free)
+	}
 	if err := etcd.Defragment(); err != nil {
-		return true, fmt.Errorf("defragmenting, which needs %d free bytes on the volume: %w", used, err)
+		return fmt.Errorf("defragmenting: %w", err)
 	}
 	after, _, _ := s.sizes()
 	klog.InfoS("Defragmented the embedded store", "bytesBefore", size, "bytesAfter", after, "wasFull", len(full) > 0)
 	// However little room there is now, deleting objects needs writes.
 	for _, alarm := range full {
 		if _, err := etcd.Alarm(ctx, &pb.AlarmRequest{Action: pb.AlarmRequest_DEACTIVATE, MemberID: alarm.MemberID, Alarm: alarm.Alarm}); err != nil {
-			return true, fmt.Errorf("disarming the alarm: %w", err)
+			return fmt.Errorf("disarming the alarm: %w", err)
 		}
 	}
-	return true, nil
+	return nil
 }
 
 // worthDefragmenting asks for a gain that is worth the stall. Near the quota a smaller share will do.

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/openapi"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/version"
@@ -26,7 +27,7 @@ import (
 const watchDrainTime = 5 * time.Second
 
 // newConfig applies the library's options, but for admission, which needs the storage first.
-func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (*genericserver.RecommendedConfig, kubernetes.Interface, error) {
+func newConfig(o *Options, etcd *embeddedetcd.Server, scheme *runtime.Scheme, catalog *templates.Catalog) (*genericserver.RecommendedConfig, kubernetes.Interface, error) {
 	parameters, err := catalog.Properties()
 	if err != nil {
 		return nil, nil, err
@@ -42,7 +43,7 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	config.ShutdownSendRetryAfter = true
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler {
 		handler = withScreening(withFreeFormPatches(withUnquotedPatches(handler, c, codecs.UniversalDeserializer()), c), c, scheme)
-		handler = genericserver.DefaultBuildHandlerChain(wire.WithQuickGzip(withAliasLimit(handler, c)), c)
+		handler = genericserver.DefaultBuildHandlerChain(wire.WithQuickGzip(withRoomCheck(withAliasLimit(handler, c), etcd, codecs)), c)
 		return withConnectionDrain(handler, c.ShutdownInitiatedNotify(), c.ShutdownDelayDuration)
 	}
 

@@ -11,6 +11,7 @@ import (
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/claim"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/servingcert"
 )
@@ -19,6 +20,8 @@ const (
 	storagePrefix = "/registry/vworkspace.io"
 	// A port above 1023 needs no privilege.
 	defaultPort = 8443
+	// A tenth of the quota must hold the largest write.
+	minStoreQuota = 16 << 20
 )
 
 // Options configures the server. Get one from NewOptions, and set it through AddFlags.
@@ -26,6 +29,7 @@ type Options struct {
 	recommended *genericoptions.RecommendedOptions
 
 	dataDir         string
+	storeQuota      int64
 	claimSecretFile string
 	shutdownDelay   time.Duration
 	selfIssued      servingcert.Options
@@ -43,7 +47,10 @@ func NewOptions() *Options {
 	// kube-apiserver leaves the quotas of aggregated kinds to us.
 	resourcequota.Register(recommended.Admission.Plugins)
 	recommended.Admission.RecommendedPluginOrder = append(recommended.Admission.RecommendedPluginOrder, resourcequota.PluginName)
-	return &Options{recommended: recommended, dataDir: "/var/lib/vworkspace", selfIssued: servingcert.NewOptions(), engines: engines.Options{VeleroNamespace: "velero"}}
+	return &Options{
+		recommended: recommended, dataDir: "/var/lib/vworkspace", storeQuota: embeddedetcd.DefaultQuota,
+		selfIssued: servingcert.NewOptions(), engines: engines.Options{VeleroNamespace: "velero"},
+	}
 }
 
 // AddFlags binds the options to flags.
@@ -58,6 +65,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	})
 	o.selfIssued.AddFlags(flags)
 	flags.StringVar(&o.dataDir, "data-dir", o.dataDir, "The folder of the embedded etcd, which is used unless --etcd-servers is set.")
+	flags.Int64Var(&o.storeQuota, "store-quota-bytes", o.storeQuota, "The size at which the embedded etcd refuses writes. Its volume should hold three times as much.")
 	flags.StringVar(&o.claimSecretFile, "approval-claim-secret-file", o.claimSecretFile,
 		"A file with the secret that the control plane signs approval claims with. Without it, no claim is accepted.")
 	flags.DurationVar(&o.shutdownDelay, "shutdown-delay-duration", o.shutdownDelay,
@@ -81,6 +89,9 @@ func (o *Options) validate() error {
 	errs := append(checked.Validate(), o.selfIssued.Validate(given.CertKey != genericoptions.CertKey{} || given.CertDirectory != ""))
 	if o.embedded() && o.dataDir == "" {
 		errs = append(errs, errors.New("set --data-dir for the embedded etcd, or --etcd-servers for an external one"))
+	}
+	if o.storeQuota < minStoreQuota {
+		errs = append(errs, fmt.Errorf("--store-quota-bytes must be at least %d", minStoreQuota))
 	}
 	if o.claimSecretFile != "" {
 		if _, err := claim.ReadSecret(o.claimSecretFile); err != nil {

@@ -19,7 +19,7 @@ func Run(ctx context.Context, o *Options) (err error) {
 	errStoreStopped := errors.New("the embedded etcd has stopped; its log lines say why")
 	var etcd *embeddedetcd.Server
 	if o.embedded() {
-		if etcd, err = embeddedetcd.Start(ctx, o.dataDir); err != nil {
+		if etcd, err = embeddedetcd.Start(ctx, o.dataDir, o.storeQuota); err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, etcd.Close()) }()

@@ -38,7 +38,7 @@ func newServer(o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPI
 		return nil, nil, err
 	}
 	scheme := serverScheme()
-	config, host, err := newConfig(o, scheme, catalog)
+	config, host, err := newConfig(o, etcd, scheme, catalog)
 	if err != nil {
 		return nil, nil, err
 	}
