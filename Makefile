@@ -23,16 +23,33 @@ run: ## Run a local cluster in the foreground, with its state in RUN_DIR. NODE=1
 	@go build -o bin/local/localcluster ./test/cmd/localcluster
 	@exec bin/local/localcluster --under-make --dir "$$RUN_DIR" --without "$$WITHOUT" --node="$${NODE:-0}"
 
-test: test-unit test-integration ## Run the unit tests and the integration tests.
+test: test-unit test-integration test-soak ## Run the unit tests, the integration tests and the short forms of the soak tests.
 
 test-unit: ## Run the tests that need no cluster.
-	go test $$(go list ./... | grep -v /test/integration)
+	go test $$(go list ./... | grep -v -e /test/integration -e /test/soak)
 	set -e; for module in $(TEST_MODULES); do go -C $$module test ./...; done
 
 # The programs are built first, so that the tests' time limit needn't allow for that.
 test-integration: ## Run the tests against a local cluster.
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=20m -parallel=8 ./test/integration/...
+
+.PHONY: test-soak soak test-race
+test-soak: ## Inject each kind of fault once, fill and damage the store, and churn briefly.
+	go run ./test/cmd/fetch cluster
+	go test -count=1 -timeout=30m -parallel=3 ./test/soak
+
+export SEED FAULTS CHURN
+soak: ## Run the long forms: FAULTS faults (200) from SEED (1), churn for CHURN (1h), then fuzz.
+	go run ./test/cmd/fetch cluster
+	go test -count=1 -timeout=6h -parallel=3 -v ./test/soak -seed "$${SEED:-1}" -faults "$${FAULTS:-200}" -churn "$${CHURN:-1h}"
+	$(MAKE) fuzz
+
+test-race: ## Run the unit tests, and the short fault test, under the race detector. Needs a C compiler.
+	CGO_ENABLED=1 go test -race -timeout=30m $$(go list ./... | grep -v -e /test/integration -e /test/soak)
+	CGO_ENABLED=1 go build -race -o bin/race/ ./cmd/apiserver ./cmd/controller
+	go run ./test/cmd/fetch cluster
+	go test -count=1 -timeout=40m -parallel=1 -run 'TestFaults|TestStorage' ./test/soak -programs "$$PWD/bin/race"
 
 .PHONY: e2e
 e2e: ## Run the tests against a real node and the engines. Needs Linux and root.

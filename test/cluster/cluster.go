@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"slices"
@@ -34,6 +35,8 @@ type Options struct {
 	ExternalEtcd bool
 	// Args holds further flags for components, by name.
 	Args map[string][]string
+	// Programs holds, by component, the path of a program to run in place of the usual one.
+	Programs map[string]string
 	// Node adds a real node and the engines. It needs Linux and root.
 	Node bool
 	// AddOns run in order, once the components are ready.
@@ -138,10 +141,11 @@ func (c *Cluster) start(ctx context.Context) error {
 		return err
 	}
 	// Programs come first, so that nothing runs idle through a long build.
-	programs, err := Fetch(ctx, c.Tools, c.options.Without)
+	programs, err := Fetch(ctx, c.Tools, slices.AppendSeq(slices.Clone(c.options.Without), maps.Keys(c.options.Programs)))
 	if err != nil {
 		return err
 	}
+	maps.Copy(programs, c.options.Programs)
 	if err := errors.Join(c.linkClients(programs), c.writeCredentials()); err != nil {
 		return err
 	}

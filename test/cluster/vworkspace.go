@@ -60,10 +60,10 @@ func (c *Cluster) startAPIServer(ctx context.Context, path string) error {
 		"--audit-policy-file="+c.manifestPath("audit-policy.yaml"),
 		"--approval-claim-secret-file="+c.ClaimSecretPath(),
 	)
-	if err := c.registerAPIServices(ctx); err != nil {
+	if err := c.RegisterAPIServices(ctx, APIServer); err != nil {
 		return err
 	}
-	return c.run(ctx, APIServer, process.Command{Path: path, Args: args}, c.apiServerReady)
+	return c.run(ctx, APIServer, process.Command{Path: path, Args: args}, c.apiServerReady(APIServer))
 }
 
 func (c *Cluster) startController(ctx context.Context, path string) error {
@@ -101,7 +101,8 @@ func (c *Cluster) signIn(ctx context.Context, name string) (string, error) {
 
 func ourGroups() []string { return []string{appsv1alpha1.GroupName, opsv1alpha1.GroupName} }
 
-func (c *Cluster) registerAPIServices(ctx context.Context) error {
+// RegisterAPIServices has kube-apiserver send our groups' requests to the port of a name.
+func (c *Cluster) RegisterAPIServices(ctx context.Context, name string) error {
 	manifest, err := template.ParseFiles(c.manifestPath("apiservices.yaml.tmpl"))
 	if err != nil {
 		return err
@@ -110,18 +111,25 @@ func (c *Cluster) registerAPIServices(ctx context.Context) error {
 	err = manifest.Execute(&rendered, struct {
 		Groups         []string
 		CABundle, Port string
-	}{ourGroups(), base64.StdEncoding.EncodeToString(c.CA.Cert), c.port(APIServer)})
+	}{ourGroups(), base64.StdEncoding.EncodeToString(c.CA.Cert), c.port(name)})
 	if err != nil {
 		return err
 	}
 	return c.Apply(ctx, rendered.String())
 }
 
-// apiServerReady passes once our API can be discovered and reached through kube-apiserver.
-func (c *Cluster) apiServerReady(ctx context.Context) error {
-	if err := c.Probe("https://" + c.Addr(APIServer) + "/readyz")(ctx); err != nil {
-		return err
+// apiServerReady returns the readiness check of a replica of our server.
+func (c *Cluster) apiServerReady(replica string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		if err := c.Probe("https://" + c.Addr(replica) + "/readyz")(ctx); err != nil {
+			return err
+		}
+		return c.CheckAPIServed(ctx)
 	}
+}
+
+// CheckAPIServed passes once our API can be discovered and reached through kube-apiserver.
+func (c *Cluster) CheckAPIServed(ctx context.Context) error {
 	var errs []error
 	for _, group := range ourGroups() {
 		groupVersion := group + "/v1alpha1"

@@ -26,6 +26,8 @@ type Service struct {
 	Command
 	// Ready, if set, is polled until it returns nil.
 	Ready func(context.Context) error
+	// MayExit keeps an exit from harming Health, for a caller that starts the service again.
+	MayExit bool
 }
 
 // Supervisor starts services, keeps their logs and notices when one dies.
@@ -64,7 +66,7 @@ func (s *Supervisor) Start(ctx context.Context, service Service) error {
 	}
 	go func() {
 		<-r.done
-		if !r.stopping.Load() {
+		if !r.stopping.Load() && !r.MayExit {
 			s.fail(s.exitError(r))
 		}
 	}()
@@ -149,6 +151,15 @@ func (s *Supervisor) Stop(name string) error { return s.end(name, syscall.SIGTER
 
 // Kill ends a service with SIGKILL, and waits for it.
 func (s *Supervisor) Kill(name string) error { return s.end(name, syscall.SIGKILL) }
+
+// Signal sends a service a signal that doesn't end it, such as SIGSTOP or SIGCONT.
+func (s *Supervisor) Signal(name string, sig syscall.Signal) error {
+	r, err := s.find(name)
+	if err == nil {
+		r.signal(sig)
+	}
+	return err
+}
 
 // StopAll stops every service, the last started first.
 func (s *Supervisor) StopAll() {
