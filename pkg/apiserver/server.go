@@ -118,15 +118,17 @@ func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, 
 // installBuiltIns tries once before the server is ready, and then in the background: a store
 // that takes no writes, as when it is full, must still serve reads.
 func installBuiltIns(ctx context.Context, stores *lookup.Stores) {
-	install := func(ctx context.Context) (bool, error) {
+	install := func(ctx context.Context) bool {
 		err := operationtemplate.InstallBuiltIns(ctx, stores.OperationTemplates, stores.Catalog)
 		if err != nil {
 			klog.ErrorS(err, "The built-in templates are not stored yet")
 		}
-		return err == nil, nil
+		return err == nil
 	}
-	if done, _ := install(ctx); !done {
+	if !install(ctx) {
 		// The only error is the end of the context.
-		go func() { _ = wait.PollUntilContextCancel(ctx, 10*time.Second, false, install) }()
+		go func() {
+			_ = wait.PollUntilContextCancel(ctx, 10*time.Second, false, func(ctx context.Context) (bool, error) { return install(ctx), nil })
+		}()
 	}
 }

@@ -32,7 +32,7 @@ func newPlainClient(ctx context.Context, model, own *fleet) (*plainClient, error
 			return nil, err
 		}
 	}
-	p.callers, err = own.site.callers(ctx, cluster.SystemNamespace, "vworkspace-controller", manyClients)
+	p.callers, err = own.callers(ctx, cluster.SystemNamespace, "vworkspace-controller", manyClients)
 	return p, err
 }
 

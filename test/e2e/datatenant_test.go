@@ -150,11 +150,11 @@ func (d dataTenant) restore(parameters string) *opsv1alpha1.Operation {
 	return d.submit(d.named("", opsv1alpha1.TypeRestore, parameters))
 }
 
-// submitExample creates the Operation of a shipped example, with pairs of old and new text replaced.
-func (d dataTenant) submitExample(name string, pairs ...string) *opsv1alpha1.Operation {
+// submitExample creates the Operation of a shipped example.
+func (d dataTenant) submitExample(name string) *opsv1alpha1.Operation {
 	d.t.Helper()
 	op := &opsv1alpha1.Operation{}
-	harness.Must(d.t, yaml.UnmarshalStrict([]byte(d.example(name, pairs...)), op))
+	harness.Must(d.t, yaml.UnmarshalStrict([]byte(d.example(name)), op))
 	op.Namespace = d.namespace
 	return d.submit(op)
 }

@@ -79,9 +79,10 @@ func TestPodsOutliveTheMoveAndTheLossOfOurStore(t *testing.T) {
 
 	harness.Must(t, site.Apply(t.Context(), "apiVersion: ops.vworkspace.io/v1alpha1\nkind: Cluster\nmetadata: {name: prod}\nspec: {}"))
 	site.AllowRepository(t)
-	blog := site.Manifests[strings.Index(site.Manifests, "apiVersion: apps.vworkspace.io"):]
+	const head = "apiVersion: apps.vworkspace.io"
+	_, blog, _ := strings.Cut(site.Manifests, head)
 	blog, _, _ = strings.Cut(blog, "---")
-	harness.Must(t, site.Apply(t.Context(), blog))
+	harness.Must(t, site.Apply(t.Context(), head+blog))
 	site.Create(t, own)
 	site.AwaitCondition(t, own, "Ready", metav1.ConditionTrue, "")
 	site.AwaitCondition(t, site.Instance(oldoperator.Namespace, "blog"), "Ready", metav1.ConditionTrue, "")

@@ -74,13 +74,14 @@ func (p plugin) admit(ctx context.Context, r rule.Request[operation]) error {
 	case target != nil:
 		listed := p.listedEngines(target, op.Spec.Type)
 		annotation := op.Spec.Type.CapabilityAnnotation()
-		if len(listed) == 0 {
+		switch len(listed) {
+		case 0:
 			return r.Forbid("ApplicationInstance %q declares no engine for %s; name one in its annotation %s", target.Name, op.Spec.Type, annotation)
-		} else if len(listed) > 1 {
-			errs = append(errs, field.Required(enginePath, fmt.Sprintf("the target declares several engines for %s; choose one of %q", op.Spec.Type, listed)))
-		} else {
+		case 1:
 			op.Spec.Engine = opsv1alpha1.OperationEngine(listed[0])
 			errs = append(errs, p.pickTemplate(&op.Spec)...)
+		default:
+			errs = append(errs, field.Required(enginePath, fmt.Sprintf("the target declares several engines for %s; choose one of %q", op.Spec.Type, listed)))
 		}
 	}
 	if len(errs) > 0 {

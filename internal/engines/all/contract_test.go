@@ -103,7 +103,7 @@ func startFindsItsOwnWork(t *testing.T, w *world) {
 	}
 }
 
-func observeNeverStarts(t *testing.T, w *world) {
+func observeNeverStarts(_ *testing.T, w *world) {
 	w.prepare()
 	w.wantVanished()
 }

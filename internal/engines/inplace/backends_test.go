@@ -77,13 +77,12 @@ func volsyncNightly(c *cluster) {
 }
 
 // volsyncBackup stores a restic snapshot with the Backup's name for an ID.
-func volsyncBackup(c *cluster, name, claim string) *ct.Operation {
+func volsyncBackup(c *cluster, name, claim string) {
 	c.tick()
 	backup := c.Operation(name, opsv1alpha1.TypeBackup, repository+", retain: {daily: 7}, pvc: "+claim)
 	backup.Begin()
 	c.Patch(replication("Source", backup, synced(backup, "snapshot "+name+" saved")))
 	c.Want(backup.Observe(), "Succeeded/VolSyncSucceeded")
-	return backup
 }
 
 func volsyncAct(r *restore) {
@@ -166,8 +165,8 @@ func veleroAct(r *restore) {
 }
 
 // scheduled returns a Pod without a controller that holds a claim.
-func scheduled(name, claim string, phase corev1.PodPhase) *corev1.Pod {
-	pod := podOn(name, claim)
+func scheduled(name string, phase corev1.PodPhase) *corev1.Pod {
+	pod := podOn(name, webClaim)
 	pod.Spec.NodeName, pod.Status.Phase = "node", phase
 	return pod
 }

@@ -27,7 +27,7 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		"a failed upgrade":     {func(r *restore) { r.setVersion("2.0.0", "1.0.0") }, "Failed/ChartVersionMismatch: asks for 2.0.0"},
 		"another's workload":   {func(r *restore) { r.Add(ct.Deployment("theirs", ct.Release("other"), webClaim)) }, "Failed/ClaimInUse: Deployment theirs"},
 		"a bare Pod": {func(r *restore) {
-			r.Must(r.Client.Create(r.T.Context(), scheduled("debug", webClaim, corev1.PodRunning)))
+			r.Must(r.Client.Create(r.T.Context(), scheduled("debug", corev1.PodRunning)))
 		}, "Failed/ClaimInUse: Pod debug"},
 		"another's claim": {func(r *restore) {
 			r.Patch(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: files, labels: {helm.toolkit.fluxcd.io/name: other}}}`)
@@ -108,7 +108,7 @@ func TestBackupThatGoesBeforeTheStop(t *testing.T) {
 
 func TestDryRunListsWhatWouldBeReplaced(t *testing.T) {
 	r := newRestore(t, byVolSync)
-	r.Must(r.Client.Create(t.Context(), scheduled("hook", webClaim, corev1.PodFailed)))
+	r.Must(r.Client.Create(t.Context(), scheduled("hook", corev1.PodFailed)))
 	want := []string{
 		"inPlace: Deployment web will be stopped and started again",
 		"inPlace: StatefulSet db will be stopped and started again",
@@ -129,7 +129,7 @@ func TestHookIsOutlasted(t *testing.T) {
 		r.reach(step)
 		// Between two tries, the Job has only a Pod that has failed. That one still holds the claim.
 		r.Add(fmt.Sprintf(job, ""))
-		r.Must(r.Client.Create(t.Context(), scheduled("migrate-1", webClaim, corev1.PodFailed)))
+		r.Must(r.Client.Create(t.Context(), scheduled("migrate-1", corev1.PodFailed)))
 		r.take(20)
 		r.Want(r.result, "Running/"+step+": Job migrate")
 		r.Patch(fmt.Sprintf(job, `conditions: [{type: Failed, status: "True"}]`))
@@ -174,7 +174,7 @@ func TestWorkloadThatIsStartedTooEarly(t *testing.T) {
 func TestVolumeThatAnotherPodUsedIsRetained(t *testing.T) {
 	r := newRestore(t, bySnapshot).begin()
 	r.reach("RemovingHelpers")
-	command := scheduled("command", webClaim, corev1.PodSucceeded)
+	command := scheduled("command", corev1.PodSucceeded)
 	r.Must(r.Client.Create(t.Context(), command))
 	r.used[r.claim(webClaim).Spec.VolumeName] = backedUp + webClaim
 	r.cancelled = true

@@ -133,8 +133,8 @@ func TestNothingIsWrittenAtRest(t *testing.T) {
 	b.engine.says("Start", engines.Succeeded, "Done")
 	b.run("done")
 	clear(b.engine.answers)
-	b.engine.answers["Observe"] = func(engines.Run) (engines.Result, error) {
-		return engines.Result{Outcome: engines.Running, Checkpoint: struct{ B, A int }{1, 2}, Progress: &opsv1alpha1.Progress{Total: 2}}, nil
+	b.engine.answers["Observe"] = func(engines.Run) engines.Result {
+		return engines.Result{Outcome: engines.Running, Checkpoint: struct{ B, A int }{1, 2}, Progress: &opsv1alpha1.Progress{Total: 2}}
 	}
 	b.create("running", opsv1alpha1.TypeUpgrade)
 	b.create("waiting", opsv1alpha1.TypeUpgrade)
@@ -157,8 +157,8 @@ func TestNothingIsWrittenAtRest(t *testing.T) {
 func TestEngineTextIsCleaned(t *testing.T) {
 	b := newRig(t)
 	b.create("a", opsv1alpha1.TypeBackup)
-	b.engine.answers["Observe"] = func(engines.Run) (engines.Result, error) {
-		return engines.Report(engines.Failed, "not a reason", "%s", "\x1b[2J100%s\r\n\u202e"+strings.Repeat("é", 5000)), nil
+	b.engine.answers["Observe"] = func(engines.Run) engines.Result {
+		return engines.Report(engines.Failed, "not a reason", "%s", "\x1b[2J100%s\r\n\u202e"+strings.Repeat("é", 5000))
 	}
 	b.run("a")
 	b.want("a", "Failed/Failed")
@@ -206,9 +206,9 @@ func TestFinalizer(t *testing.T) {
 			b.create("a", opsv1alpha1.TypeBackup, func(op *operation) { op.Spec.DeletionPolicy = test.policy })
 			b.run("a")
 			deleteData := false
-			b.engine.answers["Cleanup"] = func(run engines.Run) (engines.Result, error) {
+			b.engine.answers["Cleanup"] = func(run engines.Run) engines.Result {
 				deleteData = deleteData || run.DeleteData
-				return engines.Result{Outcome: engines.Running}, nil
+				return engines.Result{Outcome: engines.Running}
 			}
 			if test.stopped {
 				b.engine.says("Stop", engines.Stopped, "Halted")

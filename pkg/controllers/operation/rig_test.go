@@ -34,8 +34,10 @@ type operation = opsv1alpha1.Operation
 type scripted struct {
 	engines.Engine
 	// answers replace the default answer of a method, by its name.
-	answers map[string]func(engines.Run) (engines.Result, error)
-	calls   map[string]int
+	answers map[string]func(engines.Run) engines.Result
+	// startErr, if set, is what Start returns.
+	startErr error
+	calls    map[string]int
 }
 
 func (*scripted) Name() opsv1alpha1.OperationEngine { return "scripted" }
@@ -46,14 +48,17 @@ func (*scripted) APIs() []engines.API {
 
 func (e *scripted) answer(method string, run engines.Run) (engines.Result, error) {
 	e.calls[method]++
+	if method == "Start" && e.startErr != nil {
+		return engines.Result{}, e.startErr
+	}
 	if answer := e.answers[method]; answer != nil {
-		return answer(run)
+		return answer(run), nil
 	}
 	return engines.Result{Outcome: engines.Running, Reason: "Working", EngineRef: &opsv1alpha1.ObjectReference{Kind: "Work", Name: "w"}}, nil
 }
 
 func (e *scripted) says(method string, outcome engines.Outcome, reason string) {
-	e.answers[method] = func(engines.Run) (engines.Result, error) { return engines.Report(outcome, reason, "so it is"), nil }
+	e.answers[method] = func(engines.Run) engines.Result { return engines.Report(outcome, reason, "so it is") }
 }
 
 func (e *scripted) Prepare(_ context.Context, run engines.Run) (engines.Result, error) {
@@ -93,7 +98,7 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	b := &rig{
 		T: t, served: true, events: events.NewFakeRecorder(1000), clock: clocktesting.NewFakePassiveClock(time.Now().Truncate(time.Second)),
-		engine: &scripted{answers: map[string]func(engines.Run) (engines.Result, error){}, calls: map[string]int{}},
+		engine: &scripted{answers: map[string]func(engines.Run) engines.Result{}, calls: map[string]int{}},
 	}
 	kinds := runtime.NewScheme()
 	b.must(errors.Join(corev1.AddToScheme(kinds), appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))

@@ -25,11 +25,11 @@ func TestStartsAtMostOnce(t *testing.T) {
 				t.Run(fmt.Sprintf("write %d, stored %v, crash %v", failing, stored, crash), func(t *testing.T) {
 					b := newRig(t)
 					b.create("a", opsv1alpha1.TypeUpgrade)
-					b.engine.answers["Observe"] = func(engines.Run) (engines.Result, error) {
+					b.engine.answers["Observe"] = func(engines.Run) engines.Result {
 						if b.engine.calls["Start"] == 0 {
-							return engines.Vanished("Work", "w"), nil
+							return engines.Vanished("Work", "w")
 						}
-						return engines.Report(engines.Succeeded, "Done", "done"), nil
+						return engines.Report(engines.Succeeded, "Done", "done")
 					}
 					b.onWrite = func(write func() error) error {
 						if b.writes != failing {
@@ -67,7 +67,7 @@ func TestStartsAtMostOnce(t *testing.T) {
 func TestWorkDeletedBeforeItsReportIsNotCreatedAgain(t *testing.T) {
 	b := newRig(t)
 	b.create("a", opsv1alpha1.TypeRunCommand)
-	b.engine.answers["Start"] = func(engines.Run) (engines.Result, error) { return engines.Result{}, errLost }
+	b.engine.startErr = errLost
 	b.engine.says("Observe", engines.Failed, opsv1alpha1.ReasonExternalDeletion)
 	b.sync(b.r)
 	if _, err := b.once(b.r, "a"); !errors.Is(err, errLost) {
@@ -105,9 +105,9 @@ func TestConflictThatBeginsDuringTheStart(t *testing.T) {
 	t.Run("during Prepare", func(t *testing.T) {
 		b := newRig(t)
 		b.create("a", opsv1alpha1.TypeUpgrade)
-		b.engine.answers["Prepare"] = func(engines.Run) (engines.Result, error) {
+		b.engine.answers["Prepare"] = func(engines.Run) engines.Result {
 			b.create("rival", opsv1alpha1.TypeRestore, rival)
-			return engines.Result{Outcome: engines.Running}, nil
+			return engines.Result{Outcome: engines.Running}
 		}
 		b.run("a")
 		b.want("a", "Pending/ConflictingOperation")
@@ -129,9 +129,9 @@ func TestConflictThatBeginsDuringTheStart(t *testing.T) {
 func TestCancellationBeatsTheClaim(t *testing.T) {
 	b := newRig(t)
 	b.create("a", opsv1alpha1.TypeUpgrade)
-	b.engine.answers["Prepare"] = func(engines.Run) (engines.Result, error) {
+	b.engine.answers["Prepare"] = func(engines.Run) engines.Result {
 		b.edit("a", cancel)
-		return engines.Result{Outcome: engines.Running}, nil
+		return engines.Result{Outcome: engines.Running}
 	}
 	b.run("a")
 	b.want("a", "Cancelled/CancelRequested")
@@ -142,12 +142,12 @@ func TestOldLeader(t *testing.T) {
 	claimed := func(t *testing.T) *rig {
 		b := newRig(t)
 		b.create("a", opsv1alpha1.TypeUpgrade)
-		b.engine.answers["Start"] = func(engines.Run) (engines.Result, error) { return engines.Result{}, errLost }
+		b.engine.startErr = errLost
 		b.sync(b.r)
 		if _, err := b.once(b.r, "a"); !errors.Is(err, errLost) {
 			t.Fatalf("got %v, want Start's error", err)
 		}
-		delete(b.engine.answers, "Start")
+		b.engine.startErr = nil
 		return b
 	}
 	t.Run("tries again while its claim stands", func(t *testing.T) {

@@ -68,7 +68,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 
 // Install creates the CRDs, and returns once they are served.
 func Install(ctx context.Context, c *cluster.Cluster) error {
-	definitions := openapi.Definitions(func(name string) spec.Ref { return spec.MustCreateRef(name) })
+	definitions := openapi.Definitions(spec.MustCreateRef)
 	var manifests []string
 	for _, k := range kinds() {
 		manifest, err := k.manifest(definitions)

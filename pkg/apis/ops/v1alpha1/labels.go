@@ -17,7 +17,7 @@ const (
 // ScheduledAtAnnotation holds the tick that an Operation was created for, in RFC 3339.
 const ScheduledAtAnnotation = "ops.vworkspace.io/scheduled-at"
 
-// AllowedTypesAnnotation, on a namespace, lists the only types that may run there, comma-separated.
+// AllowedTypesAnnotation lists the only types that may run in the namespace that it is on, comma-separated.
 const AllowedTypesAnnotation = "ops.vworkspace.io/allowed-types"
 
 // ImportedAnnotation marks a finished Operation that was loaded as history, and holds the time, in
