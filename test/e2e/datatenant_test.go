@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
@@ -162,14 +164,19 @@ func (d dataTenant) submitExample(name string) *opsv1alpha1.Operation {
 // ends waits until an Operation has ended as "Phase/Reason", with nothing more or with ": " and a part of the message.
 func (d dataTenant) ends(op *opsv1alpha1.Operation, want string) *opsv1alpha1.Operation {
 	d.t.Helper()
-	// Velero does one thing at a time, so the wait for a turn gets a patience of its own.
-	for _, queued := range []bool{true, false} {
+	// Patience begins anew with any news of the work or its children: there can be many steps, and Velero has a queue.
+	for seen := sets.New[string](); !op.Status.Phase.Terminal(); {
 		d.Await(d.t, op, func() error {
-			running := meta.FindStatusCondition(op.Status.Conditions, opsv1alpha1.ConditionRunning)
-			if op.Status.Phase.Terminal() || queued && running != nil && strings.HasSuffix(running.Reason, "InProgress") {
-				return nil
+			var all opsv1alpha1.OperationList
+			harness.Must(d.t, d.Client.List(d.t.Context(), &all, client.InNamespace(d.namespace)))
+			before := seen.Len()
+			for _, one := range all.Items {
+				seen.Insert(one.Name + ptr.Deref(meta.FindStatusCondition(one.Status.Conditions, opsv1alpha1.ConditionRunning), metav1.Condition{}).Message)
 			}
-			return fmt.Errorf("it is %s", op.Status.Phase)
+			if !op.Status.Phase.Terminal() && seen.Len() == before {
+				return fmt.Errorf("it is %s", op.Status.Phase)
+			}
+			return nil
 		})
 	}
 	got := meta.FindStatusCondition(op.Status.Conditions, string(op.Status.Phase))

@@ -29,31 +29,23 @@ func (d dataTenant) wantVersion(version string) {
 
 func TestGuardedUpgrade(t *testing.T) {
 	t.Parallel()
-	d := newDataTenant(t, opsv1alpha1.EngineSnapshot)
-	d.install("damageAtVersion: 2.0.0", "blog")
-	d.write("precious", blogWeb, blogDB)
+	// With the probe, the damage also fails Helm's rollback, and then the upgrade back to the old version.
+	for _, m := range few(bySnapshot.with("probe: true", ""), byVelero) {
+		t.Run(string(m.engine), func(t *testing.T) {
+			t.Parallel()
+			d := newDataTenant(t, m.engine)
+			d.install("damageAtVersion: 2.0.0, "+m.values, "blog")
+			d.kubectl("patch", "applicationinstance/blog", "--type=merge", `--patch={"spec":{"release":{"timeout":"15s"}}}`)
+			d.wantVersion("1.0.0")
+			d.write("precious", blogWeb, blogDB)
+			old := d.volumesOf(blogWebClaim)
 
-	undone := d.upgradeTo("2.0.0", "onFailure: RollbackAndRestore")
-	// Three steps in a row need more patience than one.
-	for _, output := range []string{"backupOperation", "restoreOperation"} {
-		d.Await(t, undone, func() error {
-			if undone.Status.Outputs[output] == "" && !undone.Status.Phase.Terminal() {
-				return fmt.Errorf("no %s yet", output)
-			}
-			return nil
+			d.ends(d.upgradeTo("2.0.0", "onFailure: RollbackAndRestore"), "Failed/HelmUpgradeFailed: has put its data back")
+			d.wantVersion("1.0.0")
+			d.wantRead("precious", blogWeb, blogDB)
+			d.wantOnVolume(old[0], "damaged")
 		})
 	}
-	d.ends(undone, "Failed/HelmUpgradeFailed: has put its data back")
-	d.wantVersion("1.0.0")
-	d.wantRead("precious", blogWeb, blogDB)
-
-	// Without the Restore, the same upgrade does leave its damage.
-	d.ends(d.upgradeTo("2.0.0", "backupFirst: true"), "Failed/HelmUpgradeFailed")
-	if got := d.exec(blogWeb, readNote); got != "damaged" {
-		t.Errorf("the hook left %q", got)
-	}
-	d.ends(d.upgradeTo("1.1.0", "backupFirst: true"), "Succeeded/HelmUpgradeSucceeded")
-	d.wantVersion("1.1.0")
 }
 
 func TestUpgradeNeverStartsWithoutItsBackup(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -69,40 +70,147 @@ func (d dataTenant) inPlace(parameters string, listed ...string) *opsv1alpha1.Op
 	return d.restore("inPlace: true, " + parameters)
 }
 
+// method is one way to back up chart notes.
+type method struct {
+	engine opsv1alpha1.OperationEngine
+	// backup and restore are parameters.
+	values, backup, restore string
+	// claims are those that one Backup holds.
+	claims []string
+}
+
+var (
+	bothClaims = []string{blogWebClaim, blogDBClaim}
+	bySnapshot = method{engine: opsv1alpha1.EngineSnapshot, restore: "fromOperation: nightly", claims: bothClaims}
+	byVelero   = method{engine: opsv1alpha1.EngineVelero, backup: "defaultVolumesToFsBackup: true", restore: "fromOperation: nightly", claims: bothClaims}
+	byVolSync  = method{engine: opsv1alpha1.EngineVolSync, backup: toRepository + ", retain: {daily: 1}, pvc: " + blogWebClaim, restore: toRepository, claims: []string{blogWebClaim}}
+)
+
+func (m method) with(values, backup string) method {
+	m.values, m.backup = values, backup
+	return m
+}
+
+// backedUp is a tenant whose application has written A, been backed up, and written B.
+type backedUp struct {
+	dataTenant
+	method method
+	// old is the volumes that hold B, of the claims in the backup.
+	old []string
+}
+
+func newBackedUp(t *testing.T, m method) backedUp {
+	d := newDataTenant(t, m.engine)
+	if strings.Contains(m.values, "existingClaim") {
+		d.Create(t, d.Claim(d.namespace, blogWebClaim))
+	}
+	d.createRepository()
+	d.install(m.values, "blog")
+	d.write("A", blogWeb, blogDB)
+	d.ends(d.backup("nightly", m.backup), map[opsv1alpha1.OperationEngine]string{
+		opsv1alpha1.EngineSnapshot: "Succeeded/VolumeSnapshotReady", opsv1alpha1.EngineVelero: veleroBackedUp, opsv1alpha1.EngineVolSync: "Succeeded/VolSyncSucceeded",
+	}[m.engine])
+	d.write("B", blogWeb, blogDB)
+	return backedUp{d, m, d.volumesOf(m.claims...)}
+}
+
+// wantA checks that a Restore has put the backup's data in place, and has replaced no other.
+func (b backedUp) wantA(restore *opsv1alpha1.Operation) {
+	b.t.Helper()
+	b.wantRestored(restore, b.old)
+	b.wantRead("A", blogWeb)
+	if slices.Contains(b.method.claims, blogDBClaim) {
+		b.wantRead("A", blogDB)
+	} else {
+		b.wantRead("B", blogDB)
+	}
+}
+
+// wantB checks that a Restore has ended so, and has left things as they were.
+func (b backedUp) wantB(restore *opsv1alpha1.Operation, ending string) {
+	b.t.Helper()
+	b.ends(restore, ending+": on the data that it had")
+	if got := b.volumesOf(b.method.claims...); !slices.Equal(got, b.old) {
+		b.t.Errorf("the claims are on %v, want %v", got, b.old)
+	}
+	for _, volume := range b.old {
+		if policy := b.kubectl("get", "pv", volume, "--output=jsonpath={.spec.persistentVolumeReclaimPolicy}"); policy != "Delete" {
+			b.t.Errorf("volume %s is left with policy %s", volume, policy)
+		}
+	}
+	b.wantRead("B", blogWeb, blogDB)
+	b.AwaitCondition(b.t, b.Instance(b.namespace, "blog"), "Suspended", metav1.ConditionFalse, "")
+	b.wantVersion("1.0.0")
+}
+
 func TestInPlace(t *testing.T) {
 	t.Parallel()
-	for name, test := range map[string]struct {
-		engine                 opsv1alpha1.OperationEngine
-		values, backup, backed string
-	}{
-		"snapshot":               {opsv1alpha1.EngineSnapshot, "storageClass: directory-wait", "", "VolumeSnapshotReady"},
-		"velero files":           {opsv1alpha1.EngineVelero, "", "defaultVolumesToFsBackup: true", "VeleroBackupSucceeded"},
-		"velero snapshots":       {opsv1alpha1.EngineVelero, "", "", "VeleroBackupSucceeded"},
-		"velero moved snapshots": {opsv1alpha1.EngineVelero, "storageClass: directory-wait", "snapshotMoveData: true", "VeleroBackupSucceeded"},
-	} {
+	methods := map[string]method{
+		"snapshot":         bySnapshot.with("storageClass: directory-wait", ""),
+		"volsync":          byVolSync,
+		"velero files":     byVelero,
+		"velero snapshots": byVelero.with("existingClaim: true", ""),
+	}
+	if everyStep {
+		methods["velero moved snapshots"] = byVelero.with("storageClass: directory-wait", "snapshotMoveData: true")
+	}
+	for name, m := range methods {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			d := newDataTenant(t, test.engine)
-			d.install(test.values, "blog")
-			d.write("A", blogWeb, blogDB)
-			d.ends(d.backup("nightly", test.backup), "Succeeded/"+test.backed)
-			d.write("B", blogWeb, blogDB)
+			b := newBackedUp(t, m)
+			// Flux would scale up again, and create an empty claim, if it were left to.
+			b.kubectl("patch", "applicationinstance/blog", "--type=merge", `--patch={"spec":{"release":{"driftDetection":"Correct"}}}`)
 			// A Pod that has ended, as a hook's has, still holds its claim.
-			holder := d.ShellPod(d.namespace, blogWebClaim, "touch /data/newer")
-			d.Create(t, holder)
-			d.Await(t, holder, func() error { return wantPhase(holder, corev1.PodSucceeded) })
-			old := d.volumesOf(blogWebClaim, blogDBClaim)
+			holder := b.ShellPod(b.namespace, blogWebClaim, "touch /data/newer")
+			b.Create(t, holder)
+			b.Await(t, holder, func() error { return wantPhase(holder, corev1.PodSucceeded) })
 
-			restore := d.inPlace("fromOperation: nightly", "Deployment blog", "StatefulSet blog-db", "claim "+blogWebClaim, "claim "+blogDBClaim)
-			d.wantRestored(restore, old)
-			d.wantRead("A", blogWeb, blogDB)
-			if files := d.exec(blogWeb, "ls /data"); files != "note\n" {
+			listed := []string{"Deployment blog", "StatefulSet blog-db"}
+			for _, claim := range m.claims {
+				listed = append(listed, "claim "+claim)
+			}
+			restore := b.inPlace(m.restore, listed...)
+			b.wantA(restore)
+			if files := b.exec(blogWeb, "ls /data"); files != "note\n" {
 				t.Errorf("the volume holds %q, want only the note", files)
 			}
-			d.remove(restore)
-			d.wantOnVolume(old[0], "B of "+blogWeb)
+			b.remove(restore)
+			b.wantOnVolume(b.old[0], "B of "+blogWeb)
+			if m.engine != opsv1alpha1.EngineVolSync {
+				// As the manual finds a retained volume, and deletes it.
+				if all := b.kubectl("get", "pv", "--selector=ops.vworkspace.io/retained-from="+b.namespace); !strings.Contains(all, b.old[1]) {
+					t.Errorf("%s is not among:\n%s", b.old[1], all)
+				}
+				b.kubectl("patch", "pv", b.old[1], `--patch={"spec":{"persistentVolumeReclaimPolicy":"Delete"}}`)
+				b.AwaitGone(t, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: b.old[1]}})
+				return
+			}
+			// A repository holds one claim, so the StatefulSet's takes a second round.
+			const second = "repository: {secretName: db}, pvc: " + blogDBClaim
+			b.Create(t, b.repository("db"))
+			b.ends(b.backup("db", second+", retain: {daily: 1}"), "Succeeded/VolSyncSucceeded")
+			b.write("C", blogDB)
+			old := b.volumesOf(blogDBClaim)
+			b.wantRestored(b.inPlace(second), old)
+			b.wantRead("B", blogDB)
 		})
 	}
+}
+
+func TestInPlaceFromAnOlderChartVersion(t *testing.T) {
+	t.Parallel()
+	b := newBackedUp(t, bySnapshot)
+	b.ends(b.upgradeTo("1.1.0", "backupFirst: true"), "Succeeded/HelmUpgradeSucceeded")
+	b.ends(b.inPlace(b.method.restore), "Failed/ChartVersionMismatch: set its spec.chart.version to 1.0.0")
+	b.wantRead("B", blogWeb)
+
+	b.ends(b.upgradeTo("1.0.0", ""), "Succeeded/HelmUpgradeSucceeded")
+	b.Kubectl(t, "vworkspace", "--namespace", b.namespace, "restore", "blog", "--from=nightly", "--in-place", "--yes", "--name=back")
+	b.wantA(b.named("back", opsv1alpha1.TypeRestore, ""))
+	// The new claims are the release's own.
+	b.ends(b.upgradeTo("1.1.0", ""), "Succeeded/HelmUpgradeSucceeded")
+	b.wantVersion("1.1.0")
+	b.wantRead("A", blogWeb, blogDB)
 }
 
 func wantPhase(pod *corev1.Pod, want corev1.PodPhase) error {

@@ -20,10 +20,14 @@ func newVolSyncTenant(t *testing.T) dataTenant {
 }
 
 func (d dataTenant) createRepository() {
-	d.Create(d.t, &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Namespace: d.namespace, Name: "blog-files-restic"},
-		StringData: map[string]string{"RESTIC_REPOSITORY": "s3:store.test/" + d.namespace, "RESTIC_PASSWORD": "test"},
-	})
+	d.Create(d.t, d.repository("blog-files-restic"))
+}
+
+func (d dataTenant) repository(name string) *corev1.Secret {
+	return &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: d.namespace, Name: name},
+		StringData: map[string]string{"RESTIC_REPOSITORY": "s3:store.test/" + d.namespace + "/" + name, "RESTIC_PASSWORD": "test"},
+	}
 }
 
 func TestVolSyncBringsDataBack(t *testing.T) {

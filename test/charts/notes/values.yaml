@@ -4,7 +4,11 @@ image: ""
 storageClass: ""
 # Deployment <release>, with claim <release>-files at /data.
 deployment: true
+# Leaves that claim to someone else to create.
+existingClaim: false
 # StatefulSet <release>-db, with claim data-<release>-db-0 at /data.
 statefulSet: true
 # An upgrade to this chart version runs a hook that overwrites the note, and then fails.
 damageAtVersion: ""
+# A Pod whose note is damaged isn't ready. The hook leaves the probe time to notice.
+probe: false

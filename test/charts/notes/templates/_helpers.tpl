@@ -25,6 +25,13 @@ containers:
       allowPrivilegeEscalation: false
       capabilities: {drop: [ALL]}
       seccompProfile: {type: RuntimeDefault}
+    {{- if .Values.probe }}
+    readinessProbe:
+      exec: {command: [sh, -c, "! grep -qs damaged /data/note"]}
+      periodSeconds: 1
+      timeoutSeconds: 10
+      failureThreshold: 1
+    {{- end }}
     volumeMounts:
       - {name: data, mountPath: /data}
 {{- end }}

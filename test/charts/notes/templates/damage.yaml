@@ -1,4 +1,4 @@
-{{- if eq .Chart.Version (toString .Values.damageAtVersion) }}
+{{- if eq (.Chart.Version | splitList "+" | first) (toString .Values.damageAtVersion) }}
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -11,7 +11,7 @@ spec:
   template:
     spec:
       {{- $pod := include "notes.pod" . | fromYaml }}
-      {{- $_ := set (first $pod.containers) "command" (list "sh" "-c" "printf damaged > /data/note; exit 1") }}
+      {{- $_ := set (first $pod.containers) "command" (list "sh" "-c" (printf "printf damaged > /data/note; sleep %d; exit 1" (ternary 3 0 .Values.probe))) }}
       {{- toYaml $pod | nindent 6 }}
       restartPolicy: Never
       volumes:

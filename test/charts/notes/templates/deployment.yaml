@@ -1,10 +1,12 @@
 {{- if .Values.deployment }}
+{{- if not .Values.existingClaim }}
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:
   name: {{ .Release.Name }}-files
 spec:
   {{- include "notes.claim" . | nindent 2 }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
