@@ -38,7 +38,12 @@ func (s *Server) CheckRoom(creates bool) error {
 		return fmt.Errorf("the API server's store has reached its quota of %d MiB; writes resume once it has been compacted, within about a minute. If they don't, raise --store-quota-bytes",
 			quota/mebibyte)
 	}
-	if creates && nearlyFull(used, quota) {
+	if !creates || !nearlyFull(used+lastResort, quota) {
+		return nil
+	}
+	// The size leaves out the last tenth of a second, in which quick writes could cross the line.
+	s.etcd.Server.Backend().ForceCommit()
+	if _, used, _ = s.sizes(); nearlyFull(used, quota) {
 		return fmt.Errorf("the API server's store holds %d MiB of its quota of %d, and takes no new objects; delete old Operations, or raise --store-quota-bytes",
 			used/mebibyte, quota/mebibyte)
 	}

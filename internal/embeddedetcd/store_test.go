@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -147,6 +148,18 @@ func TestAFullStoreRecovers(t *testing.T) {
 			t.Errorf("the store still takes %d bytes", size)
 		}
 		set(t, client, "room again")
+	})
+}
+
+func TestQuickCreationsLeaveRoomToDelete(t *testing.T) {
+	t.Parallel()
+	serving(t, t.TempDir(), func(server *Server, client *clientv3.Client) {
+		for i := 0; server.CheckRoom(true) == nil; i++ {
+			_, err := client.Put(t.Context(), strconv.Itoa(i), strings.Repeat("x", 64<<10))
+			check(t, err)
+		}
+		check(t, server.CheckRoom(false))
+		set(t, client, "an edit")
 	})
 }
 

@@ -68,6 +68,10 @@ func (s *store) add(t *testing.T) error {
 	instance := s.Instance(s.namespace, fmt.Sprintf("large-%d", len(s.written)))
 	instance.Spec.Values.Inline.Raw = fmt.Appendf(nil, `{"padding":%q}`, strings.Repeat("x", 500<<10))
 	err := s.Client.Create(t.Context(), instance)
+	if apierrors.IsAlreadyExists(err) {
+		// etcd may carry out the write that passes its quota, and still refuse it.
+		err = s.Client.Get(t.Context(), client.ObjectKeyFromObject(instance), instance)
+	}
 	if err == nil {
 		s.written = append(s.written, instance)
 	}
@@ -184,7 +188,16 @@ func (s *store) quota(t *testing.T) {
 	s.restart(t, "--data-dir="+t.TempDir(), fmt.Sprint("--store-quota-bytes=", 16*mebibyte))
 
 	// Objects fill it, and can still be deleted. Without a controller, that is two writes.
-	wantNoRoom(t, fill(t, s.add), "delete old Operations")
+	const advice = "delete old Operations"
+	var refusal error
+	s.Eventually(t, func() error {
+		// Freed pages may take so small a file to its quota first.
+		if refusal = fill(t, s.add); !strings.Contains(fmt.Sprint(refusal), advice) {
+			return fmt.Errorf("creations ended with %w", refusal)
+		}
+		return nil
+	})
+	wantNoRoom(t, refusal, advice)
 	s.wantReads(t)
 	const deleted = 4
 	for _, instance := range s.written[len(s.written)-deleted:] {
