@@ -2,8 +2,10 @@ package plugin
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,6 +74,9 @@ It shows what the server would run, and asks before it creates the Operation.`,
 		if backup.Spec.Type != opsv1alpha1.TypeBackup {
 			return fmt.Errorf("--from: %s is of type %s, not a Backup", name, backup.Spec.Type)
 		}
+		if backup.Spec.Engine == opsv1alpha1.EngineVolSync {
+			return s.fromRepository(target, backup, inPlace)
+		}
 		r.suggest(backup.Spec.Engine)
 		return nil
 	}
@@ -90,6 +95,33 @@ It shows what the server would run, and asks before it creates the Operation.`,
 		return s.confirm(fmt.Sprintf("A restore can overwrite current data. Restore %s?", op.Spec.TargetRef.Name))
 	}
 	return s.requests(cmd, r)
+}
+
+// fromRepository shows how to restore a VolSync Backup. It doesn't run that command: VolSync
+// picks a snapshot by time, and takes an older one if this Backup's has been forgotten.
+func (s *session) fromRepository(target string, backup *opsv1alpha1.Operation, inPlace bool) error {
+	status := backup.Status
+	if status.Phase != opsv1alpha1.PhaseSucceeded || status.FinishedAt == nil || status.Admitted == nil || status.Admitted.Parameters == nil {
+		return fmt.Errorf("--from: Backup %s has not succeeded", backup.Name)
+	}
+	var parameters struct {
+		Repository struct {
+			SecretName string `json:"secretName"`
+		} `json:"repository"`
+	}
+	if err := json.Unmarshal(status.Admitted.Parameters.Raw, &parameters); err != nil {
+		return fmt.Errorf("--from: reading the parameters of %s: %w", backup.Name, err)
+	}
+	words := []string{
+		"restore", target, "--engine", string(opsv1alpha1.EngineVolSync),
+		"-p", "repository.secretName=" + parameters.Repository.SecretName,
+		"-p", "restoreAsOf=" + status.FinishedAt.UTC().Format(time.RFC3339),
+	}
+	if inPlace {
+		words = append(words, "--in-place")
+	}
+	return withHint(errors.New("--from: volsync restores by repository and time, not by Operation"),
+		"For the snapshot of %s, or an older one if retain has forgotten it: %s", backup.Name, s.command(words...))
 }
 
 // whichBackup never chooses for the user: the newest backup may hold the very damage to be undone.
