@@ -11,6 +11,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 func (m *machine) begin(ctx context.Context) (engines.Result, error) {
@@ -115,16 +116,22 @@ func (m *machine) start(ctx context.Context) (engines.Result, error) {
 	if awaited = append(awaited, unfilled...); len(awaited) > 0 {
 		return m.wait("the data is restored; waiting for %s to be ready", claims.Join(awaited)), nil
 	}
+	// The engine's last count is from before any Pod had asked for its claim.
+	progress := opsv1alpha1.Progress{Total: int64(len(m.Claims))}
 	for _, c := range m.Claims {
 		live := m.namespace.Claim(c.Name)
 		if err := m.inherit(ctx, live, c.Old); err != nil {
 			return engines.Result{}, err
 		}
-		if live.Status.Phase != corev1.ClaimBound {
+		if live.Status.Phase == corev1.ClaimBound {
+			progress.Completed++
+		} else {
 			m.Caveats = append(m.Caveats, fmt.Sprintf("claim %s gets its data when a Pod first uses it, so keep the backup until then", c.Name))
 		}
 	}
-	return m.enter(stepResume), nil
+	result := m.enter(stepResume)
+	result.Progress = &progress
+	return result, nil
 }
 
 func (m *machine) resume(ctx context.Context) (engines.Result, error) {

@@ -42,6 +42,23 @@ const (
 	stepRestart step = "RestartingWorkloads"
 )
 
+// announcements say what each step does, for those who see the message without its reason.
+var announcements = map[step]string{
+	stepHold:    "suspending the release",
+	stepRetain:  "retaining the present volumes",
+	stepStop:    "stopping the workloads",
+	stepDelete:  "deleting the present claims",
+	stepBegin:   "starting the engine's restore",
+	stepFill:    "restoring the volumes",
+	stepClear:   "removing the engine's Pods",
+	stepStart:   "starting the workloads",
+	stepResume:  "resuming the release",
+	stepHalt:    "stopping the restore",
+	stepDiscard: "removing the new claims",
+	stepRebind:  "binding the old volumes again",
+	stepRestart: "starting the workloads on the old volumes",
+}
+
 // The reasons that a Restore ends with, beside the engine's own.
 const (
 	reasonRestored        = "RestoredInPlace"
@@ -147,7 +164,7 @@ func (m *machine) reversible() bool {
 // enter has a step stored. The next call takes it.
 func (m *machine) enter(next step) engines.Result {
 	m.Step, m.Since = next, metav1.NewTime(m.run.Clock.Now())
-	return m.wait("about to take this step")
+	return m.wait("%s", announcements[next])
 }
 
 // wait stays at the step.

@@ -35,12 +35,31 @@ func TestRestoreTakesEveryStep(t *testing.T) {
 		} {
 			r.reach(step)
 		}
+		if got, all := r.result.Progress, int64(len(r.claims)); got == nil || got.Completed != all || got.Total != all {
+			t.Errorf("progress is %v with all %d claims filled", got, all)
+		}
 		r.ends(restored)
 		// Each old volume has the name of its claim.
 		if !slices.Equal(r.retained(), r.claims) {
 			t.Errorf("retained %v, want %v", r.retained(), r.claims)
 		}
 	})
+}
+
+// kubectl vworkspace --wait prints the message alone.
+func TestEachStepHasItsOwnMessage(t *testing.T) {
+	r := newRestore(t, allBackends[0]).begin()
+	steps := map[string]string{}
+	r.until(func() bool {
+		step := r.step()
+		if other, said := steps[r.result.Message]; said && other != step || r.result.Message == "" {
+			t.Errorf("step %s says %q, as did step %q", step, r.result.Message, other)
+		}
+		steps[r.result.Message] = step
+		r.cancelled = r.cancelled || step == "StartingWorkloads"
+		return false
+	})
+	r.ends(undone)
 }
 
 func TestCancelAtEveryTurn(t *testing.T) {
