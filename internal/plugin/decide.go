@@ -28,7 +28,7 @@ that very object: if another takes its name meanwhile, nothing is approved.`,
 
   # Only look
   kubectl vworkspace approve blog-restore-x7k2p --dry-run=client`,
-		ValidArgsFunction: firstArgument(s.completeOperations(awaitsDecision)),
+		ValidArgsFunction: firstArgument(s.completeOperations(s.awaitsDecision)),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "Don't ask first.")
 	w.addFlags(cmd, "the Operation has finished")
@@ -62,7 +62,7 @@ func (s *session) deny() *cobra.Command {
 		Use:               "deny OPERATION [flags]",
 		Short:             "Refuse an Operation that waits for approval, which cancels it",
 		Example:           "  kubectl vworkspace deny blog-restore-x7k2p",
-		ValidArgsFunction: firstArgument(s.completeOperations(awaitsDecision)),
+		ValidArgsFunction: firstArgument(s.completeOperations(s.awaitsDecision)),
 	}
 	w.addFlags(cmd, "the Operation is Cancelled")
 	return s.takes(cmd, anOperation(), func(ctx context.Context, name string) error {
@@ -106,16 +106,16 @@ the history.`,
 	})
 }
 
-func awaitsDecision(op *opsv1alpha1.Operation) bool { return whyNoDecision(op) == nil }
+func (s *session) awaitsDecision(op *opsv1alpha1.Operation) bool { return s.whyNoDecision(op) == nil }
 
-func whyNoDecision(op *opsv1alpha1.Operation) error {
+func (s *session) whyNoDecision(op *opsv1alpha1.Operation) error {
 	switch approvals := op.Spec.Approvals; {
 	case approvals != nil && approvals.Decision != "":
 		return fmt.Errorf("%s is already %s, by %s", op.Name, approvals.Decision, approvals.ApprovedBy)
 	case op.Status.Phase.Terminal():
 		return fmt.Errorf("%s has already ended as %s", op.Name, op.Status.Phase)
 	case !op.ApprovalRequired():
-		return withHint(fmt.Errorf("%s needs no approval", op.Name), "To stop it: %s", view.Command(op.Namespace, "cancel", op.Name))
+		return withHint(fmt.Errorf("%s needs no approval", op.Name), "To stop it: %s", s.command("cancel", op.Name))
 	}
 	return nil
 }
@@ -125,7 +125,7 @@ func (s *session) undecided(ctx context.Context, name string) (*opsv1alpha1.Oper
 	if err != nil {
 		return nil, err
 	}
-	return op, whyNoDecision(op)
+	return op, s.whyNoDecision(op)
 }
 
 func (s *session) decide(ctx context.Context, w *writeFlags, op *opsv1alpha1.Operation, decision opsv1alpha1.ApprovalDecision) (*opsv1alpha1.Operation, error) {

@@ -44,7 +44,7 @@ func (s *session) report(err error) {
 }
 
 func (s *session) explain(err error) []string {
-	const check = "To find the cause: kubectl vworkspace check"
+	check := "To find the cause: " + s.place().Check()
 	var status apierrors.APIStatus
 	var transport *url.Error
 	fromServer := errors.As(err, &status)
@@ -67,7 +67,7 @@ func (s *session) explain(err error) []string {
 	case apierrors.IsUnauthorized(err):
 		return []string{"the cluster doesn't accept your credentials; sign in again"}
 	case errors.As(err, &transport):
-		return []string{"can't reach the cluster: " + transport.Err.Error(), "Check the kubeconfig and its context: kubectl cluster-info"}
+		return []string{"can't reach the cluster: " + transport.Err.Error(), "Check the kubeconfig and its context: " + s.place().Kubectl("cluster-info")}
 	case strings.HasPrefix(err.Error(), "unknown command"):
 		// Cobra puts its suggestions on lines of their own.
 		return append(strings.Split(strings.TrimSpace(err.Error()), "\n"), "See: kubectl vworkspace --help")

@@ -42,7 +42,7 @@ pass --capability upgrade= or name other engines for that type.`,
   kubectl vworkspace install blog --chart oci://registry.example.com/charts/blog --version 1.0.0 --wait
 
   # From a Helm repository, with values, and open to backups and restores
-  kubectl vworkspace install files --chart https://nextcloud.github.io/helm/nextcloud --version 6.6.0 \
+  kubectl vworkspace install files --chart https://nextcloud.github.io/helm/nextcloud --version 9.2.4 \
     -f values.yaml --set replicaCount=2 --capability backup=velero --capability restore=velero
 
   # Write the manifest for a Git repository
@@ -158,19 +158,12 @@ func parseChart(address string) (*appsv1alpha1.ChartSpec, error) {
 
 // parseCapabilities returns the annotations for flags of the form TYPE=ENGINE[,ENGINE].
 func parseCapabilities(flags []string) (map[string]string, error) {
-	types := map[string]opsv1alpha1.OperationType{"migrate": opsv1alpha1.TypeMigration, "run": opsv1alpha1.TypeRunCommand}
-	var names []string
-	for _, kind := range []opsv1alpha1.OperationType{
-		opsv1alpha1.TypeBackup, opsv1alpha1.TypeRestore, opsv1alpha1.TypeUpgrade, opsv1alpha1.TypeMigration, opsv1alpha1.TypeRunCommand, opsv1alpha1.TypeRunbook,
-	} {
-		types[kind.Subresource()], names = kind, append(names, kind.Subresource())
-	}
 	annotations := map[string]string{}
 	for _, flag := range flags {
 		name, engines, found := strings.Cut(flag, "=")
-		kind, known := types[strings.ToLower(name)]
+		kind, known := parseType(name)
 		if !found || !known {
-			return nil, fmt.Errorf("--capability %s must be TYPE=ENGINE, such as backup=velero; the types are %s", flag, strings.Join(names, ", "))
+			return nil, fmt.Errorf("--capability %s must be TYPE=ENGINE, such as backup=velero; the types are %s", flag, strings.Join(typeNames(), ", "))
 		}
 		key := kind.CapabilityAnnotation()
 		annotations[key] = strings.Trim(annotations[key]+","+engines, ",")

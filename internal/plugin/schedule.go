@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -35,6 +36,7 @@ kubectl get, patch and delete on operationschedules.`,
 	flags.StringVar(&spec.Schedule, "cron", "", "When to run, as a cron `EXPRESSION` of five fields.")
 	flags.StringVar(&spec.TimeZone, "time-zone", "", "The expression's IANA time `ZONE`. By default UTC.")
 	flags.StringVar((*string)(&r.kind), "type", string(r.kind), "The Operations' `TYPE`.")
+	complete(cmd, "type", cobra.FixedCompletions(typeNames(), cobra.ShellCompDirectiveNoFileComp))
 	flags.Int32Var(&keep, "keep", 3, "How many succeeded Operations to keep.")
 	flags.Int32Var(&keepFailed, "keep-failed", 1, "How many failed or cancelled Operations to keep.")
 	flags.BoolVar(&deleteBackups, "delete-backups", false, "Delete a backup's stored data with its Operation, so that only the kept ones remain.")
@@ -47,6 +49,11 @@ kubectl get, patch and delete on operationschedules.`,
 		if spec.Schedule == "" {
 			return usageError(cmd, errors.New(`say when, with --cron, such as --cron "0 2 * * *"`))
 		}
+		kind, known := parseType(string(r.kind))
+		if !known {
+			return usageError(cmd, fmt.Errorf("--type can't be %q; the types are %s", r.kind, strings.Join(typeNames(), ", ")))
+		}
+		r.kind = kind
 		if spec.Operation, err = s.spec(ctx, r, target); err != nil {
 			return err
 		}

@@ -113,7 +113,11 @@ func (s *session) templates(ctx context.Context, kind opsv1alpha1.OperationType)
 	return found, nil
 }
 
-func (s *session) command(words ...string) string { return view.Command(s.namespace, words...) }
+func (s *session) place() view.Place {
+	return view.Place{Namespace: s.namespace, Context: *s.config.Context, Kubeconfig: *s.config.KubeConfig}
+}
+
+func (s *session) command(words ...string) string { return s.place().Command(words...) }
 
 // confirm asks a question. No answer is a no.
 func (s *session) confirm(question string) error {

@@ -54,13 +54,13 @@ Objects that you may not read are marked as unknown.`,
 func (s *session) readStatus(ctx context.Context, name string, format output) (view.Status, error) {
 	instance, err := s.instances().Get(ctx, name, metav1.GetOptions{})
 	if err != nil || format != "" {
-		return view.Status{Instance: instance}, err
+		return view.Status{Instance: instance, Place: s.place()}, err
 	}
 	client, err := dynamic.NewForConfig(s.restConfig)
 	if err != nil {
 		return view.Status{}, err
 	}
-	status := view.Status{Instance: instance, Tree: tree.Reader{Kube: s.kube, Dynamic: client}.Read(ctx, instance)}
+	status := view.Status{Instance: instance, Place: s.place(), Tree: tree.Reader{Kube: s.kube, Dynamic: client}.Read(ctx, instance)}
 	if status.Operations, err = s.operationsOf(ctx, name); err != nil {
 		status.NoOperations = tree.Why(err, "operations")
 	}

@@ -147,7 +147,7 @@ func (s *session) readiness(name string, stale *appsv1alpha1.ApplicationInstance
 		},
 		judge: func(page *terminal.Page, instance *appsv1alpha1.ApplicationInstance) error {
 			if !isReady(instance) {
-				return withHint(fmt.Errorf("%s is not ready: %s", name, view.InstanceState(instance).Message), "%s", view.NextStep(instance))
+				return withHint(fmt.Errorf("%s is not ready: %s", name, view.InstanceState(instance).Message), "%s", view.NextStep(instance, s.place()))
 			}
 			for _, endpoint := range instance.Status.Endpoints {
 				page.Line(terminal.Plain, "  "+endpoint.URL)

@@ -47,23 +47,23 @@ func InstanceState(instance *appsv1alpha1.ApplicationInstance) State {
 }
 
 // NextStep says what to do about an instance's state, or "" if nothing is to be done.
-func NextStep(instance *appsv1alpha1.ApplicationInstance) string {
+func NextStep(instance *appsv1alpha1.ApplicationInstance, place Place) string {
 	name, namespace := instance.Name, instance.Namespace
-	retry := Command(namespace, "retry", name)
+	retry := place.Command("retry", name)
 	state := InstanceState(instance)
 	switch state.Reason {
 	case appsv1alpha1.ReasonNamespaceNotGated:
-		return fmt.Sprintf("Have an administrator run: kubectl label namespace %s %s=%s", namespace, appsv1alpha1.GateLabel, appsv1alpha1.GateValue)
+		return "Have an administrator run: " + place.Kubectl(fmt.Sprintf("label namespace %s %s=%s", namespace, appsv1alpha1.GateLabel, appsv1alpha1.GateValue))
 	case appsv1alpha1.ReasonMissingDependencies:
-		return "Have an administrator install what is missing; the instance then goes on by itself. See: kubectl vworkspace check"
+		return "Have an administrator install what is missing; the instance then goes on by itself. See: " + place.Check()
 	case appsv1alpha1.ReasonReleaseConflict:
 		return "Remove the other release, or create this instance again with another spec.release.name. To take over a HelmRelease, set the annotation " + appsv1alpha1.AdoptAnnotation + "=true."
 	case appsv1alpha1.ReasonManuallySuspended:
-		return "To deploy changes again: " + Command(namespace, "resume", name)
+		return "To deploy changes again: " + place.Command("resume", name)
 	case appsv1alpha1.ReasonOperationInProgress:
-		return "Wait for that Operation to end. See: " + Command(namespace, "history", name)
+		return "Wait for that Operation to end. See: " + place.Command("history", name)
 	case appsv1alpha1.ReasonWaitingForSecret:
-		return "Create what is missing in namespace " + namespace + "; the instance then goes on by itself."
+		return "Create or correct that object in namespace " + namespace + "; the instance then goes on by itself."
 	case appsv1alpha1.ReasonChartUnreachable:
 		return "Check the address, version and credentials in spec.chart. To fetch again now: " + retry
 	case appsv1alpha1.ReasonRolledBack, appsv1alpha1.ReasonUpgradeFailed:
@@ -74,7 +74,7 @@ func NextStep(instance *appsv1alpha1.ApplicationInstance) string {
 		return "Correct the values, or fix the cause and run: " + retry
 	}
 	if state.Word == "Pending" {
-		return "If this lasts, see whether the controller runs: kubectl vworkspace check"
+		return "If this lasts, see whether the controller runs: " + place.Check()
 	}
 	return ""
 }

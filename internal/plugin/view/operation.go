@@ -14,17 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/plugin/terminal"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 const none = "-"
-
-// Command returns a command of the plugin, as it would be typed for a namespace.
-func Command(namespace string, words ...string) string {
-	return "kubectl vworkspace " + strings.Join(words, " ") + " -n " + namespace
-}
 
 // State sums an object up.
 type State struct {
@@ -79,12 +75,21 @@ func OperationState(op *opsv1alpha1.Operation) State {
 		state.Style = terminal.Faint
 	case opsv1alpha1.PhaseRunning:
 		state.Reason = ""
+		// The ending's condition is Unknown while the engine is being stopped.
+		for _, name := range []string{opsv1alpha1.ConditionCancelled, opsv1alpha1.ConditionFailed} {
+			if ending := meta.FindStatusCondition(op.Status.Conditions, name); ending != nil && ending.Status == metav1.ConditionUnknown {
+				return State{terminal.Warn, "Stopping", ending.Reason, state.Message}
+			}
+		}
 	}
 	return state
 }
 
-// answered reports a wait for approval that the controller has yet to see the end of.
+// answered reports a wait that a cancellation or a decision has ended, before the controller has seen that.
 func answered(op *opsv1alpha1.Operation, blocked *metav1.Condition) bool {
+	if ptr.Deref(op.Spec.Cancel, false) {
+		return true
+	}
 	return blocked.Reason == opsv1alpha1.ReasonAwaitingApproval && op.Spec.Approvals != nil && op.Spec.Approvals.Decision != ""
 }
 

@@ -23,6 +23,7 @@ type Node struct {
 // Status is what the status screen shows.
 type Status struct {
 	Instance *appsv1alpha1.ApplicationInstance
+	Place    Place
 	// Tree begins at the chart's source. A placeholder has none.
 	Tree []Node
 	// Operations has the oldest first.
@@ -73,7 +74,7 @@ func (s Status) summary(now time.Time) []terminal.Row {
 	} else if state.Style != terminal.Good {
 		add("Cause:", terminal.Plain, state.Message)
 	}
-	add("Next step:", terminal.Plain, NextStep(instance))
+	add("Next step:", terminal.Plain, NextStep(instance, s.Place))
 	if warning := holding(instance.Status.Conditions, appsv1alpha1.ConditionWarning); warning != nil {
 		add("Warning:", terminal.Warn, warning.Message)
 	}

@@ -30,14 +30,14 @@ func TestInstanceState(t *testing.T) {
 		{"Ready=Unknown/Upgrading Degraded=True/UpgradeFailed", "Upgrading", ""},
 		{"Ready=False/RolledBack Degraded=True/UpgradeFailed", "Failed (RolledBack)", "retry blog -n team"},
 		{"Ready=False/ChartUnreachable Degraded=True/ChartUnreachable", "Failed (ChartUnreachable)", "spec.chart"},
-		{"Ready=False/WaitingForSecret", "Waiting (WaitingForSecret)", "Create"},
+		{"Ready=False/WaitingForSecret", "Waiting (WaitingForSecret)", "Create or correct"},
 		{"Ready=True/HelmReleaseReady Degraded=True/Drifted", "Degraded (Drifted)", "driftDetection"},
 		{"Ready=False/NamespaceNotGated Blocked=True/NamespaceNotGated", "Blocked (NamespaceNotGated)", "label namespace team managed-by=vworkspace"},
 		{"Ready=True/HelmReleaseReady Suspended=True/ManuallySuspended", "Suspended (ManuallySuspended)", "resume blog"},
 		{"Ready=True/HelmReleaseReady Deleting=True/Uninstalling", "Deleting (Uninstalling)", ""},
 	} {
 		instance := instanceWith(test.conditions)
-		if state, next := InstanceState(instance).Brief(), NextStep(instance); state != test.state || !strings.Contains(next, test.next) || (next == "") != (test.next == "") {
+		if state, next := InstanceState(instance).Brief(), NextStep(instance, Place{Namespace: "team"}); state != test.state || !strings.Contains(next, test.next) || (next == "") != (test.next == "") {
 			t.Errorf("%s: got %q and %q, want %q and %q", test.conditions, state, next, test.state, test.next)
 		}
 	}
@@ -45,6 +45,43 @@ func TestInstanceState(t *testing.T) {
 	stale.Generation++
 	if got := InstanceState(stale).Word; got != "Pending" {
 		t.Errorf("an earlier generation's status counts as %s", got)
+	}
+}
+
+func TestSuggestionsStayOnTheCluster(t *testing.T) {
+	place := Place{Namespace: "team", Context: "admin@prod", Kubeconfig: "/ann's files/$config"}
+	for _, conditions := range []string{
+		"",
+		"Ready=False/RolledBack Degraded=True/UpgradeFailed",
+		"Ready=False/NamespaceNotGated Blocked=True/NamespaceNotGated",
+		"Ready=False/MissingDependencies Blocked=True/MissingDependencies",
+		"Ready=True/HelmReleaseReady Suspended=True/ManuallySuspended",
+	} {
+		if next := NextStep(instanceWith(conditions), place); !strings.HasSuffix(next, ` --context admin@prod --kubeconfig '/ann'\''s files/$config'`) {
+			t.Errorf("%s: got %q", conditions, next)
+		}
+	}
+}
+
+func TestOperationState(t *testing.T) {
+	for _, test := range []struct {
+		phase            opsv1alpha1.OperationPhase
+		cancel           bool
+		conditions, want string
+	}{
+		{"Pending", false, "Blocked=True/DependencyMissing", "Waiting (DependencyMissing)"},
+		{"Pending", true, "Blocked=True/DependencyMissing", "Pending"},
+		{"Running", false, "Running=True/JobRunning", "Running"},
+		{"Running", true, "Running=True/JobRunning Cancelled=Unknown/CancelRequested", "Stopping (CancelRequested)"},
+		{"Running", false, "Running=True/JobRunning Failed=Unknown/TimedOut", "Stopping (TimedOut)"},
+	} {
+		op := &opsv1alpha1.Operation{
+			Spec:   opsv1alpha1.OperationSpec{Cancel: &test.cancel},
+			Status: opsv1alpha1.OperationStatus{Phase: test.phase, Conditions: instanceWith(test.conditions).Status.Conditions},
+		}
+		if got := OperationState(op).Brief(); got != test.want {
+			t.Errorf("%+v: got %q", test, got)
+		}
 	}
 }
 
@@ -62,6 +99,7 @@ func TestStatusScreen(t *testing.T) {
 	page := terminal.NewScreen(io.Discard).NewPage()
 	Status{
 		Instance:   instanceWith("Ready=True/HelmReleaseReady Suspended=True/ManuallySuspended"),
+		Place:      Place{Namespace: "team"},
 		Tree:       []Node{{"a", good, []Node{{"b", good, []Node{{Name: "c", State: good}}}, {Name: "d", State: good}}}},
 		Operations: []opsv1alpha1.Operation{backup("mon", "Succeeded", 72*time.Hour), backup("tue", "Succeeded", 48*time.Hour), backup("wed", "Failed", 24*time.Hour)},
 	}.Render(page, now)
