@@ -37,7 +37,7 @@ that isn't installed is only a warning.`,
 			if err != nil {
 				return err
 			}
-			return s.showFindings(health.Checker{Kube: kube, Now: s.clock.Now}.Run(cmd.Context()))
+			return s.showFindings(health.Checker{Kube: kube, Now: s.clock.Now, Place: s.place()}.Run(cmd.Context()))
 		},
 	}
 }

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,7 +80,8 @@ func (s *session) requests(cmd *cobra.Command, r *request) *cobra.Command {
 	r.addFlags(cmd, "the Operation has finished")
 	return s.takes(cmd, anInstance(), func(ctx context.Context, target string) error {
 		err := s.submit(ctx, r, cmd.Name(), target)
-		if apierrors.IsForbidden(err) {
+		// A refusal during the wait has its own hint: the Operation exists, and goes on.
+		if apierrors.IsForbidden(err) && !errors.As(err, &hinted{}) {
 			return withHint(err, "To see what you may run: %s", s.command("can", target))
 		}
 		return err

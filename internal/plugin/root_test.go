@@ -67,6 +67,7 @@ func TestWithoutAServer(t *testing.T) {
 		{"status op/blog", 1, "not the name of an ApplicationInstance"},
 		{"status blog", 1, "can't reach the cluster"},
 		{"check", 1, "✗ Kubernetes"},
+		{"check --context a", 1, "kubectl cluster-info --context a\n"},
 		{"stats", 1, "status"},
 		{"options", 0, "--kubeconfig"},
 	} {

@@ -78,6 +78,7 @@ func (s *session) watchStatus(ctx context.Context, status view.Status, format ou
 	ctx, stop := interruptible(ctx)
 	defer stop()
 	var shown, trouble string
+	var refusals follow.Refusals
 	for {
 		// At a fixed time, ages don't count as a change.
 		content := trouble + s.statusPage(status, time.Time{}).String()
@@ -102,7 +103,7 @@ func (s *session) watchStatus(ctx context.Context, status view.Status, format ou
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case follow.IsGone(err) || follow.IsRefusal(err):
+		case follow.IsGone(err) || refusals.Lasting(err):
 			return err
 		case err != nil:
 			trouble = s.lostContact(err)

@@ -18,6 +18,8 @@ const (
 	Pause = 2 * time.Second
 	// attemptLimit replaces a connection that has gone silent without closing.
 	attemptLimit = 30 * time.Second
+	// doubtedRefusals is how many refusals in a row are taken for an outage.
+	doubtedRefusals = 15
 )
 
 // ErrDeleted says that the object is gone, or that another has taken its name.
@@ -44,7 +46,8 @@ func (f Follower[T]) Until(ctx context.Context, object T) (T, error) {
 	if f.Done(object) {
 		return object, nil
 	}
-	for {
+	var refusals Refusals
+	for first := true; ; first = false {
 		done, err := f.attempt(ctx, &object)
 		switch {
 		case done:
@@ -53,7 +56,7 @@ func (f Follower[T]) Until(ctx context.Context, object T) (T, error) {
 			return object, context.Cause(ctx)
 		case errors.Is(err, ErrDeleted) || IsGone(err):
 			return object, ErrDeleted
-		case IsRefusal(err):
+		case refusals.Lasting(err) || first && isRefusal(err):
 			return object, err
 		case err != nil:
 			f.Trouble(err)
@@ -114,7 +117,18 @@ func IsGone(err error) bool {
 		errors.As(err, &status) && status.Status().Details != nil && status.Status().Details.Name != ""
 }
 
-// IsRefusal reports whether the caller isn't let in, so that trying again is no use.
-func IsRefusal(err error) bool {
+// Refusals tells a right that was taken away from a kube-apiserver that has just started,
+// which refuses everyone until it has read the roles.
+type Refusals struct{ inARow int }
+
+// Lasting takes each attempt's outcome, and reports when trying again is no use.
+func (r *Refusals) Lasting(err error) bool {
+	if r.inARow++; !isRefusal(err) {
+		r.inARow = 0
+	}
+	return r.inARow > doubtedRefusals
+}
+
+func isRefusal(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
 }

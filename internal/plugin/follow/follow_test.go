@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -55,6 +56,7 @@ func TestUntil(t *testing.T) {
 	resource := schema.GroupResource{Resource: "operations"}
 	pending, done, forbidden := state("1", 1), state("1", 2), apierrors.NewForbidden(resource, "a", errors.New("no"))
 	unserved := apierrors.NewGenericServerResponse(http.StatusNotFound, "get", resource, "a", "", 0, true)
+	doubted := slices.Repeat([]attempt{{getErr: forbidden}}, doubtedRefusals)
 	for name, test := range map[string]struct {
 		attempts []attempt
 		want     error
@@ -70,6 +72,9 @@ func TestUntil(t *testing.T) {
 		"deleted unseen":         {attempts: []attempt{{getErr: apierrors.NewNotFound(resource, "a")}}, want: ErrDeleted},
 		"replaced":               {attempts: []attempt{{object: state("2", 2)}}, want: ErrDeleted},
 		"no right to read":       {attempts: []attempt{{getErr: forbidden}}, want: forbidden},
+		"a cluster that starts":  {attempts: []attempt{{object: pending}, {getErr: forbidden}, {object: done}}, troubles: 1},
+		"two that start":         {attempts: slices.Concat([]attempt{{object: pending}}, doubted, []attempt{{object: pending}}, doubted, []attempt{{object: done}}), troubles: 2 * doubtedRefusals},
+		"a right taken away":     {attempts: slices.Concat([]attempt{{object: pending}}, doubted, doubted), want: forbidden, troubles: doubtedRefusals},
 	} {
 		t.Run(name, func(t *testing.T) {
 			server, troubles := &script{next: test.attempts}, 0

@@ -19,10 +19,11 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-const (
-	installFix     = "Install the vWorkspace chart, or upgrade it to put back what is missing."
-	certificateFix = "Restart the server, which renews its own certificate and publishes its CA. With cert-manager, see: kubectl describe certificate " + serverName + " -n "
-)
+const installFix = "Install the vWorkspace chart, or upgrade it to put back what is missing."
+
+func (c Checker) certificateFix(namespace string) string {
+	return "Restart the server, which renews its own certificate and publishes its CA. With cert-manager, see: " + c.Place.Kubectl("describe certificate "+serverName+" -n "+namespace)
+}
 
 type apiService struct {
 	Spec struct {
@@ -74,16 +75,16 @@ func (c Checker) group(ctx context.Context, group schema.GroupVersion, service *
 	case apierrors.IsNotFound(err) && service.Spec.Service == nil:
 		return Finding{subject, Failed, "no APIService is registered for it", installFix}
 	case strings.Contains(err.Error(), "x509:"):
-		return Finding{subject, Failed, "kube-apiserver doesn't trust the server: " + err.Error(), certificateFix + namespace}
+		return Finding{subject, Failed, "kube-apiserver doesn't trust the server: " + err.Error(), c.certificateFix(namespace)}
 	case available == nil || available.Status == metav1.ConditionTrue:
-		return Finding{subject, Failed, err.Error(), "See why the server doesn't answer: " + inspect(namespace, serverName)}
+		return Finding{subject, Failed, err.Error(), "See why the server doesn't answer: " + c.inspect(namespace, serverName)}
 	}
-	fix := "See why the server isn't ready: " + inspect(namespace, serverName)
+	fix := "See why the server isn't ready: " + c.inspect(namespace, serverName)
 	switch available.Reason {
 	case "ServiceNotFound", "ServicePortError":
 		fix = installFix
 	case "FailedDiscoveryCheck":
-		fix = "If the server runs, let kube-apiserver reach its port through firewalls and NetworkPolicies. See: " + inspect(namespace, serverName)
+		fix = "If the server runs, let kube-apiserver reach its port through firewalls and NetworkPolicies. See: " + c.inspect(namespace, serverName)
 	}
 	return Finding{subject, Failed, fmt.Sprintf("unavailable (%s): %s", available.Reason, available.Message), fix}
 }
@@ -92,7 +93,7 @@ func (c Checker) authority(subject string, service *apiService) Finding {
 	if service.Spec.InsecureSkipTLSVerify {
 		return Finding{subject, Warning, "kube-apiserver doesn't verify the server", "Remove insecureSkipTLSVerify from the APIService, and set its caBundle."}
 	}
-	fix := certificateFix + service.Spec.Service.Namespace
+	fix := c.certificateFix(service.Spec.Service.Namespace)
 	bundle, err := cert.ParseCertsPEM(service.Spec.CABundle)
 	if err != nil {
 		return Finding{subject, Failed, "the APIService's caBundle holds no certificate", fix}
@@ -113,9 +114,9 @@ func (c Checker) servingCertificate(ctx context.Context, namespace string) []Fin
 		}
 		chain, err := cert.ParseCertsPEM(secret.Data[corev1.TLSCertKey])
 		if err != nil {
-			return []Finding{{subject, Failed, "Secret " + name + " holds no certificate", certificateFix + namespace}}
+			return []Finding{{subject, Failed, "Secret " + name + " holds no certificate", c.certificateFix(namespace)}}
 		}
-		return []Finding{c.lifetime(subject, chain[0], certificateFix+namespace)}
+		return []Finding{c.lifetime(subject, chain[0], c.certificateFix(namespace))}
 	}
 	return nil
 }

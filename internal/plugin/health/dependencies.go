@@ -50,7 +50,7 @@ func (c Checker) dependency(ctx context.Context, d dependency) Finding {
 	}
 	for _, name := range d.deployments {
 		if namespace, seen := c.stopped(ctx, name); namespace != "" {
-			return Finding{d.subject, Failed, fmt.Sprintf("Deployment %s/%s has no ready Pod", namespace, name), "See why: " + inspect(namespace, name)}
+			return Finding{d.subject, Failed, fmt.Sprintf("Deployment %s/%s has no ready Pod", namespace, name), "See why: " + c.inspect(namespace, name)}
 		} else if seen {
 			return Finding{Subject: d.subject, Detail: "its API is served, and its controller is ready"}
 		}

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/utils/ptr"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/plugin/view"
 )
 
 const (
@@ -49,13 +51,15 @@ type Finding struct {
 type Checker struct {
 	Kube kubernetes.Interface
 	Now  func() time.Time
+	// Place is where the commands in the fixes must go.
+	Place view.Place
 }
 
 // Run returns every finding.
 func (c Checker) Run(ctx context.Context) []Finding {
 	version, err := c.Kube.Discovery().ServerVersion()
 	if err != nil {
-		return []Finding{{"Kubernetes", Failed, err.Error(), "Check the kubeconfig, its context and the network: kubectl cluster-info"}}
+		return []Finding{{"Kubernetes", Failed, err.Error(), "Check the kubeconfig, its context and the network: " + c.Place.Kubectl("cluster-info")}}
 	}
 	findings := []Finding{{Subject: "Kubernetes", Detail: version.GitVersion}}
 	served, namespace := c.apiServices(ctx)
@@ -87,14 +91,14 @@ func unread(subject, what string, err error) Finding {
 	return Finding{subject, Failed, err.Error(), "Sign in again if your credentials have expired, and repeat the check."}
 }
 
-func inspect(namespace, deployment string) string {
-	return fmt.Sprintf("kubectl -n %[1]s describe deployment %[2]s; kubectl -n %[1]s logs deployment/%[2]s", namespace, deployment)
+func (c Checker) inspect(namespace, deployment string) string {
+	return c.Place.Kubectl("-n "+namespace+" describe deployment "+deployment) + "; " + c.Place.Kubectl("-n "+namespace+" logs deployment/"+deployment)
 }
 
 // controller judges by the Lease, which shows work where a ready Pod shows only a process.
 func (c Checker) controller(ctx context.Context, namespace string) Finding {
 	const subject = "Controller"
-	fix := "See why it isn't running: " + inspect(namespace, controllerName)
+	fix := "See why it isn't running: " + c.inspect(namespace, controllerName)
 	lease, err := c.Kube.CoordinationV1().Leases(namespace).Get(ctx, controllerName, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
