@@ -39,8 +39,11 @@ var causes = []struct{ sign, cause string }{
 // explain returns a message of Flux's as it may be shown, with advice where a right is missing.
 func explain(release *helmv2.HelmRelease, condition *metav1.Condition, withhold bool) string {
 	advice := grantAdvice(release.Namespace, condition.Message, withhold)
-	if !withhold {
-		return strings.TrimSpace(printable(condition.Message) + " " + advice)
+	switch {
+	case !withhold && advice == "":
+		return printable(condition.Message)
+	case !withhold:
+		return strings.TrimSuffix(printable(condition.Message), ".") + ". " + advice
 	}
 	summary := "Flux reports " + printable(condition.Reason)
 	for _, known := range causes {
