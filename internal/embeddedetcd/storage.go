@@ -9,6 +9,7 @@ import (
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apiserver/pkg/features"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/cacher"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
 	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
+	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/tools/cache"
 )
 
@@ -36,6 +38,7 @@ func (p inProcess) GetRESTOptions(resource schema.GroupResource, example runtime
 	return options, err
 }
 
+// open follows newETCD3Storage and StorageWithCacher in k8s.io/apiserver. Compare them when that is upgraded.
 func (p inProcess) open(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 	newObject, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 ) (_ storage.Interface, _ factory.DestroyFunc, err error) {
@@ -69,12 +72,21 @@ func (p inProcess) open(config *storagebackend.ConfigForResource, prefix string,
 	if transformer == nil {
 		transformer = identity.NewEncryptCheckTransformer()
 	}
-	store, err := etcd3.New(client, compactor, config.Codec, newObject, newList, config.Prefix, prefix, config.GroupResource,
-		transformer, config.LeaseManagerConfig, etcd3.NewDefaultDecoder(config.Codec, versioner), versioner)
+	decoder := etcd3.NewDefaultDecoder(config.Codec, versioner)
+	namesCorrupt := feature.DefaultFeatureGate.Enabled(features.AllowUnsafeMalformedObjectDeletion)
+	if namesCorrupt {
+		transformer, decoder = etcd3.WithCorruptObjErrorHandlingTransformer(transformer), etcd3.WithCorruptObjErrorHandlingDecoder(decoder)
+	}
+	plain, err := etcd3.New(client, compactor, config.Codec, newObject, newList, config.Prefix, prefix, config.GroupResource,
+		transformer, config.LeaseManagerConfig, decoder, versioner)
 	if err != nil {
 		return nil, nil, err
 	}
-	closers = append(closers, store.Close)
+	closers = append(closers, plain.Close)
+	var store storage.Interface = plain
+	if namesCorrupt {
+		store = etcd3.NewStoreWithUnsafeCorruptObjectDeletion(store, config.GroupResource)
+	}
 	watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
 		Storage: store, Versioner: versioner, Codec: config.Codec, GroupResource: config.GroupResource, ResourcePrefix: prefix,
 		EventsHistoryWindow: config.EventsHistoryWindow, KeyFunc: key, NewFunc: newObject, NewListFunc: newList,
