@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"strings"
 	"sync"
-	"unicode"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -98,9 +98,5 @@ var wellKnownResources = sync.OnceValue(func() sets.Set[string] {
 func printable(text string) string {
 	// Helm's log follows a failure's message, and differs with every try.
 	text, _, _ = strings.Cut(text, "\n\nLast Helm logs:")
-	text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) }), " ")
-	if len(text) > maxRelayed {
-		text = strings.ToValidUTF8(text[:maxRelayed], "") + "..."
-	}
-	return text
+	return oneline.Of(text, maxRelayed)
 }

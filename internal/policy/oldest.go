@@ -17,3 +17,12 @@ func Oldest[T metav1.Object](objects []T) T {
 		return cmp.Or(a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time), cmp.Compare(a.GetName(), b.GetName()))
 	})
 }
+
+// Pointers gives a list's items in the form that this package takes, without copying them.
+func Pointers[T any](items []T) []*T {
+	all := make([]*T, len(items))
+	for i := range items {
+		all[i] = &items[i]
+	}
+	return all
+}

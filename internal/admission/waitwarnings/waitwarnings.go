@@ -19,6 +19,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -47,7 +48,7 @@ func (p plugin) warn(ctx context.Context, r rule.Request[operation]) error {
 	queue, queueErr := p.queue(ctx, r.Object)
 	missing, missingErr := p.missing(r.Object)
 	if err := errors.Join(queueErr, missingErr); err != nil {
-		warning.AddWarning(ctx, "", engines.Text(fmt.Sprintf("can't tell all that this Operation would wait for: %v", err), 256))
+		warning.AddWarning(ctx, "", oneline.Of(fmt.Sprintf("can't tell all that this Operation would wait for: %v", err), 256))
 	}
 	if queueErr == nil {
 		for _, wait := range queue.Waits(r.Object, missing) {

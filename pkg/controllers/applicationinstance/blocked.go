@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -101,16 +102,13 @@ func (p *pass) rival(ctx context.Context) (string, error) {
 	var list appsv1alpha1.ApplicationInstanceList
 	err := p.client.List(ctx, &list, client.InNamespace(p.instance.Namespace),
 		client.MatchingFields{usesIndex: releaseKey(p.instance.Spec.Release.Name)}, client.UnsafeDisableDeepCopy)
-	winner := p.instance
-	for i := range list.Items {
-		other := &list.Items[i]
+	others := policy.Pointers(list.Items)
+	for _, other := range others {
 		if p.release != nil && flux.Owns(other, p.release) {
 			return other.Name, err
 		}
-		if older(other, winner) {
-			winner = other
-		}
 	}
+	winner := policy.Oldest(append(others, p.instance))
 	if winner.Name == p.instance.Name {
 		return "", err
 	}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -188,6 +189,6 @@ func (p *pass) letGo(ctx context.Context, remains []string) error {
 		regarding = &p.namespace
 	}
 	p.events.Eventf(regarding, p.instance, corev1.EventTypeWarning, "LeftBehind", appsv1alpha1.ConditionDeleting, "%s",
-		shorten(fmt.Sprintf("ApplicationInstance %s was deleted. What remains: %s.", p.instance.Name, strings.Join(remains, "; ")), maxNote))
+		oneline.Of(fmt.Sprintf("ApplicationInstance %s was deleted. What remains: %s.", p.instance.Name, strings.Join(remains, "; ")), maxNote))
 	return nil
 }

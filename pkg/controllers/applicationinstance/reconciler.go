@@ -165,14 +165,7 @@ func (p *pass) readPolicy(ctx context.Context) error {
 	if err := errors.Join(p.client.List(ctx, &clusters, client.UnsafeDisableDeepCopy), p.client.List(ctx, &entries, client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}
-	for i := range clusters.Items {
-		if p.policy.Cluster == nil || older(&clusters.Items[i], p.policy.Cluster) {
-			p.policy.Cluster = &clusters.Items[i]
-		}
-	}
-	for i := range entries.Items {
-		p.policy.Entries = append(p.policy.Entries, &entries.Items[i])
-	}
+	p.policy.Cluster, p.policy.Entries = policy.Oldest(policy.Pointers(clusters.Items)), policy.Pointers(entries.Items)
 	p.warnings = append(p.policy.Violations(p.instance), p.policy.Warnings(p.instance)...)
 	return nil
 }
@@ -201,11 +194,4 @@ func (p *pass) wakeAfter(delay time.Duration) {
 
 func managed(instance *appsv1alpha1.ApplicationInstance) bool {
 	return instance.Spec.Mode != appsv1alpha1.ModePlaceholder && instance.Spec.Release != nil && instance.Spec.Chart != nil
-}
-
-func older(a, b client.Object) bool {
-	if order := a.GetCreationTimestamp().Compare(b.GetCreationTimestamp().Time); order != 0 {
-		return order < 0
-	}
-	return a.GetName() < b.GetName()
 }

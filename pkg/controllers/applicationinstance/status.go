@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,15 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-const (
-	maxMessage = 4096
-	// maxNote is the limit on an Event's message.
-	maxNote = 1024
-)
+const maxMessage = 4096
 
 func (p *pass) set(conditionType string, status metav1.ConditionStatus, reason, message string) {
 	// A pass may change its mind, so a transition is measured from what is stored.
@@ -31,7 +27,7 @@ func (p *pass) set(conditionType string, status metav1.ConditionStatus, reason, 
 	if stored := meta.FindStatusCondition(p.instance.Status.Conditions, conditionType); stored != nil && stored.Status == status {
 		since = stored.LastTransitionTime
 	}
-	meta.SetStatusCondition(&p.status.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: shorten(message, maxMessage)})
+	meta.SetStatusCondition(&p.status.Conditions, metav1.Condition{Type: conditionType, Status: status, Reason: reason, Message: oneline.Of(message, maxMessage)})
 	meta.FindStatusCondition(p.status.Conditions, conditionType).LastTransitionTime = since
 }
 
@@ -134,39 +130,4 @@ func (p *pass) storeStatus(ctx context.Context) error {
 	p.note.wrote(instanceKind, p.instance, p.clock.Now())
 	p.announce(before)
 	return nil
-}
-
-func (p *pass) announce(before []metav1.Condition) {
-	for _, condition := range p.instance.Status.Conditions {
-		old := meta.FindStatusCondition(before, condition.Type)
-		// That a new instance is neither degraded, suspended nor blocked is no news.
-		if old == nil && condition.Status == metav1.ConditionFalse || old != nil && old.Status == condition.Status && old.Reason == condition.Reason {
-			continue
-		}
-		p.events.Eventf(p.instance, nil, eventType(condition), condition.Reason, condition.Type, "%s", shorten(condition.Message, maxNote))
-	}
-	if meta.FindStatusCondition(before, appsv1alpha1.ConditionWarning) != nil && meta.FindStatusCondition(p.instance.Status.Conditions, appsv1alpha1.ConditionWarning) == nil {
-		p.events.Eventf(p.instance, nil, corev1.EventTypeNormal, "WarningCleared", appsv1alpha1.ConditionWarning, "No warning applies any more.")
-	}
-}
-
-func eventType(condition metav1.Condition) string {
-	switch condition.Type {
-	case appsv1alpha1.ConditionReady:
-		if condition.Status == metav1.ConditionFalse && condition.Reason != appsv1alpha1.ReasonReconciling {
-			return corev1.EventTypeWarning
-		}
-	case appsv1alpha1.ConditionDegraded, appsv1alpha1.ConditionBlocked, appsv1alpha1.ConditionWarning:
-		if condition.Status == metav1.ConditionTrue {
-			return corev1.EventTypeWarning
-		}
-	}
-	return corev1.EventTypeNormal
-}
-
-func shorten(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-3], "") + "..."
 }

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -78,7 +79,7 @@ func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (ti
 	result, cleanupErr := r.call(ctx, r.engine.Cleanup, run)
 	if cleanupErr == nil && result.Outcome != engines.Running {
 		if result.Outcome == engines.Failed {
-			r.letGo(ctx, op, "its clean-up failed ("+engines.Text(result.Message, maxMessage/2)+")", "may remain")
+			r.letGo(ctx, op, "its clean-up failed ("+oneline.Of(result.Message, maxMessage/2)+")", "may remain")
 		}
 		return never, nil
 	}

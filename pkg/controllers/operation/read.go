@@ -34,11 +34,7 @@ func readCluster(ctx context.Context, reader client.Reader) (*opsv1alpha1.Cluste
 	if err := reader.List(ctx, &list, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, fmt.Errorf("reading the Cluster: %w", err)
 	}
-	clusters := make([]*opsv1alpha1.Cluster, len(list.Items))
-	for i := range list.Items {
-		clusters[i] = &list.Items[i]
-	}
-	return policy.Oldest(clusters), nil
+	return policy.Oldest(policy.Pointers(list.Items)), nil
 }
 
 // surroundings is what can end an Operation from outside.

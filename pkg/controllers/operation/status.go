@@ -15,6 +15,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -51,7 +52,7 @@ const (
 var validReason = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]{0,127}$`)
 
 func clean(message string) string {
-	return engines.Text(message, maxMessage)
+	return oneline.Of(message, maxMessage)
 }
 
 // cleanReason keeps a reason that an engine passed on from making the status invalid, or passing for a claim.
@@ -120,7 +121,7 @@ func (s status) record(result engines.Result, checkpoint *runtime.RawExtension) 
 		if s.Outputs == nil {
 			s.Outputs = map[string]string{}
 		}
-		s.Outputs[key] = engines.Text(value, maxOutput)
+		s.Outputs[key] = oneline.Of(value, maxOutput)
 	}
 	s.Progress = cmp.Or(result.Progress, s.Progress).DeepCopy()
 	s.EngineRef = cmp.Or(result.EngineRef, s.EngineRef).DeepCopy()

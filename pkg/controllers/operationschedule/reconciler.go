@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -111,7 +111,7 @@ func (r *reconciler) advance(ctx context.Context, schedule *opsv1alpha1.Operatio
 func (r *reconciler) report(schedule *opsv1alpha1.OperationSchedule, reason, format string, args ...any) {
 	const maxMessage = 1024
 	condition := metav1.Condition{
-		Type: opsv1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: engines.Text(fmt.Sprintf(format, args...), maxMessage),
+		Type: opsv1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: oneline.Of(fmt.Sprintf(format, args...), maxMessage),
 		ObservedGeneration: schedule.Generation, LastTransitionTime: metav1.NewTime(r.clock.Now()),
 	}
 	kind := corev1.EventTypeWarning

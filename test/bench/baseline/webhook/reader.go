@@ -30,13 +30,13 @@ func (r reader) Namespace(ctx context.Context, name string) (*corev1.Namespace, 
 func (r reader) Cluster(ctx context.Context) (*opsv1alpha1.Cluster, error) {
 	var list opsv1alpha1.ClusterList
 	err := r.cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
-	return policy.Oldest(pointers(list.Items)), err
+	return policy.Oldest(policy.Pointers(list.Items)), err
 }
 
 func (r reader) CatalogEntries(ctx context.Context) ([]*appsv1alpha1.CatalogEntry, error) {
 	var list appsv1alpha1.CatalogEntryList
 	err := r.cache.List(ctx, &list, client.UnsafeDisableDeepCopy)
-	return pointers(list.Items), err
+	return policy.Pointers(list.Items), err
 }
 
 func (r reader) Instance(ctx context.Context, namespace, name string) (*appsv1alpha1.ApplicationInstance, error) {
@@ -47,7 +47,7 @@ func (r reader) Instance(ctx context.Context, namespace, name string) (*appsv1al
 func (r reader) SameRelease(ctx context.Context, instance *appsv1alpha1.ApplicationInstance) ([]*appsv1alpha1.ApplicationInstance, error) {
 	var list appsv1alpha1.ApplicationInstanceList
 	err := r.cache.List(ctx, &list, client.MatchingFields{lookup.ReleaseIndex: lookup.ReleaseKey(instance)}, client.UnsafeDisableDeepCopy)
-	return pointers(list.Items), err
+	return policy.Pointers(list.Items), err
 }
 
 func (r reader) Template(_ context.Context, name string) (lookup.Template, error) {
@@ -56,12 +56,4 @@ func (r reader) Template(_ context.Context, name string) (lookup.Template, error
 		return lookup.Template{}, apierrors.NewNotFound(opsv1alpha1.Resource("operationtemplates"), name)
 	}
 	return lookup.Template{OperationTemplate: builtIn.Object, Capability: builtIn.Capability}, nil
-}
-
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
 }

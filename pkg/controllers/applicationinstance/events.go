@@ -1,0 +1,41 @@
+package applicationinstance
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// maxNote is the limit on an Event's message.
+const maxNote = 1024
+
+func (p *pass) announce(before []metav1.Condition) {
+	for _, condition := range p.instance.Status.Conditions {
+		old := meta.FindStatusCondition(before, condition.Type)
+		// That a new instance is neither degraded, suspended nor blocked is no news.
+		if old == nil && condition.Status == metav1.ConditionFalse || old != nil && old.Status == condition.Status && old.Reason == condition.Reason {
+			continue
+		}
+		p.events.Eventf(p.instance, nil, eventType(condition), condition.Reason, condition.Type, "%s", oneline.Of(condition.Message, maxNote))
+	}
+	if meta.FindStatusCondition(before, appsv1alpha1.ConditionWarning) != nil && meta.FindStatusCondition(p.instance.Status.Conditions, appsv1alpha1.ConditionWarning) == nil {
+		p.events.Eventf(p.instance, nil, corev1.EventTypeNormal, "WarningCleared", appsv1alpha1.ConditionWarning, "No warning applies any more.")
+	}
+}
+
+func eventType(condition metav1.Condition) string {
+	switch condition.Type {
+	case appsv1alpha1.ConditionReady:
+		if condition.Status == metav1.ConditionFalse && condition.Reason != appsv1alpha1.ReasonReconciling {
+			return corev1.EventTypeWarning
+		}
+	case appsv1alpha1.ConditionDegraded, appsv1alpha1.ConditionBlocked, appsv1alpha1.ConditionWarning:
+		if condition.Status == metav1.ConditionTrue {
+			return corev1.EventTypeWarning
+		}
+	}
+	return corev1.EventTypeNormal
+}
