@@ -96,6 +96,10 @@ func materialized(instance *appsv1alpha1.ApplicationInstance) bool {
 	return instance != nil && instance.Status.HelmReleaseRef != nil
 }
 
+func ready(instance *appsv1alpha1.ApplicationInstance) bool {
+	return instance != nil && meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReady)
+}
+
 func hasReason(conditionType, reason string) instanceState {
 	return func(instance *appsv1alpha1.ApplicationInstance) bool {
 		if instance == nil {

@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"time"
 
-	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/process"
 )
@@ -44,7 +43,7 @@ func (b *bench) withFlux(ctx context.Context) error {
 			if err := user.send(ctx, request{method: http.MethodPost, path: f.instances(i), body: encode(instance)}); err != nil {
 				return err
 			}
-			return f.awaitAll(ctx, i, 1, hasReason(appsv1alpha1.ConditionReconciling, appsv1alpha1.ReasonStable))
+			return f.awaitAll(ctx, i, 1, ready)
 		})
 		return cmp.Or(err, pause(ctx, 2*time.Second))
 	})

@@ -10,9 +10,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/admission"
-	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -75,13 +77,11 @@ func run(ctx context.Context, server webhook.Server, pprof string) error {
 	if err != nil {
 		return err
 	}
-	delegated := genericoptions.NewDelegatingAuthorizationOptions().WithAlwaysAllowGroups()
-	delegated.RemoteKubeConfigFile, delegated.AllowCacheTTL, delegated.DenyCacheTTL = os.Getenv("KUBECONFIG"), 0, 0
-	var authorization genericserver.AuthorizationInfo
-	if err := delegated.ApplyTo(&authorization); err != nil {
+	checker, err := newChecker(mgr.GetConfig())
+	if err != nil {
 		return err
 	}
-	objects, checker := reader{cache: mgr.GetCache(), catalog: catalog}, &access.Checker{Authorizer: authorization.Authorizer}
+	objects := reader{cache: mgr.GetCache(), catalog: catalog}
 	mgr.GetWebhookServer().Register("/validate", &webhook.Admission{Handler: judge{scheme: scheme, rules: admission.NewChainHandler(
 		namespacegate.New(objects),
 		operationdefaults.New(objects, catalog),
@@ -93,6 +93,20 @@ func run(ctx context.Context, server webhook.Server, pprof string) error {
 		instancepolicy.New(objects, checker),
 	)}})
 	return mgr.Start(ctx)
+}
+
+// newChecker asks the authorizer as our server does: each time, in protobuf, and with no limit on the rate.
+func newChecker(config *rest.Config) (*access.Checker, error) {
+	config = rest.CopyConfig(config)
+	config.QPS, config.ContentType = -1, runtime.ContentTypeProtobuf
+	reviews, err := authorizationclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	host, err := authorizerfactory.DelegatingAuthorizerConfig{
+		SubjectAccessReviewClient: reviews, WebhookRetryBackoff: genericoptions.DefaultAuthWebhookRetryBackoff(),
+	}.New()
+	return &access.Checker{Authorizer: host}, err
 }
 
 // trim keeps the cache as small as the look-ups allow.
