@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -139,7 +140,7 @@ func (c checkpoint) followRestore(ctx context.Context, run engines.Run) (engines
 // dataNotBack leads with the data, since the end of a long message is cut.
 func (c checkpoint) dataNotBack(run engines.Run, reason, why string) engines.Result {
 	return c.ended(engines.Failed, reason, "The data was not put back from Backup %s: %s. %s",
-		childName(run, opsv1alpha1.TypeBackup), engines.Text(why, maxCause), c.Failure)
+		childName(run, opsv1alpha1.TypeBackup), oneline.Of(why, maxCause), c.Failure)
 }
 
 func (c checkpoint) awaiting(reason, format string, args ...any) engines.Result {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 )
 
 // maxCause leaves room in a message for what became of the instance.
@@ -22,7 +23,7 @@ type rollback struct {
 
 // giveUp records the decision to roll back. The next call acts on it.
 func (c checkpoint) giveUp(now time.Time, outcome engines.Outcome, reason, cause string) engines.Result {
-	cause = strings.TrimSuffix(engines.Text(cause, maxCause), ".")
+	cause = strings.TrimSuffix(oneline.Of(cause, maxCause), ".")
 	if c.changesNothing() {
 		return c.ended(outcome, reason, "%s. The instance already had this version and these values, so there is nothing to put back", cause)
 	}

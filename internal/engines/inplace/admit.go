@@ -8,6 +8,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 )
 
 // Admit adds to the engine's answer what the restore would do if it started now.
@@ -29,7 +30,7 @@ func (w work) Admit(ctx context.Context, request engines.Request) (engines.Admis
 		warnings = []string{fmt.Sprintf("can't tell what would be replaced: %v", err)}
 	}
 	for _, warning := range warnings {
-		admission.Warnings = append(admission.Warnings, "inPlace: "+engines.Text(warning, 512))
+		admission.Warnings = append(admission.Warnings, "inPlace: "+oneline.Of(warning, 512))
 	}
 	return admission, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -180,7 +181,7 @@ func (m *machine) wait(format string, args ...any) engines.Result {
 // fail turns back.
 func (m *machine) fail(reason, format string, args ...any) engines.Result {
 	// The limit leaves room to say what became of the data.
-	m.Failure = &failure{Reason: reason, Message: engines.Text(fmt.Sprintf(format, args...), 640)}
+	m.Failure = &failure{Reason: reason, Message: oneline.Of(fmt.Sprintf(format, args...), 640)}
 	return m.enter(stepHalt)
 }
 
