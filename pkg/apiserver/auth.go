@@ -1,19 +1,24 @@
 package apiserver
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apiserver/pkg/authentication/authenticatorfactory"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	"k8s.io/apiserver/pkg/authorization/union"
 	genericserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/dynamiccertificates"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/frontproxy"
@@ -60,4 +65,25 @@ func applyFrontProxy(options *genericoptions.DelegatingAuthorizationOptions, con
 	chain := config.BuildHandlerChainFunc
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler { return proxy.Mark(chain(handler, c)) }
 	return nil
+}
+
+// awaitFrontProxyCA loads the authority before we listen. The library would load it just after,
+// and until then take every forwarded request for an anonymous user's, and refuse it with 403.
+func awaitFrontProxyCA(ctx context.Context, config *authenticatorfactory.RequestHeaderConfig) {
+	if config == nil {
+		return
+	}
+	known := func(context.Context) (bool, error) {
+		_, known := config.CAContentProvider.VerifyOptions()
+		return known, nil
+	}
+	loader, dynamic := config.CAContentProvider.(dynamiccertificates.ControllerRunner)
+	if loaded, _ := known(ctx); loaded || !dynamic {
+		return
+	}
+	// The library's own start of it later changes nothing.
+	go loader.Run(ctx, 1)
+	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, known); err != nil {
+		klog.ErrorS(err, "No requestheader-client-ca-file in ConfigMap kube-system/extension-apiserver-authentication; forwarded requests are refused until it is there")
+	}
 }

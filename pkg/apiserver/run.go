@@ -33,7 +33,7 @@ func Run(ctx context.Context, o *Options) (err error) {
 		}
 	}
 
-	server, stores, err := newServer(o, etcd)
+	server, stores, err := newServer(ctx, o, etcd)
 	if err != nil {
 		return err
 	}

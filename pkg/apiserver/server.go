@@ -32,7 +32,7 @@ import (
 )
 
 // newServer takes the embedded etcd, or nil.
-func newServer(o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPIServer, *lookup.Stores, error) {
+func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPIServer, *lookup.Stores, error) {
 	catalog, err := templates.NewCatalog(all.Engines(o.engines))
 	if err != nil {
 		return nil, nil, err
@@ -42,6 +42,7 @@ func newServer(o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPI
 	if err != nil {
 		return nil, nil, err
 	}
+	awaitFrontProxyCA(ctx, config.Authentication.RequestHeaderConfig)
 	if flags := o.recommended.Etcd; etcd != nil && flags.EnableWatchCache && len(flags.WatchCacheSizes) == 0 {
 		config.RESTOptionsGetter = etcd.InProcess(config.RESTOptionsGetter)
 	}
