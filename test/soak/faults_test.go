@@ -9,22 +9,21 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 )
 
-const roundsPerRest = 2
-
-// rounds is how many times each kind of fault strikes.
-func rounds() int {
-	return max(1, (*faultCount+len(faults)-1)/len(faults))
-}
+const (
+	roundsPerRest = 2
+	// kube-apiserver can take as long to start as all other faults take together.
+	roundsPerHostKill = 4
+)
 
 // trial is a site under load, and what watches it.
 type trial struct {
 	*site
-	workload  *workload
-	registers *registers
-	witness   *witness
-	found     *breaches
-	dice      *rand.Rand
-	round     int
+	workload        *workload
+	registers       *registers
+	witness         *witness
+	found           *breaches
+	dice            *rand.Rand
+	round, injected int
 }
 
 func TestFaults(t *testing.T) {
@@ -36,9 +35,9 @@ func TestFaults(t *testing.T) {
 	r.registers = newRegisters(t, direct(r.Env, cluster.APIServer), direct(r.Env, secondServer), viaProxy)
 
 	var settling []time.Duration
-	for r.round < rounds() {
+	for r.injected < *faultCount {
 		stopTenants, stopRegisters := r.workload.start(t), r.registers.start(t)
-		for end := min(r.round+roundsPerRest, rounds()); r.round < end; r.round++ {
+		for end := r.round + roundsPerRest; r.round < end && r.injected < *faultCount; r.round++ {
 			r.injectEachKind()
 		}
 		stopTenants()
@@ -48,13 +47,12 @@ func TestFaults(t *testing.T) {
 		stuck := r.workload.settle(t, controllers...)
 		settling = append(settling, time.Since(began).Round(100*time.Millisecond))
 		t.Logf("round %d settled in %s; %s", r.round, settling[len(settling)-1], r.witness)
-		wantNone(t, append(stuck, r.verdict()...))
+		history, broken := r.registers.check(t)
+		wantNone(t, slices.Concat(stuck, broken, r.verdict()))
+		t.Logf("every promise holds after %d faults; %s", r.injected, history)
 	}
-	history, broken := r.registers.check(t)
-	wantNone(t, broken)
 	slices.Sort(settling)
-	t.Logf("seed %d, %d faults; settling took %s at the median and %s at most", *seed, r.round*len(faults), settling[len(settling)/2], slices.Max(settling))
-	t.Log(history)
+	t.Logf("seed %d, %d faults; settling took %s at the median and %s at most", *seed, r.injected, settling[len(settling)/2], slices.Max(settling))
 	t.Log(r.workload.ledger)
 	r.plantFaults()
 }
@@ -67,6 +65,10 @@ func (r *trial) injectEachKind() {
 		r.until("each engine to succeed", r.witness.everyEngineSucceeded)
 	}
 	for _, fault := range deck {
+		if fault.name == killHost && r.round%roundsPerHostKill != 0 {
+			continue
+		}
+		r.injected++
 		began := time.Now()
 		// A third of the faults strike a system that has yet to recover from the last.
 		if r.dice.IntN(3) > 0 {

@@ -27,11 +27,13 @@ type fault struct {
 	inject func(*trial)
 }
 
+const killHost = "kill kube-apiserver"
+
 // faults lists first those whose effects last longest, which is the order of the first round.
 var faults = []fault{
 	{"kill the leader", (*trial).killLeader},
 	{"pause the leader", (*trial).pauseLeader},
-	{"kill kube-apiserver", func(r *trial) { r.outage(cluster.KubeAPIServer) }},
+	{killHost, func(r *trial) { r.outage(cluster.KubeAPIServer) }},
 	{"kill etcd", func(r *trial) { r.outage(cluster.Etcd) }},
 	{"kill a server or both", func(r *trial) { r.outage(pick(r.dice, servers[:1], servers[1:], servers)...) }},
 	{"withdraw Flux's API", (*trial).withdrawFlux},

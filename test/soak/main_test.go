@@ -20,7 +20,7 @@ import (
 
 var (
 	seed       = flag.Uint64("seed", 1, "Seeds the order of the faults, and each client's choices.")
-	faultCount = flag.Int("faults", 1, "The least number of faults. They come in rounds that hold each kind once.")
+	faultCount = flag.Int("faults", 1, "The least number of faults. They come in rounds, of which the first holds each kind once.")
 	churnTime  = flag.Duration("churn", 20*time.Second, "How long the churn lasts.")
 	programDir = flag.String("programs", "", "A folder with an apiserver and a controller to run in place of a fresh build.")
 )

@@ -116,7 +116,7 @@ func (s *site) start(names ...string) {
 	s.mu.Unlock()
 	s.revive()
 	for _, name := range names {
-		harness.Must(s.t, process.Await(s.t.Context(), name, s.kept[name].Ready))
+		s.must(s.kept[name].Ready)
 	}
 }
 
@@ -133,7 +133,19 @@ func (s *site) expireLease() {
 // must tries until it succeeds, since the last fault may still be felt.
 func (s *site) must(try func(context.Context) error) {
 	s.t.Helper()
-	harness.Must(s.t, process.Await(s.t.Context(), "a step of the test", try))
+	deadline := time.Now().Add(patience)
+	for {
+		ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
+		err := try(ctx)
+		cancel()
+		if err == nil {
+			return
+		}
+		if time.Now().After(deadline) {
+			s.t.Fatalf("after %s: %v", patience, err)
+		}
+		pause(s.t.Context(), 200*time.Millisecond)
+	}
 }
 
 // direct returns a configuration that goes straight to one replica of our server.

@@ -125,12 +125,13 @@ func wantNoRoom(t *testing.T, err error, text string) {
 	}
 }
 
-// crashes kills the server in the midst of writes, once for each round of the fault test.
+// crashes kills the server in the midst of writes, once for each ten faults.
 func (s *store) crashes(t *testing.T) {
 	route := direct(s.Env, cluster.APIServer)
 	registers, dice := newRegisters(t, route, route, s.Config), dice(300)
 	stop := registers.start(t)
-	for range rounds() {
+	kills := 1 + *faultCount/10
+	for range kills {
 		pause(t.Context(), time.Second)
 		// A burst of requests begins with each beat.
 		pause(t.Context(), registers.untilBeat()+time.Duration(dice.Int64N(int64(10*time.Millisecond))))
@@ -140,7 +141,7 @@ func (s *store) crashes(t *testing.T) {
 	stop()
 	summary, found := registers.check(t)
 	wantNone(t, found)
-	t.Logf("%d kills; %s", rounds(), summary)
+	t.Logf("%d kills; %s", kills, summary)
 }
 
 func (s *store) fullDisk(t *testing.T) {

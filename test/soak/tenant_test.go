@@ -70,7 +70,7 @@ func (n *tenant) step(ctx context.Context) {
 		return
 	}
 	_ = n.tidy(ctx, held)
-	_ = n.act(ctx, held)
+	_ = n.act(ctx, held, pick(n.dice, releaseName, placeholderName))
 }
 
 // read also holds the namespace to the ledger.
@@ -123,7 +123,7 @@ func targets(release *appsv1alpha1.ApplicationInstance) []*appsv1alpha1.Applicat
 func (n *tenant) leave(ctx context.Context, held *holdings) error {
 	for _, instance := range held.instances.Items {
 		if instance.Name == releaseName {
-			return errors.Join(n.delete(ctx, &instance), n.request(ctx, held, placeholderName))
+			return errors.Join(n.delete(ctx, &instance), n.act(ctx, held, placeholderName))
 		}
 	}
 	n.ledger.doom(client.ObjectKey{Namespace: n.namespace()})
@@ -148,33 +148,27 @@ func (n *tenant) tidy(ctx context.Context, held *holdings) error {
 	return n.patch(ctx, &finished[0], `{"spec":{"ttlSecondsAfterFinished":0}}`)
 }
 
-func (n *tenant) act(ctx context.Context, held *holdings) error {
+// act leaves a target with a full queue alone, so that a slow machine sees the same mix as a quick one.
+func (n *tenant) act(ctx context.Context, held *holdings, target string) error {
 	unfinished := slices.DeleteFunc(slices.Clone(held.operations.Items), func(op opsv1alpha1.Operation) bool {
-		return op.Status.Phase.Terminal() || scheduled(&op)
+		return op.Spec.TargetRef.Name != target || op.Status.Phase.Terminal() || scheduled(&op)
 	})
-	switch roll := n.dice.IntN(24); {
+	if len(unfinished) >= maxUnfinished {
+		return nil
+	}
+	switch roll := n.dice.IntN(10); {
 	case roll == 0 && len(unfinished) > 0:
 		return n.patch(ctx, new(pick(n.dice, unfinished...)), `{"spec":{"cancel":true}}`)
 	case roll == 1 && len(unfinished) > 0:
 		return n.delete(ctx, new(pick(n.dice, unfinished...)))
-	case roll == 2:
+	case roll == 2 && target == releaseName:
 		n.serial++
 		return n.patch(ctx, n.env.Instance(n.namespace(), releaseName), fmt.Sprintf(`{"spec":{"values":{"inline":{"message":"edit %d"}}}}`, n.serial))
 	}
-	return n.request(ctx, held, pick(n.dice, releaseName, placeholderName))
+	return n.request(ctx, target)
 }
 
-// request creates an Operation, unless the target's queue is long enough.
-func (n *tenant) request(ctx context.Context, held *holdings, target string) error {
-	queued := 0
-	for _, op := range held.operations.Items {
-		if op.Spec.TargetRef.Name == target && !op.Status.Phase.Terminal() {
-			queued++
-		}
-	}
-	if queued >= maxUnfinished {
-		return nil
-	}
+func (n *tenant) request(ctx context.Context, target string) error {
 	n.serial++
 	op := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace(), Name: fmt.Sprintf("op-%06d", n.serial)}}
 	choices := []opsv1alpha1.OperationSpec{command(target), exclusiveCommand(target), migration(target)}
