@@ -20,7 +20,7 @@ const (
 	storagePrefix = "/registry/vworkspace.io"
 	// A port above 1023 needs no privilege.
 	defaultPort = 8443
-	// A tenth of the quota must hold the largest write.
+	// Below this, a few large writes fill the store.
 	minStoreQuota = 16 << 20
 )
 

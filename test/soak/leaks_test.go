@@ -61,8 +61,10 @@ func TestChurn(t *testing.T) {
 	w := newWorkload(t, env, tenantAccount(t, env), found, pace)
 	stop := w.start(t)
 	var samples []sample
+	ticker := time.NewTicker(*churnTime / time.Duration(sampleCount))
+	defer ticker.Stop()
 	for range sampleCount {
-		pause(t.Context(), *churnTime/time.Duration(sampleCount))
+		<-ticker.C
 		samples = append(samples, measure(t, env))
 	}
 	stop()

@@ -27,6 +27,8 @@ type store struct {
 	namespace string
 	server    process.Service
 	written   []*appsv1alpha1.ApplicationInstance
+	// size is that of the next instance's values.
+	size int
 }
 
 func TestStorage(t *testing.T) {
@@ -43,7 +45,7 @@ func TestStorage(t *testing.T) {
 		{"Crashes", (*store).crashes}, {"FullDisk", (*store).fullDisk}, {"Quota", (*store).quota}, {"Damage", (*store).damage},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			s := &store{Env: env, namespace: namespace, server: server}
+			s := &store{Env: env, namespace: namespace, server: server, size: 500 << 10}
 			test.run(s, t)
 			harness.Must(t, env.Processes.Kill(cluster.APIServer))
 			wantNone(t, crashes(t, env, cluster.APIServer))
@@ -66,7 +68,7 @@ func (s *store) snapshot(t *testing.T, verb, file, dir string) error {
 // add creates a large instance.
 func (s *store) add(t *testing.T) error {
 	instance := s.Instance(s.namespace, fmt.Sprintf("large-%d", len(s.written)))
-	instance.Spec.Values.Inline.Raw = fmt.Appendf(nil, `{"padding":%q}`, strings.Repeat("x", 500<<10))
+	instance.Spec.Values.Inline.Raw = fmt.Appendf(nil, `{"padding":%q}`, strings.Repeat("x", s.size))
 	err := s.Client.Create(t.Context(), instance)
 	if apierrors.IsAlreadyExists(err) {
 		// etcd may carry out the write that passes its quota, and still refuse it.
@@ -188,6 +190,10 @@ func (s *store) fullDisk(t *testing.T) {
 func (s *store) quota(t *testing.T) {
 	s.restart(t, "--data-dir="+t.TempDir(), fmt.Sprint("--store-quota-bytes=", 16*mebibyte))
 
+	// etcd keeps spare pages for several objects, and those of large ones would fill the last tenth of so small a store.
+	harness.Must(t, s.add(t))
+	s.size = 80 << 10
+
 	// Objects fill it, and can still be deleted. Without a controller, that is two writes.
 	const advice = "delete old Operations"
 	var refusal error
@@ -200,7 +206,7 @@ func (s *store) quota(t *testing.T) {
 	})
 	wantNoRoom(t, refusal, advice)
 	s.wantReads(t)
-	const deleted = 4
+	const deleted = 6
 	for _, instance := range s.written[len(s.written)-deleted:] {
 		s.Eventually(t, func() error { return s.Client.Delete(t.Context(), instance) })
 		s.Eventually(t, func() error {
