@@ -143,7 +143,7 @@ func (r *trial) loseResponses() {
 func (r *trial) holdWatches() {
 	resources := []string{"operations", "applicationinstances", "helmreleases", "ocirepositories", "jobs", "workflows", "namespaces", "operationschedules"}
 	r.dice.Shuffle(len(resources), func(i, j int) { resources[i], resources[j] = resources[j], resources[i] })
-	held := append(resources[:3:3], pick(r.dice, "operations", "applicationinstances"))
+	held := []string{resources[0], resources[1], resources[2], pick(r.dice, "operations", "applicationinstances")}
 	defer r.proxy.hold(held...)()
 	r.until("a watch to fall behind", func() bool { return r.proxy.stale() > 0 })
 	r.linger()

@@ -73,7 +73,7 @@ func (s Surface) addSchema(heading, path string, schema spec.Schema) {
 
 func TestSurfaceOfTheAPI(t *testing.T) {
 	s := Surface{}
-	for name, definition := range openapi.Definitions(func(name string) spec.Ref { return spec.MustCreateRef(name) }) {
+	for name, definition := range openapi.Definitions(spec.MustCreateRef) {
 		if strings.HasPrefix(name, "io.vworkspace.") {
 			s.addSchema(name, "", definition.Schema)
 		}

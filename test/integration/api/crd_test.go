@@ -63,8 +63,10 @@ func comparedCalls(k kind, list, name, object string) []namedCall {
 	withMeta := func(fields string) string { return with(`"metadata":{`, `"metadata":{`+fields+",") }
 	named := func(fields string) string { return with(`"name":"`+name+`"`, fields) }
 	unknown := with(`"spec":{`, `"typo":1,"spec":{`)
+	beforeMetadata, _, _ := strings.Cut(object, `"metadata"`)
+	beforeSpec, _, _ := strings.Cut(object, `"spec"`)
 	applied := func(value string) string {
-		return object[:strings.Index(object, `"metadata"`)] + `"metadata":{"name":"` + name + `","labels":{"owned":"` + value + `"}}}`
+		return beforeMetadata + `"metadata":{"name":"` + name + `","labels":{"owned":"` + value + `"}}}`
 	}
 	const dry = "?dryRun=All"
 	return []namedCall{
@@ -81,7 +83,7 @@ func comparedCalls(k kind, list, name, object string) []namedCall {
 		{"create with an unknown field, ignored", post(dry+"&fieldValidation=Ignore", unknown)},
 		{"create with a key twice, strictly", post(dry+"&fieldValidation=Strict", withMeta(`"name":"twice"`))},
 		{"create with a key in another case, strictly", post(dry+"&fieldValidation=Strict", withMeta(`"Labels":{}`))},
-		{"create with a spec of the wrong type", post(dry, object[:strings.Index(object, `"spec"`)]+`"spec":1}`)},
+		{"create with a spec of the wrong type", post(dry, beforeSpec+`"spec":1}`)},
 		{"create with metadata of the wrong type", post(dry, withMeta(`"finalizers":"hold"`))},
 		{"create with null fields", post(dry, withMeta(`"annotations":null`))},
 		{"create without a kind", post(dry, with(`"kind":`, `"was":`))},
