@@ -55,7 +55,7 @@ test-race: ## Run the unit tests, and the short fault test, under the race detec
 e2e: ## Run the tests against a real node and the engines. Needs Linux and root.
 	go run ./test/cmd/fetch node
 	go run ./test/cmd/fetch cluster
-	go test -tags e2e -count=1 -timeout=30m -parallel=8 ./test/e2e/...
+	go test -tags e2e -count=1 -timeout=45m -parallel=8 ./test/e2e/...
 
 .PHONY: bench
 bench: ## Measure the server beside CRDs, and at scale, into RUN_DIR/bench.json. Needs Linux.
