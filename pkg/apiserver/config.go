@@ -18,6 +18,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/openapi"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/screening"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/version"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/wire"
@@ -42,8 +43,8 @@ func newConfig(o *Options, etcd *embeddedetcd.Server, scheme *runtime.Scheme, ca
 	config.ShutdownWatchTerminationGracePeriod = watchDrainTime
 	config.ShutdownSendRetryAfter = true
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler {
-		handler = withScreening(withFreeFormPatches(withUnquotedPatches(handler, c, codecs.UniversalDeserializer()), c), c, scheme)
-		handler = genericserver.DefaultBuildHandlerChain(wire.WithQuickGzip(withRoomCheck(withAliasLimit(handler, c), etcd, codecs)), c)
+		handler = screening.Filter(handler, screening.Options{Scheme: scheme, Codecs: codecs, Versions: servedVersions, MaxBytes: c.MaxRequestBodyBytes})
+		handler = genericserver.DefaultBuildHandlerChain(wire.WithQuickGzip(withRoomCheck(handler, etcd, codecs)), c)
 		return withConnectionDrain(handler, c.ShutdownInitiatedNotify(), c.ShutdownDelayDuration)
 	}
 

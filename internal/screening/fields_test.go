@@ -1,4 +1,4 @@
-package apiserver
+package screening
 
 import (
 	"fmt"
@@ -10,13 +10,14 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 func TestScreenKnowsEveryLimit(t *testing.T) {
-	scheme := serverScheme()
+	scheme := scheme.New()
 	for _, c := range []struct {
 		object runtime.Object
 		path   string
@@ -65,7 +66,7 @@ func FuzzScreen(f *testing.F) {
 	f.Add(head+`"suspend":1,"values":{"inline":{"a":1e999}}}}`, false)
 	f.Add(head+`"values":{"inline":{}},"values":{"inline":"hunter2"}}}`, true)
 	f.Add("spec:\n  values:\n    inline: &a {b: "+strings.Repeat("[", 63)+strings.Repeat("]", 63)+"}", true)
-	scheme := serverScheme()
+	scheme := scheme.New()
 	codecs := serializer.NewCodecFactory(scheme)
 	f.Fuzz(func(t *testing.T, body string, asYAML bool) {
 		mediaType := runtime.ContentTypeJSON

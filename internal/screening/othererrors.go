@@ -1,4 +1,4 @@
-package apiserver
+package screening
 
 import (
 	"slices"

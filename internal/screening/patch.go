@@ -1,18 +1,14 @@
-package apiserver
+package screening
 
 import (
 	stdjson "encoding/json"
 	"net/http"
 	"regexp"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
-	genericserver "k8s.io/apiserver/pkg/server"
 )
 
 var directive = regexp.MustCompile(`"\$(patch|retainKeys|setElementOrder/[^"]*|deleteFromPrimitiveList/[^"]*)"\s*:`)
@@ -54,35 +50,22 @@ func (p *patchShape) mergesLists() bool {
 	return p.Metadata.Finalizers != nil || p.Metadata.OwnerReferences != nil || p.Status.Conditions != nil
 }
 
-// withFreeFormPatches makes kubectl patch, whose default is a strategic merge patch, work inside
+// allowFreeFormPatch makes kubectl patch, whose default is a strategic merge patch, work inside
 // free-form objects, where the library has no Go fields to follow. Without directives or merged
-// lists, such a patch means the same as a JSON merge patch, and is handled as one.
-func withFreeFormPatches(next http.Handler, config *genericserver.Config) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPatch || !strings.HasPrefix(r.Header.Get("Content-Type"), string(types.StrategicMergePatchType)) {
-			next.ServeHTTP(w, r)
-			return
-		}
-		refuse := func(err error) { responsewriters.ErrorNegotiated(err, config.Serializer, schema.GroupVersion{}, w, r) }
-		r, body, err := peekBody(r, config)
-		if err != nil {
-			refuse(err)
-			return
-		}
-
-		// Decoding goes on past a field of the wrong type, and the handler reports what is malformed.
-		var shape patchShape
-		_ = json.Unmarshal(body, &shape)
-		if shape.touchesFreeForm() {
-			if shape.mergesLists() || directive.Match(body) {
-				refuse(&apierrors.StatusError{ErrStatus: metav1.Status{
-					Status: metav1.StatusFailure, Code: http.StatusUnsupportedMediaType, Reason: metav1.StatusReasonUnsupportedMediaType,
-					Message: "a strategic merge patch of a free-form object can't also hold directives, finalizers, ownerReferences or conditions; use --type=merge",
-				}})
-				return
-			}
-			r.Header.Set("Content-Type", string(types.MergePatchType))
-		}
-		next.ServeHTTP(w, r)
-	})
+// lists, such a patch means the same as a JSON merge patch, and its header is changed to say so.
+func allowFreeFormPatch(header http.Header, body []byte) error {
+	// Decoding goes on past a field of the wrong type, and the handler reports what is malformed.
+	var shape patchShape
+	_ = json.Unmarshal(body, &shape)
+	if !shape.touchesFreeForm() {
+		return nil
+	}
+	if shape.mergesLists() || directive.Match(body) {
+		return &apierrors.StatusError{ErrStatus: metav1.Status{
+			Status: metav1.StatusFailure, Code: http.StatusUnsupportedMediaType, Reason: metav1.StatusReasonUnsupportedMediaType,
+			Message: "a strategic merge patch of a free-form object can't also hold directives, finalizers, ownerReferences or conditions; use --type=merge",
+		}}
+	}
+	header.Set("Content-Type", string(types.MergePatchType))
+	return nil
 }

@@ -1,27 +1,17 @@
-package apiserver
+package screening
 
 import (
 	"bytes"
-	"cmp"
 	stdjson "encoding/json"
 	"errors"
-	"io"
-	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
-	"k8s.io/apiserver/pkg/endpoints/request"
-	genericserver "k8s.io/apiserver/pkg/server"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
@@ -29,60 +19,10 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// withScreening refuses the writes that must not reach the field manager, which runs before
-// validation. Its cost is quadratic in the keys of a free-form object, it panics on a number
+// screen decodes body into object, and finds what must not reach the field manager, which runs
+// before validation. Its cost is quadratic in the keys of a free-form object, it panics on a number
 // that it can't parse, and it quotes a value of the wrong type in its answer and in the log.
-func withScreening(next http.Handler, config *genericserver.Config, scheme *runtime.Scheme) http.Handler {
-	kinds := map[schema.GroupVersionResource]schema.GroupVersionKind{}
-	for _, version := range servedVersions {
-		for name := range scheme.KnownTypes(version) {
-			resource, _ := meta.UnsafeGuessKindToResource(version.WithKind(name))
-			kinds[resource] = version.WithKind(name)
-		}
-	}
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		info, ok := request.RequestInfoFrom(r.Context())
-		if !ok || !slices.Contains([]string{"create", "update", "patch"}, info.Verb) {
-			next.ServeHTTP(w, r)
-			return
-		}
-		kind := kinds[schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}]
-		object, err := scheme.New(kind)
-		if err != nil {
-			next.ServeHTTP(w, r)
-			return
-		}
-		r, body, err := peekBody(r, config)
-		if err == nil && int64(len(body)) <= config.MaxRequestBodyBytes {
-			if errs := screen(scheme, object, mediaTypeOf(r), body); len(errs) > 0 {
-				if info.Verb == "create" {
-					errs = append(errs, otherErrors(scheme, object, info.Namespace, errs)...)
-				}
-				name, _ := meta.NewAccessor().Name(object)
-				err = apierrors.NewInvalid(kind.GroupKind(), cmp.Or(info.Name, name), errs)
-			}
-		}
-		if err != nil {
-			responsewriters.ErrorNegotiated(err, config.Serializer, kind.GroupVersion(), w, r)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
-}
-
-// peekBody returns the body, and a copy of the request from which it can be read again.
-func peekBody(r *http.Request, config *genericserver.Config) (*http.Request, []byte, error) {
-	// One byte more than the limit is enough for the handler to refuse the rest.
-	body, err := io.ReadAll(io.LimitReader(r.Body, config.MaxRequestBodyBytes+1))
-	if err != nil {
-		return r, nil, apierrors.NewBadRequest("reading the request: " + err.Error())
-	}
-	r = r.Clone(r.Context())
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	return r, body, nil
-}
-
-// screen decodes body into object and judges it. What it can't parse is left for the handler to report.
+// What can't be parsed is left for the handler to report.
 func screen(scheme *runtime.Scheme, object runtime.Object, mediaType string, body []byte) field.ErrorList {
 	switch mediaType {
 	case string(types.JSONPatchType):

@@ -1,4 +1,4 @@
-package apiserver
+package screening
 
 import (
 	"bytes"
@@ -8,18 +8,17 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
-	genericserver "k8s.io/apiserver/pkg/server"
 )
 
 // withUnquotedPatches takes the object out of the library's refusal of a patch whose result
 // doesn't decode. That refusal quotes all of it, stored values and parameters included.
-func withUnquotedPatches(next http.Handler, config *genericserver.Config, decoder runtime.Decoder) http.Handler {
+func withUnquotedPatches(next http.Handler, codecs serializer.CodecFactory) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, ok := request.RequestInfoFrom(r.Context())
 		if !ok || r.Method != http.MethodPatch {
@@ -35,12 +34,12 @@ func withUnquotedPatches(next http.Handler, config *genericserver.Config, decode
 			return
 		}
 		var status metav1.Status
-		_, _, err := decoder.Decode(held.body.Bytes(), nil, &status)
+		_, _, err := codecs.UniversalDeserializer().Decode(held.body.Bytes(), nil, &status)
 		if err == nil {
 			err = unquote(status, info)
 		}
 		// Writing it anew also replaces the message in the audit event.
-		responsewriters.ErrorNegotiated(err, config.Serializer, schema.GroupVersion{}, w, r)
+		responsewriters.ErrorNegotiated(err, codecs, schema.GroupVersion{}, w, r)
 	})
 }
 
