@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/eventqueue"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -57,11 +58,15 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 	); err != nil {
 		return err
 	}
+	recorder, err := eventqueue.Add(mgr)
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
 		client:         mgr.GetClient(),
 		live:           mgr.GetAPIReader(),
 		served:         options.APIs.Served,
-		events:         mgr.GetEventRecorder("vworkspace-controller"),
+		events:         recorder,
 		clock:          clock.RealClock{},
 		trackInventory: options.TrackInventory,
 	}

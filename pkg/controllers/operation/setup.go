@@ -26,6 +26,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/eventqueue"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -67,6 +68,10 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 	if err != nil {
 		return err
 	}
+	recorder, err := eventqueue.Add(mgr)
+	if err != nil {
+		return err
+	}
 	common := &process{
 		identity:   rand.String(10),
 		operations: index{indexed.GetIndexer()},
@@ -74,7 +79,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		live:       live,
 		config:     mgr.GetConfig(),
 		served:     options.APIs.Served,
-		events:     mgr.GetEventRecorder("vworkspace-controller"),
+		events:     recorder,
 		clock:      clock.RealClock{},
 		namespaces: keymutex.NewHashed(256),
 	}

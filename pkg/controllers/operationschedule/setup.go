@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/eventqueue"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -72,7 +73,11 @@ func Add(ctx context.Context, mgr manager.Manager) error {
 			return fmt.Errorf("adding the index %s: %w", i.name, err)
 		}
 	}
-	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), events: mgr.GetEventRecorder("vworkspace-controller"), clock: clock.RealClock{}}
+	recorder, err := eventqueue.Add(mgr)
+	if err != nil {
+		return err
+	}
+	r := &reconciler{client: mgr.GetClient(), live: mgr.GetAPIReader(), events: recorder, clock: clock.RealClock{}}
 	return builder.ControllerManagedBy(mgr).
 		Named("operationschedule").
 		WithOptions(controller.Options{

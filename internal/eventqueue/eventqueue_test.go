@@ -1,0 +1,105 @@
+package eventqueue
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	eventsv1 "k8s.io/api/events/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+)
+
+var pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "tenant", Name: "files", UID: "1", ResourceVersion: "7"}}
+
+// start runs a queue whose requests get answer's answer. It returns the Events that were tried since it was last asked.
+func start(t *testing.T, size int, answer func(*eventsv1.Event) error) (*queue, func() []*eventsv1.Event) {
+	tries := make(chan *eventsv1.Event, 100)
+	q := newQueue(fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{
+		Create: func(_ context.Context, _ client.WithWatch, object client.Object, _ ...client.CreateOption) error {
+			tries <- object.(*eventsv1.Event)
+			return answer(object.(*eventsv1.Event))
+		},
+	}).Build(), size)
+	go func() { _ = q.Start(t.Context()) }()
+	return q, func() (all []*eventsv1.Event) {
+		for synctest.Wait(); len(tries) > 0; {
+			all = append(all, <-tries)
+		}
+		return all
+	}
+}
+
+func TestRepeatsAreSentHalfHourly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, tried := start(t, 10, func(*eventsv1.Event) error { return nil })
+		for _, step := range []struct {
+			after time.Duration
+			note  string
+			sent  int
+		}{{0, "100%s", 1}, {time.Minute, "100%s", 0}, {0, "other", 1}, {repeatAfter, "100%s", 1}} {
+			time.Sleep(step.after)
+			q.Eventf(pod, nil, corev1.EventTypeNormal, "Started", "Run", "%s", step.note)
+			events := tried()
+			if len(events) != step.sent {
+				t.Fatalf("%+v: sent %d", step, len(events))
+			}
+			for _, e := range events {
+				if e.Note != step.note || e.Namespace != "tenant" || e.Regarding.Kind != "Pod" || e.Regarding.UID != "1" || e.Reason != "Started" {
+					t.Errorf("%+v: sent %v", step, e)
+				}
+			}
+		}
+	})
+}
+
+func TestAWaveCostsNoMoreThanTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stalled := make(chan struct{})
+		q, tried := start(t, 10, func(*eventsv1.Event) error { <-stalled; return nil })
+		for i := range 50 {
+			q.Eventf(pod, nil, corev1.EventTypeNormal, "Started", "Run", "%s", strconv.Itoa(i))
+			synctest.Wait()
+		}
+		if count := len(tried()); count != senders {
+			t.Errorf("%d requests are in flight, want %d", count, senders)
+		}
+		close(stalled)
+		if count := len(tried()); count != 10 {
+			t.Errorf("%d Events had waited, want 10", count)
+		}
+	})
+}
+
+func TestOnlyOutagesAreWaitedOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		back := time.Now().Add(2 * time.Second)
+		q, tried := start(t, 10, func(e *eventsv1.Event) error {
+			switch {
+			case e.Reason == "Refused":
+				return apierrors.NewForbidden(eventsv1.Resource("events"), e.Name, errors.New("quota"))
+			case time.Now().Before(back):
+				return errors.New("connection refused")
+			}
+			return nil
+		})
+		q.Eventf(pod, nil, corev1.EventTypeNormal, "Refused", "Run", "")
+		q.Eventf(pod, nil, corev1.EventTypeNormal, "Delayed", "Run", "")
+		time.Sleep(time.Hour)
+		var reasons []string
+		for _, e := range tried() {
+			reasons = append(reasons, e.Reason)
+		}
+		if slices.Sort(reasons); !slices.Equal(reasons, []string{"Delayed", "Delayed", "Delayed", "Refused"}) {
+			t.Errorf("tried %v", reasons)
+		}
+	})
+}
