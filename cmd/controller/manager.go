@@ -135,6 +135,7 @@ func newManager(config *rest.Config, opts *options) (manager.Manager, error) {
 		LeaderElectionNamespace:       leaseNamespace,
 		LeaderElectionReleaseOnCancel: true,
 		HealthProbeBindAddress:        opts.healthAddress,
+		PprofBindAddress:              opts.pprofAddress,
 		Metrics:                       metricsserver.Options{BindAddress: opts.metricsAddress},
 	})
 	if err != nil {

@@ -16,6 +16,7 @@ type options struct {
 	leaderElectionNamespace string
 	healthAddress           string
 	metricsAddress          string
+	pprofAddress            string
 	trackInventory          bool
 	engines                 engines.Options
 }
@@ -31,6 +32,8 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		"Address that serves /healthz and /readyz, or 0 for none.")
 	flags.StringVar(&o.metricsAddress, "metrics-bind-address", "0",
 		"Address that serves /metrics over plain HTTP, such as :8080, or 0 for none.")
+	flags.StringVar(&o.pprofAddress, "pprof-bind-address", "0",
+		"Address that serves /debug/pprof over plain HTTP, to anyone, such as 127.0.0.1:6060, or 0 for none.")
 	flags.BoolVar(&o.trackInventory, "track-inventory", false,
 		"Keep a ConfigMap for each ApplicationInstance that lists its release's objects.")
 	flags.StringVar(&o.engines.VeleroNamespace, "velero-namespace", "velero",

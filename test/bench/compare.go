@@ -93,7 +93,7 @@ func (c comparison) fill(ctx context.Context) error {
 	if c.profiles == "" {
 		return nil
 	}
-	return c.saveProfile(ctx, "heap", c.profiles+"/heap.pprof")
+	return c.saveProfile(ctx, cluster.APIServer, "heap", c.profiles+"/heap.pprof")
 }
 
 func (c comparison) contender(d design, build func(population, int) request) *contender {

@@ -96,7 +96,7 @@ func (b *bench) profile(ctx context.Context, name string, c *contender) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error {
 		defer close(done)
-		return c.site.saveProfile(ctx, "profile?seconds=5", filepath.Join(b.profiles, strings.ReplaceAll(name, " ", "-")+".pprof"))
+		return c.site.saveProfile(ctx, cluster.APIServer, "profile?seconds=5", filepath.Join(b.profiles, strings.ReplaceAll(name, " ", "-")+".pprof"))
 	})
 	group.Go(func() error {
 		for ; ; c.next += 4 * manyClients {

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -19,7 +20,7 @@ import (
 type bench struct {
 	// size is the share of the full counts of objects and requests to use.
 	size float64
-	// profiles is the folder for CPU profiles of our server, or empty.
+	// profiles is the folder for profiles, or empty.
 	profiles string
 	report   report
 }
@@ -36,7 +37,7 @@ func main() {
 	dir := flag.String("dir", ".run", "The folder that gets bench.json.")
 	only := flag.String("stages", "compare,flux,flood,scale", "The stages to run, with commas.")
 	flag.Float64Var(&b.size, "size", 1, "The share of the full size to run at, from 0.05 to 1. Only 1 gives the published figures.")
-	flag.StringVar(&b.profiles, "profiles", "", "A folder for profiles of our server, one for each kind of request. Profiling adds to the cost.")
+	flag.StringVar(&b.profiles, "profiles", "", "A folder for profiles: our server's CPU for each kind of request, and both programs' heaps. Profiling adds to the cost.")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := b.run(ctx, *dir, strings.Split(*only, ","))
@@ -56,7 +57,7 @@ func (b *bench) run(ctx context.Context, dir string, only []string) error {
 			return fmt.Errorf("-stages has %q: choose from compare, flux, flood and scale", name)
 		}
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(cmp.Or(b.profiles, dir), 0o700)); err != nil {
 		return err
 	}
 	for _, s := range stages {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -14,7 +15,10 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 )
 
-const mebibyte = 1 << 20
+const (
+	mebibyte           = 1 << 20
+	controllerProfiles = "controller-profiles"
+)
 
 // cpu returns the CPU time that the named processes have used, in user and kernel mode.
 func (s *site) cpu(names ...string) (time.Duration, error) {
@@ -75,6 +79,8 @@ func (s *site) pprof(ctx context.Context, name, query string) ([]byte, error) {
 	switch name {
 	case cluster.Etcd:
 		address = "http://" + s.Addr(name)
+	case cluster.Controller:
+		address = "http://" + s.Addr(controllerProfiles)
 	case webhook:
 		address = "http://" + s.Addr(webhookProfiles)
 	}
@@ -82,9 +88,20 @@ func (s *site) pprof(ctx context.Context, name, query string) ([]byte, error) {
 	return admin.fetch(ctx, request{method: http.MethodGet, path: "/debug/pprof/" + query})
 }
 
-// saveProfile writes a profile of our server to a file.
-func (s *site) saveProfile(ctx context.Context, query, path string) error {
-	profile, err := s.pprof(ctx, cluster.APIServer, query)
+// openControllerProfiles restarts the controller with a port for profiles.
+func (s *site) openControllerProfiles(ctx context.Context) error {
+	service, err := s.Processes.Service(cluster.Controller)
+	_, portErr := s.ReservePort(controllerProfiles)
+	if err = cmp.Or(err, portErr, s.Processes.Stop(cluster.Controller)); err != nil {
+		return err
+	}
+	service.Args = append(service.Args, "--pprof-bind-address="+s.Addr(controllerProfiles))
+	return s.Processes.Start(ctx, service)
+}
+
+// saveProfile writes a program's profile to a file.
+func (s *site) saveProfile(ctx context.Context, name, query, path string) error {
+	profile, err := s.pprof(ctx, name, query)
 	if err != nil {
 		return err
 	}

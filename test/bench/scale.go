@@ -66,6 +66,11 @@ func (b *bench) atScale(ctx context.Context) error {
 		return err
 	}
 	defer large.close()
+	if b.profiles != "" {
+		if err := large.openControllerProfiles(ctx); err != nil {
+			return err
+		}
+	}
 	for _, step := range []func(context.Context, *fleet) error{b.converge, b.rest, b.restart, b.beside} {
 		if err := step(ctx, large); err != nil {
 			return err
@@ -129,7 +134,8 @@ func (b *bench) rest(ctx context.Context, f *fleet) error {
 	writes, err := f.countWrites(func() error { return pause(ctx, time.Duration(b.size*float64(restTime))) })
 	b.report.set("writesAtRest", float64(writes))
 	if err == nil && b.profiles != "" {
-		err = f.saveProfile(ctx, "heap", b.profiles+"/heap-at-scale.pprof")
+		err = cmp.Or(f.saveProfile(ctx, cluster.APIServer, "heap?gc=1", b.profiles+"/heap-at-scale.pprof"),
+			f.saveProfile(ctx, cluster.Controller, "heap?gc=1", b.profiles+"/controller-heap-at-scale.pprof"))
 	}
 	return cmp.Or(err, b.noteMemory(f, ""))
 }
