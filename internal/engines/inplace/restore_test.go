@@ -35,6 +35,8 @@ type restore struct {
 	progress int
 	// With killed, the controller dies after each of its writes, and so never stores the answer of a call that wrote.
 	doomed, killed, cancelled bool
+	// targetGone has the engine called without its target, as after the instance's deletion.
+	targetGone bool
 	// refuse may answer a write in the cluster's place.
 	refuse func(client.Object) error
 
@@ -110,6 +112,9 @@ func (r *restore) turn() {
 		call = r.engine.Stop
 	}
 	r.wrote, r.op.Target = false, r.Instance("app")
+	if r.targetGone {
+		r.op.Target = nil
+	}
 	result, err := call(r.T.Context(), r.op.Run)
 	if !r.killed || !r.wrote {
 		r.Must(err)

@@ -131,3 +131,17 @@ func TestClassThatWaitsForAPod(t *testing.T) {
 	r.begin().until(func() bool { return false })
 	r.Want(r.result, restored+": claim data-db-0 gets its data when a Pod first uses it")
 }
+
+// Stop gets no target once the instance is gone, even if the engine has restored the data by then.
+func TestRestoreIsUndoneWithoutItsTarget(t *testing.T) {
+	for _, b := range allBackends {
+		for _, step := range []string{"SuspendingRelease", "RestoringVolumes", "StartingWorkloads"} {
+			t.Run(b.name+"/"+step, func(t *testing.T) {
+				r := newRestore(t, b).begin()
+				r.reach(step)
+				r.cancelled, r.targetGone = true, true
+				r.ends(undone)
+			})
+		}
+	}
+}

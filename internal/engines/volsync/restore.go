@@ -86,7 +86,7 @@ func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, 
 // backupsTo returns the target's Backups to the repository that have a record, newest first.
 func backupsTo(ctx context.Context, run engines.Run, p restoreParameters) ([]replication, error) {
 	sources, err := engines.List[replication](ctx, run.Client, sourceKind,
-		client.InNamespace(run.Operation.Namespace), client.MatchingLabels{appsv1alpha1.InstanceLabel: run.Target.Name})
+		client.InNamespace(run.Operation.Namespace), client.MatchingLabels{appsv1alpha1.InstanceLabel: run.Operation.Spec.TargetRef.Name})
 	if err != nil {
 		return nil, fmt.Errorf("listing ReplicationSources: %w", err)
 	}
