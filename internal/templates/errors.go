@@ -122,17 +122,17 @@ func describe(problem jsonschema.ErrorKind) string {
 	case *kind.Format:
 		return "must have the format " + problem.Want
 	case *kind.MinLength:
-		return fmt.Sprintf("must have at least %d characters", problem.Want)
+		return "must have at least " + engines.Count(problem.Want, "character")
 	case *kind.MaxLength:
-		return fmt.Sprintf("must have at most %d characters", problem.Want)
+		return "must have at most " + engines.Count(problem.Want, "character")
 	case *kind.MinItems:
-		return fmt.Sprintf("must have at least %d items", problem.Want)
+		return "must have at least " + engines.Count(problem.Want, "item")
 	case *kind.MaxItems:
-		return fmt.Sprintf("must have at most %d items", problem.Want)
+		return "must have at most " + engines.Count(problem.Want, "item")
 	case *kind.MinProperties:
-		return fmt.Sprintf("must have at least %d keys", problem.Want)
+		return "must have at least " + engines.Count(problem.Want, "key")
 	case *kind.MaxProperties:
-		return fmt.Sprintf("must have at most %d keys", problem.Want)
+		return "must have at most " + engines.Count(problem.Want, "key")
 	case *kind.Minimum:
 		return "must be at least " + number(problem.Want)
 	case *kind.Maximum:

@@ -68,6 +68,7 @@ func TestResolve(t *testing.T) {
 		{narrow, `{"image":"other"}`, "spec.parameters.image: Forbidden: is fixed"},
 		{narrow, `{"arguments":{"a":"y"}}`, "spec.parameters.arguments.a: Forbidden: is fixed"},
 		{narrow, `{"mounts":[]}`, "spec.parameters.mounts: Forbidden: unknown parameter"},
+		{`{parameters: {image: a}, inputSchema: {properties: {mounts: {minItems: 1}}}}`, `{"mounts":[]}`, "must have at least 1 item]"},
 		{`{parameters: {image: a}, inputSchema: {additionalProperties: true}}`, `{"mounts":[]}`, "takes none"},
 		{`{parameters: {image: a, arguments: {a: x}}}`, `{"arguments":{"b":"y"}}`, "is fixed"},
 	} {

@@ -74,8 +74,8 @@ func (s state) ending() (engines.Result, bool) {
 		return engines.Result{}, false
 	}
 	if failed.Reason == batchv1.JobReasonDeadlineExceeded {
-		return engines.Report(engines.Failed, reasonDeadlineExceeded, "Job %s passed its deadline of %d seconds%s",
-			s.job.Name, ptr.Deref(s.job.Spec.ActiveDeadlineSeconds, 0), s.memory.explanation()), true
+		return engines.Report(engines.Failed, reasonDeadlineExceeded, "Job %s passed its deadline of %s%s",
+			s.job.Name, engines.Count(ptr.Deref(s.job.Spec.ActiveDeadlineSeconds, 0), "second"), s.memory.explanation()), true
 	}
 	for _, pod := range slices.Backward(s.pods) {
 		if pod.Status.Phase == corev1.PodFailed {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,16 +35,13 @@ const (
 // Exists fails a restore that would have to overwrite claims.
 func Exists(names []string, remedy string) engines.Result {
 	return engines.Report(engines.Failed, ReasonClaimExists,
-		"the restore would overwrite existing claims (%s), and inPlace is not set; nothing was changed: set inPlace to replace them, %s", Join(names), remedy)
+		"the restore would overwrite %s (%s), and inPlace is not set; nothing was changed: set inPlace to replace %s, %s",
+		engines.Plural(len(names), "an existing claim", "existing claims"), Join(names), engines.Plural(len(names), "it", "them"), remedy)
 }
 
 // Join lists names for a message, the first ten of them.
 func Join(names []string) string {
-	const shown = 10
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
+	return engines.Abridge(names, 10)
 }
 
 // Select returns the claims to back up: the named one, or all of the application's.
@@ -58,7 +54,8 @@ func (n *Namespace) Select(instance *appsv1alpha1.ApplicationInstance, name stri
 	names := application.Claims
 	switch {
 	case name == "" && len(application.Lost) > 0:
-		return fail(ReasonClaimNotFound, "instance %s mounts %s, which does not exist, so a backup would be incomplete", instance.Name, Join(application.Lost))
+		return fail(ReasonClaimNotFound, "instance %s mounts %s, which %s not exist, so a backup would be incomplete",
+			instance.Name, Join(application.Lost), engines.Plural(len(application.Lost), "does", "do"))
 	case len(names) == 0:
 		return fail(ReasonClaimNotFound, "instance %s has no claim to back up; one outside its release needs the label %s=%s",
 			instance.Name, appsv1alpha1.InstanceLabel, instance.Name)

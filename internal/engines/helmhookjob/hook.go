@@ -65,19 +65,12 @@ func (r release) listing() string {
 	}
 	text := "it has no Job hooks"
 	if jobs.Len() > 0 {
-		text = "its Job hooks are " + abridge(sets.List(jobs))
+		text = "its Job hooks are " + engines.Abridge(sets.List(jobs), maxListedHooks)
 	}
 	if others.Len() > 0 {
-		text += "; hooks of other kinds can't be run: " + abridge(sets.List(others))
+		text += "; hooks of other kinds can't be run: " + engines.Abridge(sets.List(others), maxListedHooks)
 	}
 	return text
-}
-
-func abridge(names []string) string {
-	if len(names) <= maxListedHooks {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:maxListedHooks], ", "), len(names)-maxListedHooks)
 }
 
 // job decodes the hook's manifest, and refuses a Pod that reaches beyond the namespace.

@@ -2,6 +2,7 @@ package inplace
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -137,7 +138,7 @@ func (m *machine) rebind(ctx context.Context) (engines.Result, error) {
 		}
 	}
 	if len(awaited) > 0 {
-		return m.wait("waiting for %s to be bound to the old volumes", claims.Join(awaited)), nil
+		return m.wait("waiting for %s to be bound to the old %s", claims.Join(awaited), engines.Plural(len(awaited), "volume", "volumes")), nil
 	}
 	return m.enter(stepRestart), nil
 }
@@ -155,7 +156,8 @@ func (m *machine) restart(ctx context.Context) (engines.Result, error) {
 	}
 	message := "The application is on the data that it had"
 	if len(m.Lost) > 0 {
-		message = "Someone deleted or took the old volumes of " + claims.Join(m.Lost) + "; any other claim is on the data that it had"
+		message = fmt.Sprintf("Someone deleted or took the old %s of %s; any other claim is on the data that it had",
+			engines.Plural(len(m.Lost), "volume", "volumes"), claims.Join(m.Lost))
 	}
 	if len(awaited) > 0 {
 		if m.patient() && m.run.Target != nil && m.run.Target.DeletionTimestamp == nil {

@@ -124,7 +124,8 @@ func (m *machine) stop(ctx context.Context) (engines.Result, error) {
 }
 
 func (m *machine) awaitJobs(names []string) engines.Result {
-	return m.wait("waiting for Job %s, which uses a claim, to finish or to be deleted", claims.Join(names))
+	return m.wait("waiting for %s %s, which %s a claim, to finish or to be deleted",
+		engines.Plural(len(names), "Job", "Jobs"), claims.Join(names), engines.Plural(len(names), "uses", "use"))
 }
 
 // vacate stops the application, and names what must end before its claims can go.

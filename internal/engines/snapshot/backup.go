@@ -63,7 +63,7 @@ func (backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, err
 		record.Claims = append(record.Claims, claims.RecordClaim(claim))
 		names = append(names, run.ObjectName(claim.Name))
 	}
-	result := engines.Report(engines.Running, reasonInProgress, "taking snapshots of %s", claims.Join(record.ClaimNames()))
+	result := engines.Report(engines.Running, reasonInProgress, "taking the %s", snapshotsOf(record.ClaimNames()))
 	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: snapshotKind, Namespace: run.Operation.Namespace, Name: names[0]}
 	result.Outputs = map[string]string{"volumeSnapshotName": strings.Join(names, ",")}
 	result.Checkpoint = record
@@ -132,15 +132,19 @@ func (backup) Observe(ctx context.Context, run engines.Run) (engines.Result, err
 	var result engines.Result
 	switch {
 	case len(waiting) == 0:
-		result = engines.Report(engines.Succeeded, reasonReady, "the snapshots of %s are ready", claims.Join(record.ClaimNames()))
+		result = engines.Report(engines.Succeeded, reasonReady, "the %s %s ready", snapshotsOf(record.ClaimNames()), engines.Plural(len(record.Claims), "is", "are"))
 	case problem != "":
 		// No error is final: the snapshot controller clears it when a later attempt works.
 		result = engines.Report(engines.Running, reasonRetrying, "%s", problem)
 	default:
-		result = engines.Report(engines.Running, reasonInProgress, "waiting for the snapshots of %s", claims.Join(waiting))
+		result = engines.Report(engines.Running, reasonInProgress, "waiting for the %s", snapshotsOf(waiting))
 	}
 	result.Progress = &opsv1alpha1.Progress{Completed: int64(len(record.Claims) - len(waiting)), Total: int64(len(record.Claims))}
 	return result, nil
+}
+
+func snapshotsOf(names []string) string {
+	return engines.Plural(len(names), "snapshot of ", "snapshots of ") + claims.Join(names)
 }
 
 // Stop deletes an unfinished set whole, so that nobody takes a part of it for a backup.

@@ -175,13 +175,16 @@ func (restore) Observe(ctx context.Context, run engines.Run) (engines.Result, er
 	switch {
 	case len(stages[claims.Unfilled]) > 0:
 		result = engines.Report(engines.Failed, claims.ReasonVolumesMissed,
-			"no data was restored to %s: the claim is lost, or was bound to a free volume that existed before it", claims.Join(stages[claims.Unfilled]))
+			"no data was restored to %s: %s is lost, or was bound to a free volume that existed before it",
+			claims.Join(stages[claims.Unfilled]), engines.Plural(len(stages[claims.Unfilled]), "the claim", "each claim"))
 	case len(stages[claims.Provisioning]) > 0:
-		result = engines.Report(engines.Running, reasonRestoring, "waiting for the driver to fill %s; the claim's Events say how it is going", claims.Join(stages[claims.Provisioning]))
+		result = engines.Report(engines.Running, reasonRestoring, "waiting for the driver to fill %s; the %s Events say how it is going",
+			claims.Join(stages[claims.Provisioning]), engines.Plural(len(stages[claims.Provisioning]), "claim's", "claims'"))
 		result.RecheckAfter = recheck
 	case len(stages[claims.AwaitingConsumer]) > 0:
 		result = engines.Report(engines.Succeeded, claims.ReasonAwaitingConsumer,
-			"the storage class fills %s when a Pod first uses it; keep the snapshots until then", claims.Join(stages[claims.AwaitingConsumer]))
+			"the storage class fills %s when a Pod first uses %s until then",
+			claims.Join(stages[claims.AwaitingConsumer]), engines.Plural(len(stages[claims.AwaitingConsumer]), "it; keep the snapshot", "each; keep the snapshots"))
 	default:
 		result = engines.Report(engines.Succeeded, reasonRestored, "restored %s", claims.Join(work.names()))
 	}

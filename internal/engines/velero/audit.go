@@ -114,7 +114,8 @@ func (a *audit) whyMissed(name string) string {
 	case a.byFiles(name):
 		return "file-system backup skipped it, as it does a hostPath or block volume, or a Pod that is filtered out"
 	case slices.Contains(a.candidates, name):
-		return fmt.Sprintf("Velero snapshotted %d of the namespace's %d volumes; it needs EnableCSI and a VolumeSnapshotClass, or set defaultVolumesToFsBackup", a.snapshots, len(a.candidates))
+		return fmt.Sprintf("Velero snapshotted %d of the namespace's %s; it needs EnableCSI and a VolumeSnapshotClass, or set defaultVolumesToFsBackup",
+			a.snapshots, engines.Count(len(a.candidates), "volume"))
 	case isFalse(a.spec.SnapshotVolumes):
 		return "its Pod opts out of file-system backup, and snapshotVolumes is false"
 	default:

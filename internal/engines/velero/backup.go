@@ -160,7 +160,7 @@ func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, e
 	}
 	captured := len(expected) - len(missed)
 	result.Outputs = map[string]string{"volumesCaptured": strconv.Itoa(captured), "volumesExpected": strconv.Itoa(len(expected))}
-	result.Message += fmt.Sprintf(", and holds the data of %d of %d volumes", captured, len(expected))
+	result.Message += fmt.Sprintf(", and holds the data of %d of %s", captured, engines.Count(len(expected), "volume"))
 	if len(missed) > 0 {
 		result.Message += "; missing: " + claims.Join(missed)
 		if result.Outcome == engines.Succeeded {

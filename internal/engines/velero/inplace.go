@@ -111,8 +111,8 @@ func (w *plan) checkInPlace(backup *backupObject, transfers []transfer, namespac
 			backup.Name, claims.Join(sets.List(unproven))))
 	}
 	if _, audited := backup.Annotations[capturedAnnotation]; !audited && unproven.Len() > 0 {
-		return new(unusable("nothing in this cluster shows that Velero Backup %s holds the data of %s; delete the claims yourself, and restore without inPlace",
-			backup.Name, claims.Join(sets.List(unproven))))
+		return new(unusable("nothing in this cluster shows that Velero Backup %s holds the data of %s; delete the %s yourself, and restore without inPlace",
+			backup.Name, claims.Join(sets.List(unproven)), engines.Plural(unproven.Len(), "claim", "claims")))
 	}
 	return nil
 }

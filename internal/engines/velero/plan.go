@@ -179,8 +179,8 @@ func (r restore) checkVolumes(ctx context.Context, run engines.Run, p restorePar
 	}
 	if blockers.Len() > 0 {
 		return new(engines.Report(engines.Failed, reasonWorkloadExists,
-			"a file-system restore fills only Pods that Velero creates, and %s would prevent that; nothing was changed: set inPlace, or suspend the instance, delete these (scaling to zero is not enough) and restore again",
-			claims.Join(sets.List(blockers)))), nil
+			"a file-system restore fills only Pods that Velero creates, and %s would prevent that; nothing was changed: set inPlace, or suspend the instance, delete %s (scaling to zero is not enough) and restore again",
+			claims.Join(sets.List(blockers)), engines.Plural(blockers.Len(), "that", "these"))), nil
 	}
 	return nil, nil
 }

@@ -154,9 +154,10 @@ func verify(ctx context.Context, run engines.Run, result engines.Result, transfe
 		result.Message += fmt.Sprintf("; waiting for the driver to fill %s", claims.Join(stages[claims.Provisioning]))
 	case len(stages[claims.AwaitingConsumer]) > 0:
 		result.Reason = claims.ReasonAwaitingConsumer
-		result.Message += fmt.Sprintf("; the storage class fills %s when a Pod first uses it, so keep the backup until then", claims.Join(stages[claims.AwaitingConsumer]))
+		result.Message += fmt.Sprintf("; the storage class fills %s when a Pod first uses %s, so keep the backup until then",
+			claims.Join(stages[claims.AwaitingConsumer]), engines.Plural(len(stages[claims.AwaitingConsumer]), "it", "each"))
 	default:
-		result.Message += fmt.Sprintf(", and restored the data of %d volumes", names.Len())
+		result.Message += fmt.Sprintf(", and restored the data of %s", engines.Count(names.Len(), "volume"))
 	}
 	return result, nil
 }

@@ -170,7 +170,7 @@ func TestRestoreProvesItsData(t *testing.T) {
 	const (
 		// RESTORE stands for the Velero Restore's name.
 		ours      = "velero.io/restore-name: RESTORE"
-		succeeded = "Succeeded/VeleroRestoreSucceeded: data of 1 volumes"
+		succeeded = "Succeeded/VeleroRestoreSucceeded: data of 1 volume"
 		missed    = "Failed/VolumesMissed: restored no data to data"
 	)
 	claim := func(labels, spec, phase string) string {
