@@ -13,13 +13,13 @@ import (
 func unknownKey(parent *field.Path, key string, known []string) *field.Error {
 	detail := "unknown parameter; this template takes none here"
 	if len(known) > 0 {
-		detail = fmt.Sprintf("unknown parameter; did you mean %q? The valid keys are %s", Nearest(key, known), strings.Join(known, ", "))
+		detail = fmt.Sprintf("unknown parameter; did you mean %q? The valid keys are %s", nearest(key, known), strings.Join(known, ", "))
 	}
 	return field.Forbidden(freeform.Child(parent, key), detail)
 }
 
-// Nearest returns the first of the choices that the fewest edits turn the word into.
-func Nearest(word string, choices []string) string {
+// nearest returns the first of the choices that the fewest edits turn the word into.
+func nearest(word string, choices []string) string {
 	const longest = 64
 	word = strings.ToLower(word[:min(len(word), longest)])
 	best, fewest := "", math.MaxInt

@@ -8,8 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -20,8 +18,8 @@ import (
 
 // Reasons that the backup engines share.
 const (
-	ReasonClaimExists      = "ClaimExists"
-	ReasonClaimNotFound    = "ClaimNotFound"
+	reasonClaimExists      = "ClaimExists"
+	reasonClaimNotFound    = "ClaimNotFound"
 	ReasonClaimNotBound    = "ClaimNotBound"
 	ReasonClaimInUse       = "ClaimInUse"
 	ReasonBackupNotFound   = "BackupNotFound"
@@ -34,7 +32,7 @@ const (
 
 // Exists fails a restore that would have to overwrite claims.
 func Exists(names []string, remedy string) engines.Result {
-	return engines.Report(engines.Failed, ReasonClaimExists,
+	return engines.Report(engines.Failed, reasonClaimExists,
 		"the restore would overwrite %s (%s), and inPlace is not set; nothing was changed: set inPlace to replace %s, %s",
 		engines.Plural(len(names), "an existing claim", "existing claims"), Join(names), engines.Plural(len(names), "it", "them"), remedy)
 }
@@ -54,13 +52,13 @@ func (n *Namespace) Select(instance *appsv1alpha1.ApplicationInstance, name stri
 	names := application.Claims
 	switch {
 	case name == "" && len(application.Lost) > 0:
-		return fail(ReasonClaimNotFound, "instance %s mounts %s, which %s not exist, so a backup would be incomplete",
+		return fail(reasonClaimNotFound, "instance %s mounts %s, which %s not exist, so a backup would be incomplete",
 			instance.Name, Join(application.Lost), engines.Plural(len(application.Lost), "does", "do"))
 	case len(names) == 0:
-		return fail(ReasonClaimNotFound, "instance %s has no claim to back up; one outside its release needs the label %s=%s",
+		return fail(reasonClaimNotFound, "instance %s has no claim to back up; one outside its release needs the label %s=%s",
 			instance.Name, appsv1alpha1.InstanceLabel, instance.Name)
 	case name != "" && !slices.Contains(names, name):
-		return fail(ReasonClaimNotFound, "%s is not a claim of instance %s, which has %s", name, instance.Name, Join(names))
+		return fail(reasonClaimNotFound, "%s is not a claim of instance %s, which has %s", name, instance.Name, Join(names))
 	case name != "":
 		names = []string{name}
 	}
@@ -121,7 +119,7 @@ func Create(ctx context.Context, run engines.Run, claim *corev1.PersistentVolume
 		if own, err := Own(ctx, run, claim.Name); err != nil || own != nil {
 			return nil, err
 		}
-		return new(engines.Report(engines.Failed, ReasonClaimExists,
+		return new(engines.Report(engines.Failed, reasonClaimExists,
 			"something else created claim %s as the restore began, and it was left alone; stop what creates it, remove it and restore again", claim.Name)), nil
 	}
 	if err != nil {
@@ -143,27 +141,7 @@ func Own(ctx context.Context, run engines.Run, name string) (*corev1.PersistentV
 	return &claim, nil
 }
 
-// Delete deletes an object, unless it has changed since it was read.
-func Delete(ctx context.Context, writer client.Writer, object client.Object, options ...client.DeleteOption) error {
-	unchanged := client.Preconditions{UID: new(object.GetUID()), ResourceVersion: new(object.GetResourceVersion())}
-	if err := writer.Delete(ctx, object, append(options, unchanged)...); client.IgnoreNotFound(err) != nil {
-		return fmt.Errorf("deleting %s: %w", object.GetName(), err)
-	}
-	return nil
-}
-
 // NameSchema is the part of a parameter's schema that makes it an object's name.
 // It continues a property that is indented by four spaces.
 const NameSchema = `maxLength: 253
     pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'`
-
-// Partial returns an object that a client can patch or delete, for a kind whose Go types we don't import.
-func Partial(kind schema.GroupVersionKind, object metav1.ObjectMeta) client.Object {
-	partial := &unstructured.Unstructured{}
-	partial.SetGroupVersionKind(kind)
-	partial.SetNamespace(object.Namespace)
-	partial.SetName(object.Name)
-	partial.SetUID(object.UID)
-	partial.SetResourceVersion(object.ResourceVersion)
-	return partial
-}

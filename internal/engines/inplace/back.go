@@ -94,7 +94,7 @@ func (m *machine) discard(ctx context.Context) (engines.Result, error) {
 	}
 	for _, live := range doomed {
 		if live.DeletionTimestamp == nil {
-			if err := claims.Delete(ctx, m.run.Client, live); err != nil {
+			if err := engines.Delete(ctx, m.run.Client, live); err != nil {
 				return engines.Result{}, err
 			}
 		}

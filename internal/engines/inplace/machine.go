@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -198,9 +199,7 @@ func (m *machine) patient() bool {
 
 // with adds to a Result what the engine's restore said of its objects.
 func with(result, of engines.Result) engines.Result {
-	for key, value := range of.Outputs {
-		result.Outputs[key] = value
-	}
+	maps.Copy(result.Outputs, of.Outputs)
 	result.EngineRef, result.LogsRef, result.Progress = of.EngineRef, of.LogsRef, of.Progress
 	return result
 }

@@ -164,7 +164,7 @@ func (m *machine) deleteClaims(ctx context.Context) (engines.Result, error) {
 		}
 		left = append(left, c.Name)
 		if live.DeletionTimestamp == nil {
-			if err := claims.Delete(ctx, m.run.Client, live); err != nil {
+			if err := engines.Delete(ctx, m.run.Client, live); err != nil {
 				return engines.Result{}, err
 			}
 		}

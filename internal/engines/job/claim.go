@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -19,7 +20,7 @@ import (
 // node, since most volumes attach to one, and as that user, whose files they are. It sets
 // no fsGroup, with which the kubelet would change the owner and mode of the application's files.
 func joinClaimUser(ctx context.Context, run engines.Run, pod *corev1.PodSpec) error {
-	wanted := claimNames(*pod)
+	wanted := claims.Mounted(*pod)
 	if len(wanted) == 0 {
 		return nil
 	}
@@ -40,16 +41,6 @@ func joinClaimUser(ctx context.Context, run engines.Run, pod *corev1.PodSpec) er
 		}
 	}
 	return nil
-}
-
-func claimNames(pod corev1.PodSpec) []string {
-	var names []string
-	for _, volume := range pod.Volumes {
-		if volume.PersistentVolumeClaim != nil {
-			names = append(names, volume.PersistentVolumeClaim.ClaimName)
-		}
-	}
-	return names
 }
 
 // containerWith returns the first container that mounts a claim.

@@ -47,7 +47,7 @@ type reference struct {
 const (
 	secrets         = "secrets"
 	configMaps      = "configmaps"
-	claims          = "persistentvolumeclaims"
+	volumeClaims    = "persistentvolumeclaims"
 	serviceAccounts = "serviceaccounts"
 )
 
@@ -88,7 +88,7 @@ func (m mount) references(at *field.Path) []reference {
 	return slices.DeleteFunc([]reference{
 		{secrets, m.Secret, at.Child("secret")},
 		{configMaps, m.ConfigMap, at.Child("configMap")},
-		{claims, m.PVC, at.Child("pvc")},
+		{volumeClaims, m.PVC, at.Child("pvc")},
 	}, func(r reference) bool { return r.name == "" })
 }
 

@@ -17,8 +17,8 @@ const ReasonWaitingForPods = "WaitingForPods"
 
 // Reasons why a Pod can't begin.
 const (
-	ReasonImagePullFailed      = "ImagePullFailed"
-	ReasonContainerCannotStart = "ContainerCannotStart"
+	reasonImagePullFailed      = "ImagePullFailed"
+	reasonContainerCannotStart = "ContainerCannotStart"
 	ReasonPodUnschedulable     = "PodUnschedulable"
 )
 
@@ -82,9 +82,9 @@ func (p Pods) Obstacle() *Obstacle {
 			}
 			switch waiting.Reason {
 			case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError", "RegistryUnavailable":
-				return &Obstacle{ReasonImagePullFailed, fmt.Sprintf("Pod %s can't pull image %q: %s: %s", pod.Name, container.Image, waiting.Reason, waiting.Message)}
+				return &Obstacle{reasonImagePullFailed, fmt.Sprintf("Pod %s can't pull image %q: %s: %s", pod.Name, container.Image, waiting.Reason, waiting.Message)}
 			case "CreateContainerConfigError", "CreateContainerError":
-				return &Obstacle{ReasonContainerCannotStart, fmt.Sprintf("Pod %s can't start container %s: %s", pod.Name, container.Name, waiting.Message)}
+				return &Obstacle{reasonContainerCannotStart, fmt.Sprintf("Pod %s can't start container %s: %s", pod.Name, container.Name, waiting.Message)}
 			}
 		}
 		for _, condition := range pod.Status.Conditions {

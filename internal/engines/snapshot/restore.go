@@ -211,7 +211,7 @@ func (r restore) Stop(ctx context.Context, run engines.Run) (engines.Result, err
 		case claim.Spec.VolumeName != "":
 			kept = append(kept, name)
 		default:
-			if err := claims.Delete(ctx, run.Client, claim); err != nil {
+			if err := engines.Delete(ctx, run.Client, claim); err != nil {
 				return engines.Result{}, err
 			}
 		}

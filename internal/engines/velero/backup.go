@@ -179,7 +179,7 @@ func noteCaptured(ctx context.Context, writer client.Writer, object *backupObjec
 		UID: object.UID, Annotations: map[string]string{capturedAnnotation: strings.Join(sets.List(captured), ",")},
 	}})
 	if err == nil {
-		err = writer.Patch(ctx, claims.Partial(backupKind, object.ObjectMeta), client.RawPatch(types.MergePatchType, patch))
+		err = writer.Patch(ctx, engines.Partial(backupKind, object.ObjectMeta), client.RawPatch(types.MergePatchType, patch))
 	}
 	if err != nil {
 		return fmt.Errorf("annotating Velero Backup %s: %w", object.Name, err)

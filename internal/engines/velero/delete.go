@@ -10,7 +10,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
 )
 
 // retryDeletionAfter is how long a refused DeleteBackupRequest stands. Velero never retries one.
@@ -32,7 +31,7 @@ func (b backup) Cleanup(ctx context.Context, run engines.Run) (engines.Result, e
 		if request == nil {
 			return result, nil
 		}
-		return result, claims.Delete(ctx, run.Client, claims.Partial(deleteRequestKind, request.ObjectMeta))
+		return result, engines.Delete(ctx, run.Client, engines.Partial(deleteRequestKind, request.ObjectMeta))
 	}
 	deleted := engines.Report(engines.Succeeded, reason(backupKind, "Deleted"), "Velero Backup %s is deleted", name)
 	switch {
@@ -40,7 +39,7 @@ func (b backup) Cleanup(ctx context.Context, run engines.Run) (engines.Result, e
 		return withdraw(deleted)
 	case object.Status.Phase == phaseFailedValidation:
 		// It stored nothing, and Velero refuses to delete one whose location doesn't exist.
-		return deleted, claims.Delete(ctx, run.Client, claims.Partial(backupKind, object.ObjectMeta))
+		return deleted, engines.Delete(ctx, run.Client, engines.Partial(backupKind, object.ObjectMeta))
 	case !run.DeleteData:
 		return withdraw(engines.Report(engines.Succeeded, "Retained", "Velero Backup %s is kept until it expires", name))
 	case request == nil:
@@ -89,7 +88,7 @@ func (r restore) Cleanup(ctx context.Context, run engines.Run) (engines.Result, 
 	}
 	object, err := find[restoreObject](ctx, r.velero, run.Client, restoreKind, run.ObjectName())
 	if err == nil && object != nil && run.Owns(object) {
-		err = claims.Delete(ctx, run.Client, claims.Partial(restoreKind, object.ObjectMeta))
+		err = engines.Delete(ctx, run.Client, engines.Partial(restoreKind, object.ObjectMeta))
 	}
 	return engines.Report(engines.Succeeded, reason(restoreKind, "Deleted"), "Velero Restore %s is deleted", run.ObjectName()), err
 }

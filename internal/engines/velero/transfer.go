@@ -15,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
 )
 
 // transfers lists the volume copies of a Backup or a Restore.
@@ -70,7 +69,7 @@ func cancel(ctx context.Context, writer client.Writer, transfers []transfer) err
 		if t.finished() || t.Spec.Cancel {
 			continue
 		}
-		if err := writer.Patch(ctx, claims.Partial(t.GroupVersionKind(), t.ObjectMeta), patch); client.IgnoreNotFound(err) != nil {
+		if err := writer.Patch(ctx, engines.Partial(t.GroupVersionKind(), t.ObjectMeta), patch); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("cancelling %s %s: %w", t.Kind, t.Name, err)
 		}
 	}
@@ -105,7 +104,7 @@ func (v velero) stop(ctx context.Context, run engines.Run, kind schema.GroupVers
 		// The deletion fails if Velero has begun since we looked.
 		result := engines.Report(engines.Running, reason(kind, "Stopping"), "deleting Velero %s %s, which has not begun", kind.Kind, name)
 		result.RecheckAfter = recheck
-		return result, claims.Delete(ctx, run.Client, claims.Partial(kind, object.ObjectMeta))
+		return result, engines.Delete(ctx, run.Client, engines.Partial(kind, object.ObjectMeta))
 	}
 	transfers, err := v.transfers(ctx, run.Client, kind, name)
 	if err != nil {

@@ -101,11 +101,10 @@ func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, e
 
 // verdict reads the mover's log, since VolSync calls a run that stored nothing a success.
 func (b backup) verdict(object *replication) engines.Result {
-	logs := object.Status.LatestMoverStatus.Logs
-	if saved := savedLine.FindStringSubmatch(logs); saved != nil {
-		return engines.Report(engines.Succeeded, reasonSucceeded, "claim %s is stored as restic snapshot %s", object.Spec.SourcePVC, saved[1])
+	if snapshot := saved(*object); snapshot != "" {
+		return engines.Report(engines.Succeeded, reasonSucceeded, "claim %s is stored as restic snapshot %s", object.Spec.SourcePVC, snapshot)
 	}
-	if strings.Contains(logs, "Directory is empty") {
+	if strings.Contains(object.Status.LatestMoverStatus.Logs, "Directory is empty") {
 		return engines.Report(engines.Failed, reasonVolumeEmpty,
 			"claim %s is empty, so VolSync stored nothing; a restore would bring back an older snapshot, or none", object.Spec.SourcePVC)
 	}
@@ -121,4 +120,12 @@ func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, erro
 		return b.verdict(object), nil
 	}
 	return b.remove(ctx, run, engines.Stopped)
+}
+
+// saved returns the restic snapshot that a Backup stored, if any.
+func saved(source replication) string {
+	if match := savedLine.FindStringSubmatch(source.Status.LatestMoverStatus.Logs); match != nil {
+		return match[1]
+	}
+	return ""
 }

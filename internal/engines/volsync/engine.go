@@ -131,7 +131,7 @@ func (m mover) unconfirmed(object *replication, what string) engines.Result {
 // delete is never in the foreground: VolSync goes on reconciling an object that is being
 // deleted, and would create its Job and its cache again as fast as they are collected.
 func (m mover) delete(ctx context.Context, run engines.Run, object *replication) error {
-	return claims.Delete(ctx, run.Client, claims.Partial(m.kind, object.ObjectMeta), client.PropagationPolicy(metav1.DeletePropagationBackground))
+	return engines.Delete(ctx, run.Client, engines.Partial(m.kind, object.ObjectMeta), client.PropagationPolicy(metav1.DeletePropagationBackground))
 }
 
 // remove deletes the object, and reports the outcome once it and its mover's Pods are gone.

@@ -95,14 +95,6 @@ func (plan *restorePlan) from(run engines.Run, source *replication) *engines.Res
 	return nil
 }
 
-// saved returns the restic snapshot that a Backup stored, if any.
-func saved(source replication) string {
-	if match := savedLine.FindStringSubmatch(source.Status.LatestMoverStatus.Logs); match != nil {
-		return match[1]
-	}
-	return ""
-}
-
 // progressInPlace gives up where VolSync would go on trying, since the application is down meanwhile.
 func (r restore) progressInPlace(run engines.Run, object *replication) engines.Result {
 	if object.Status.LatestMoverStatus.Result == "Failed" {

@@ -239,5 +239,5 @@ func (restore) discard(ctx context.Context, run engines.Run, result engines.Resu
 		}
 	}
 	result.Message += fmt.Sprintf("; the unfinished claim %s was deleted", claim.Name)
-	return result, claims.Delete(ctx, run.Client, claim)
+	return result, engines.Delete(ctx, run.Client, claim)
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -111,13 +110,9 @@ func (w *workflow) shutDown(ctx context.Context, writer client.Writer, strategy 
 	if w.Spec.Shutdown == strategy || w.Spec.Shutdown == shutdownTerminate {
 		return nil
 	}
-	object := &unstructured.Unstructured{}
-	object.SetGroupVersionKind(workflowKind)
-	object.SetNamespace(w.Namespace)
-	object.SetName(w.Name)
 	// A suspended Workflow is not looked at, even to be stopped.
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"shutdown":%q,"suspend":false}}`, strategy))
-	if err := writer.Patch(ctx, object, patch, client.FieldOwner(appsv1alpha1.ManagedByOperator)); err != nil {
+	if err := writer.Patch(ctx, engines.Partial(workflowKind, w.ObjectMeta), patch, client.FieldOwner(appsv1alpha1.ManagedByOperator)); err != nil {
 		return fmt.Errorf("stopping Workflow %s: %w", w.Name, err)
 	}
 	return nil
