@@ -1,10 +1,7 @@
 package templates
 
 import (
-	"fmt"
 	"maps"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -12,47 +9,8 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
 )
 
-const (
-	// maxPatternBytes bounds the parse of a pattern, in which \pL alone takes 5 KB.
-	maxPatternBytes = 4096
-	// maxChecks bounds the product of a schema and its input, each of which may be within its own limit.
-	maxChecks = 50000
-)
-
-// patternNodes sizes a regular expression with its repeats written out. Compiling reports a malformed one.
-func patternNodes(pattern string) (int, error) {
-	if len(pattern) > maxPatternBytes {
-		return 0, fmt.Errorf("must have no pattern longer than %d bytes", maxPatternBytes)
-	}
-	if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
-		return regexpNodes(parsed), nil
-	}
-	return 0, nil
-}
-
-func regexpNodes(expression *syntax.Regexp) int {
-	const classRunesPerNode = 64
-	nodes := 1 + len(expression.Rune)/classRunesPerNode
-	if expression.Op == syntax.OpLiteral {
-		nodes = len(expression.Rune)
-	}
-	for _, part := range expression.Sub {
-		nodes += regexpNodes(part) * max(1, expression.Min, expression.Max)
-	}
-	return nodes
-}
-
-// compilePattern also serves the format "regex", under which the pattern is a requester's.
-func compilePattern(pattern string) (jsonschema.Regexp, error) {
-	nodes, err := patternNodes(pattern)
-	if err != nil {
-		return nil, err
-	}
-	if nodes > maxSchemaNodes {
-		return nil, errTooManyNodes
-	}
-	return regexp.Compile(pattern)
-}
+// maxChecks bounds the product of a schema and its input, each of which may be within its own limit.
+const maxChecks = 50000
 
 // budget is the number of checks that are left. The validator can't be stopped, and keeps an
 // error for each failed check, so they are counted first, as if every branch were taken.

@@ -2,7 +2,6 @@ package inplace
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
@@ -170,8 +169,4 @@ func (m *machine) claimNames() string {
 		names[i] = c.Name
 	}
 	return claims.Join(names)
-}
-
-func (w workload) String() string {
-	return fmt.Sprintf("%s %s", w.Kind, w.Name)
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -83,46 +82,4 @@ func explain(result engines.Result, transfers []transfer) engines.Result {
 		result.Message += fmt.Sprintf("; volume %s: %s", cmp.Or(t.source().Name, t.Spec.TargetVolume.PVC, t.Spec.Volume), t.Status.Message)
 	}
 	return result
-}
-
-// stop ends a Backup or a Restore as far as Velero allows. One that has not begun is
-// deleted. One that has can only have its volume copies cancelled, and is waited for.
-// Once it has ended, observe says how.
-func (v velero) stop(ctx context.Context, run engines.Run, kind schema.GroupVersionKind, observe func(context.Context, engines.Run) (engines.Result, error)) (engines.Result, error) {
-	name := run.ObjectName()
-	object, err := find[struct {
-		metav1.ObjectMeta `json:"metadata"`
-		Status            status `json:"status"`
-	}](ctx, v, run.Client, kind, name)
-	if err != nil {
-		return engines.Result{}, err
-	}
-	if object == nil || !run.Owns(object) {
-		return engines.Report(engines.Stopped, reason(kind, "Stopped"), "Velero %s %s is gone", kind.Kind, name), nil
-	}
-	if object.Status.waiting() {
-		// The deletion fails if Velero has begun since we looked.
-		result := engines.Report(engines.Running, reason(kind, "Stopping"), "deleting Velero %s %s, which has not begun", kind.Kind, name)
-		result.RecheckAfter = recheck
-		return result, engines.Delete(ctx, run.Client, engines.Partial(kind, object.ObjectMeta))
-	}
-	transfers, err := v.transfers(ctx, run.Client, kind, name)
-	if err != nil {
-		return engines.Result{}, err
-	}
-	if err := cancel(ctx, run.Client, transfers); err != nil {
-		return engines.Result{}, err
-	}
-	if !object.Status.finished() {
-		result := engines.Report(engines.Running, reason(kind, "Stopping"),
-			"Velero can't stop a %s that has begun; its volume copies are cancelled, and it is waited for", kind.Kind)
-		result.RecheckAfter = recheck
-		return result, nil
-	}
-	result, err := observe(ctx, run)
-	interrupted := slices.ContainsFunc(transfers, func(t transfer) bool { return t.Spec.Cancel })
-	if result.Outcome == engines.Running || result.Outcome == engines.Failed && interrupted {
-		result.Outcome, result.Reason = engines.Stopped, reason(kind, "Stopped")
-	}
-	return result, err
 }
