@@ -219,7 +219,11 @@ func TestRestoreProvesItsData(t *testing.T) {
 				w.Add(strings.ReplaceAll(object, "RESTORE", back.ObjectName()))
 			}
 			w.Patch(withStatus(back, restoredAll))
-			w.Want(back.Observe(), test.want)
+			result := back.Observe()
+			w.Want(result, test.want)
+			if strings.Contains(result.Message, "1 volumes") {
+				t.Errorf("wrong plural: %s", result.Message)
+			}
 		})
 	}
 }
