@@ -17,7 +17,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancepolicy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
@@ -95,7 +94,7 @@ func (p plugin) askEngine(ctx context.Context, r rule.Request[operation], engine
 		return r.Invalid(answer.Errors...)
 	}
 	if answer.Becomes != nil {
-		if err := instancepolicy.Judge(ctx, p.reader, r, answer.Becomes, question.Target); err != nil {
+		if err := rule.JudgeInstance(ctx, p.reader, r, answer.Becomes, question.Target); err != nil {
 			return err
 		}
 	}

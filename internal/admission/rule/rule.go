@@ -1,5 +1,5 @@
-// Package rule turns typed functions into admission plugins. No rule sees a write
-// to a status, so policy never blocks one.
+// Package rule turns typed functions into admission plugins, and holds what several of
+// them share. No rule sees a write to a status, so policy never blocks one.
 package rule
 
 import (
