@@ -1,34 +1,8 @@
 package policy
 
 import (
-	"cmp"
-
-	"github.com/google/uuid"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
-
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
-
-// restoreNameLabel is what Velero puts on each object that it restores.
-const restoreNameLabel = "velero.io/restore-name"
-
-// NewOperationUID returns a UID that sorts after those made before it (UUID version 7).
-// It orders the Operations that were created within one second.
-func NewOperationUID() types.UID {
-	return types.UID(uuid.Must(uuid.NewV7()).String())
-}
-
-// compareAge orders Operations by creation. One that is only being tried out comes last.
-func compareAge(a, b *opsv1alpha1.Operation) int {
-	switch aNew, bNew := a.CreationTimestamp.IsZero(), b.CreationTimestamp.IsZero(); {
-	case aNew && !bNew:
-		return 1
-	case bNew && !aNew:
-		return -1
-	}
-	return cmp.Or(cmp.Compare(a.CreationTimestamp.Unix(), b.CreationTimestamp.Unix()), cmp.Compare(a.UID, b.UID))
-}
 
 // Conflict reports whether two Operations of one namespace exclude each other, unless one is a step of the other.
 func Conflict(a, b *opsv1alpha1.Operation) bool {
@@ -56,26 +30,4 @@ func excludes(a, b *opsv1alpha1.Operation) bool {
 
 func changesTarget(t opsv1alpha1.OperationType) bool {
 	return t == opsv1alpha1.TypeRestore || t == opsv1alpha1.TypeUpgrade || t == opsv1alpha1.TypeMigration
-}
-
-// ParentUID returns the UID of the Operation that this one is a step of, if any.
-func ParentUID(operation *opsv1alpha1.Operation) types.UID {
-	return types.UID(operation.Labels[opsv1alpha1.ParentOperationLabel])
-}
-
-// Restored reports whether an Operation is a copy that Velero brought back.
-func Restored(operation *opsv1alpha1.Operation) bool {
-	_, restored := operation.Labels[restoreNameLabel]
-	return restored
-}
-
-// Denied reports whether an approver has turned the Operation down.
-func Denied(operation *opsv1alpha1.Operation) bool {
-	return operation.Spec.Approvals != nil && operation.Spec.Approvals.Decision == opsv1alpha1.DecisionDenied
-}
-
-func awaitsApproval(operation *opsv1alpha1.Operation) bool {
-	approvals := cmp.Or(operation.Spec.Approvals, &opsv1alpha1.Approvals{})
-	required := ptr.Deref(approvals.Required, false) || operation.Status.Admitted != nil && operation.Status.Admitted.RequiresApproval
-	return required && approvals.Decision != opsv1alpha1.DecisionApproved
 }

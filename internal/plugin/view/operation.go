@@ -2,10 +2,7 @@
 package view
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -21,37 +18,6 @@ import (
 )
 
 const none = "-"
-
-// State sums an object up.
-type State struct {
-	Style terminal.Style
-	// Word is the state's name, such as Running.
-	Word            string
-	Reason, Message string
-}
-
-// String returns the state as a sentence.
-func (s State) String() string {
-	if s.Message == "" {
-		return s.Brief()
-	}
-	return s.Brief() + ": " + s.Message
-}
-
-// Brief returns the state without its message.
-func (s State) Brief() string {
-	if s.Reason == "" || s.Reason == s.Word {
-		return s.Word
-	}
-	return s.Word + " (" + s.Reason + ")"
-}
-
-func holding(conditions []metav1.Condition, name string) *metav1.Condition {
-	if meta.IsStatusConditionTrue(conditions, name) {
-		return meta.FindStatusCondition(conditions, name)
-	}
-	return nil
-}
 
 // OperationState says how an Operation ended, what it is doing, or what it waits for.
 func OperationState(op *opsv1alpha1.Operation) State {
@@ -166,75 +132,4 @@ func Outputs(page *terminal.Page, op *opsv1alpha1.Operation) {
 		rows = append(rows, terminal.Field("  "+key+":", terminal.Plain, op.Status.Outputs[key]))
 	}
 	page.Table(rows...)
-}
-
-// Admitted adds all that an Operation will run from. Nothing is stripped or shortened:
-// values are in JSON, with invisible characters as escapes.
-func Admitted(page *terminal.Page, op *opsv1alpha1.Operation) error {
-	admitted := op.Status.Admitted
-	if admitted == nil {
-		return fmt.Errorf("%s has no status.admitted, so it will never run", op.Name)
-	}
-	var rows []terminal.Row
-	add := func(label, value string) {
-		rows = append(rows, terminal.Field(terminal.Reveal(label), terminal.Plain, terminal.Reveal(value)))
-	}
-	add("Work:", fmt.Sprintf("%s of %s in namespace %s", op.Spec.Type, op.Spec.TargetRef.Name, op.Namespace))
-	add("Template:", fmt.Sprintf("%s (engine %s)", op.Spec.Template, op.Spec.Engine))
-	add("Requested by:", requester(op))
-	add("Target UID:", string(admitted.TargetUID))
-	add("Timeout:", string(admitted.Timeout))
-	if admitted.WholeNamespace {
-		add("Scope:", "the whole namespace")
-	}
-	if admitted.Exclusive {
-		add("Exclusive:", "no other Operation runs on the instance meanwhile")
-	}
-	if op.ApprovalRequired() {
-		add("Approval:", "required")
-	}
-	page.Table(rows...)
-
-	var parameters map[string]json.RawMessage
-	if admitted.Parameters != nil {
-		if err := json.Unmarshal(admitted.Parameters.Raw, &parameters); err != nil {
-			return fmt.Errorf("reading status.admitted.parameters: %w", err)
-		}
-	}
-	shown := map[string]string{}
-	for key, raw := range parameters {
-		value, err := readable(raw)
-		if err != nil {
-			return fmt.Errorf("reading status.admitted.parameters: %w", err)
-		}
-		shown[key] = value
-	}
-	verbatim(page, "Parameters:", shown)
-	verbatim(page, "Checked on admission:", admitted.Facts)
-	return nil
-}
-
-// readable undoes the escapes that servers put on <, > and &, which scripts are full of.
-func readable(raw json.RawMessage) (string, error) {
-	var value any
-	decoder := json.NewDecoder(bytes.NewReader(raw))
-	decoder.UseNumber()
-	if err := decoder.Decode(&value); err != nil {
-		return "", err
-	}
-	var text strings.Builder
-	encoder := json.NewEncoder(&text)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return strings.TrimSuffix(text.String(), "\n"), err
-}
-
-// verbatim adds lines, because a table would wrap at spaces and so hide them.
-func verbatim(page *terminal.Page, title string, values map[string]string) {
-	if len(values) > 0 {
-		page.Line(terminal.Bold, title)
-	}
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		page.Line(terminal.Plain, terminal.Reveal("  "+key+": "+values[key]))
-	}
 }

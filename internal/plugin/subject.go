@@ -1,0 +1,56 @@
+package plugin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+// subject is what a command's one argument names.
+type subject struct {
+	what string
+	// resources are what may stand before a slash, as -o name writes it.
+	resources []string
+}
+
+func anInstance() subject {
+	return subject{"an ApplicationInstance", []string{"applicationinstance", "applicationinstances", "appinst"}}
+}
+
+func anOperation() subject { return subject{"an Operation", []string{"operation", "operations", "op"}} }
+
+func (s subject) name(argument string) (string, error) {
+	prefix, name, found := strings.Cut(argument, "/")
+	if !found {
+		return argument, nil
+	}
+	if resource, _, _ := strings.Cut(prefix, "."); name == "" || !slices.Contains(s.resources, strings.ToLower(resource)) {
+		return "", fmt.Errorf("%q is not the name of %s", argument, s.what)
+	}
+	return name, nil
+}
+
+// takes makes cmd take one name, and call run once the clients are there. Words after -- are
+// left to commands whose usage line has them.
+func (s *session) takes(cmd *cobra.Command, subject subject, run func(ctx context.Context, name string) error) *cobra.Command {
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if dash := cmd.ArgsLenAtDash(); dash >= 0 && strings.Contains(cmd.Use, "-- ") {
+			args = args[:dash]
+		}
+		if len(args) != 1 || args[0] == "" {
+			return usageError(cmd, fmt.Errorf("give the name of %s, and only that: %s", subject.what, cmd.UseLine()))
+		}
+		name, err := subject.name(args[0])
+		if err != nil {
+			return usageError(cmd, err)
+		}
+		if err := s.connect(); err != nil {
+			return err
+		}
+		return run(cmd.Context(), name)
+	}
+	return cmd
+}
