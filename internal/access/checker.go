@@ -38,7 +38,7 @@ func (c *Checker) Check(ctx context.Context, who user.Info, right Right) (*polic
 	case err != nil:
 		return nil, lookup.Unavailable("the authorizer can't be reached", err)
 	}
-	return &policy.Refusal{Reason: policy.ReasonForbidden, Message: fmt.Sprintf("User %q cannot %s", who.GetName(), Describe(right))}, nil
+	return &policy.Refusal{Reason: policy.ReasonForbidden, Message: fmt.Sprintf("User %q cannot %s", who.GetName(), describe(right))}, nil
 }
 
 // Require refuses a request, and says why the right is needed, unless each user holds it.
@@ -86,7 +86,7 @@ func record(ctx context.Context, who user.Info, right Right, allowed bool) {
 	if allowed {
 		decision = "allow"
 	}
-	value := fmt.Sprintf("%s: User %q, %s", decision, who.GetName(), Describe(right))
+	value := fmt.Sprintf("%s: User %q, %s", decision, who.GetName(), describe(right))
 	for n := 1; ; n++ {
 		key := AuditPrefix + "check-" + strconv.Itoa(n)
 		if earlier, taken := log.GetEventAnnotation(key); !taken || earlier == value {

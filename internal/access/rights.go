@@ -25,8 +25,8 @@ func Type(verb, namespace string, operationType opsv1alpha1.OperationType, templ
 	return right
 }
 
-// Describe words a right as the rule that would grant it.
-func Describe(right Right) string {
+// describe words a right as the rule that would grant it.
+func describe(right Right) string {
 	text := fmt.Sprintf("%s resource %q in API group %q", right.Verb, path.Join(right.Resource, right.Subresource), right.Group)
 	if right.Name != "" {
 		text += fmt.Sprintf(" with name %q", right.Name)

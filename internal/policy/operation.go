@@ -5,7 +5,6 @@ import (
 
 	"github.com/google/uuid"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -47,7 +46,6 @@ func Denied(operation *opsv1alpha1.Operation) bool {
 }
 
 func awaitsApproval(operation *opsv1alpha1.Operation) bool {
-	approvals := cmp.Or(operation.Spec.Approvals, &opsv1alpha1.Approvals{})
-	required := ptr.Deref(approvals.Required, false) || operation.Status.Admitted != nil && operation.Status.Admitted.RequiresApproval
-	return required && approvals.Decision != opsv1alpha1.DecisionApproved
+	approvals := operation.Spec.Approvals
+	return operation.ApprovalRequired() && (approvals == nil || approvals.Decision != opsv1alpha1.DecisionApproved)
 }

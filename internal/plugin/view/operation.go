@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/plugin/terminal"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -53,7 +52,7 @@ func OperationState(op *opsv1alpha1.Operation) State {
 
 // answered reports a wait that a cancellation or a decision has ended, before the controller has seen that.
 func answered(op *opsv1alpha1.Operation, blocked *metav1.Condition) bool {
-	if ptr.Deref(op.Spec.Cancel, false) {
+	if op.Spec.CancelRequested() {
 		return true
 	}
 	return blocked.Reason == opsv1alpha1.ReasonAwaitingApproval && op.Spec.Approvals != nil && op.Spec.Approvals.Decision != ""
