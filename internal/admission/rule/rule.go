@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
@@ -19,9 +20,17 @@ type Request[T runtime.Object] struct {
 	Object, Old T
 }
 
+// GetName also names an item of a deletecollection, which is admitted without a name.
+func (r Request[T]) GetName() string {
+	if old, stored := r.GetOldObject().(metav1.Object); stored {
+		return old.GetName()
+	}
+	return r.Attributes.GetName()
+}
+
 // Forbid refuses the request with 403.
 func (r Request[T]) Forbid(format string, args ...any) error {
-	return admission.NewForbidden(r.Attributes, fmt.Errorf(format, args...))
+	return admission.NewForbidden(r, fmt.Errorf(format, args...))
 }
 
 // Invalid refuses the request with 422, if there are any errors.
