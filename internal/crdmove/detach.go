@@ -93,7 +93,7 @@ func (m *mover) detach(ctx context.Context, cluster types.UID) (*inventory, erro
 			return nil, err
 		}
 	}
-	m.say("Removed the finalizers, and the ownerReferences of %d objects.", len(live.Dependents))
+	m.say("Removed the finalizers, and the ownerReferences of %s.", counted(len(live.Dependents), "object"))
 
 	select {
 	case <-ctx.Done():

@@ -57,7 +57,7 @@ func (m *mover) save(name string, saved *inventory) error {
 	if err := m.write(name, content); err != nil {
 		return fmt.Errorf("saving the objects: %w", err)
 	}
-	m.say("Saved %d objects in %s.", len(saved.Objects), filepath.Join(m.Dir, name))
+	m.say("Saved %s in %s.", counted(len(saved.Objects), "object"), filepath.Join(m.Dir, name))
 	return nil
 }
 

@@ -57,7 +57,7 @@ func (m *mover) load(ctx context.Context, saved *inventory) error {
 	if err := m.write(doneFile, nil); err != nil {
 		return err
 	}
-	m.say("Loaded %d objects. The move is complete.", len(saved.Objects))
+	m.say("Loaded %s. The move is complete.", counted(len(saved.Objects), "object"))
 	for _, name := range sorted(saved.Holds) {
 		m.say("%s is suspended: %s.", name, saved.Holds[name])
 	}

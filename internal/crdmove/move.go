@@ -79,7 +79,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	case saved == nil:
 		return fmt.Errorf("the cluster has none of the operator's CRDs, and %s holds no saved objects; to resume a move, give the --dir of its first run", m.Dir)
 	case m.DryRun:
-		m.say("The CRDs are gone. A real run loads what is missing of the %d saved objects.", len(saved.Objects))
+		m.say("The CRDs are gone. A real run loads what is missing of the %s.", counted(len(saved.Objects), "saved object"))
 		return nil
 	}
 	if err := m.awaitServer(ctx); err != nil {
@@ -131,6 +131,14 @@ func (m *mover) leave(ctx context.Context, live, saved *inventory) (*inventory, 
 func (m *mover) say(format string, args ...any) {
 	// A closed pipe must not stop a move halfway.
 	_, _ = fmt.Fprintf(m.Out, format+"\n", args...)
+}
+
+// counted returns a number with its noun, whose plural must end in a plain s.
+func counted(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
 }
 
 // await polls until check returns nil.

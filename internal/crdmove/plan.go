@@ -137,7 +137,8 @@ func (p *plan) String() string {
 	for _, object := range p.Objects {
 		counts[object.GetKind()]++
 	}
-	lines := []string{fmt.Sprintf("To move: %d ApplicationInstances, %d Operations, %d Clusters.", counts[instanceKind], counts[operationKind], counts[clusterKind])}
+	lines := []string{fmt.Sprintf("To move: %s, %s, %s.",
+		counted(counts[instanceKind], instanceKind), counted(counts[operationKind], operationKind), counted(counts[clusterKind], clusterKind))}
 	section := func(title string, items []string) {
 		if len(items) > 0 {
 			lines = append(lines, "", title+":\n  "+strings.Join(items, "\n  "))

@@ -66,7 +66,7 @@ func TestMoveSurvivesAKillAfterEachWrite(t *testing.T) {
 
 	plan, err := moveThrough(t, site, noWrite, "--dry-run")
 	harness.Must(t, err)
-	wantText(t, plan, "2 ApplicationInstances, 4 Operations, 1 Clusters", "Cluster spec.registrationToken: prod", "Operation status.logsRef.url: team/backup",
+	wantText(t, plan, "2 ApplicationInstances, 4 Operations, 1 Cluster.", "Cluster spec.registrationToken: prod", "Operation status.logsRef.url: team/backup",
 		"ApplicationInstance team/wiki: spec.integrations", "Operation team/waiting is unfinished", "jobs.batch team/running")
 	if _, err := os.Stat(site.Saved); err == nil || strings.Contains(plan, "one-time-token") {
 		t.Error("the dry run wrote files, or showed a credential")
