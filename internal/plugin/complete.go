@@ -93,9 +93,9 @@ func (s *session) completeOperations(fits func(*opsv1alpha1.Operation) bool) cob
 	})
 }
 
-func (s *session) completeTemplates(kind opsv1alpha1.OperationType, word func(*opsv1alpha1.OperationTemplate) string) cobra.CompletionFunc {
+func (s *session) completeTemplates(r *request, word func(*opsv1alpha1.OperationTemplate) string) cobra.CompletionFunc {
 	return s.offer(func(ctx context.Context) ([]string, error) {
-		templates, err := s.templates(ctx, kind)
+		templates, err := s.templates(ctx, r.operationType())
 		var words []string
 		for _, template := range templates {
 			words = append(words, word(&template))
@@ -105,7 +105,7 @@ func (s *session) completeTemplates(kind opsv1alpha1.OperationType, word func(*o
 }
 
 func (s *session) completeCapabilities(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	return s.completeTemplates("", func(template *opsv1alpha1.OperationTemplate) string {
+	return s.completeTemplates(newRequest(""), func(template *opsv1alpha1.OperationTemplate) string {
 		return template.Spec.Type.Subresource() + "=" + string(template.Spec.Engine)
 	})(cmd, args, prefix)
 }

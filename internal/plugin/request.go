@@ -45,6 +45,14 @@ func newRequest(kind opsv1alpha1.OperationType) *request {
 	return &request{kind: kind, own: freeform.Object{}}
 }
 
+// operationType returns the type in its own spelling. During completion, kind is what the user gave --type.
+func (r *request) operationType() opsv1alpha1.OperationType {
+	if kind, known := parseType(string(r.kind)); known {
+		return kind
+	}
+	return r.kind
+}
+
 // set gives a parameter, unless its flag was left out.
 func (r *request) set(key, value string) {
 	if value != "" {
@@ -67,8 +75,8 @@ func (s *session) describes(cmd *cobra.Command, r *request) {
 	flags.StringArrayVarP(&r.params, "param", "p", nil, "A parameter as `KEY=VALUE`, typed by the template's schema. Repeatable. See: kubectl explain operation.spec.parameters")
 	flags.StringVar(&r.runTimeout, "run-timeout", "", "Stop the work itself after this `duration`. By default the template's.")
 	flags.BoolVar(&r.requireApproval, "require-approval", false, "Start only after a second person has approved.")
-	complete(cmd, "template", s.completeTemplates(r.kind, func(t *opsv1alpha1.OperationTemplate) string { return t.Name + "\t" + t.Spec.Description }))
-	complete(cmd, "engine", s.completeTemplates(r.kind, func(t *opsv1alpha1.OperationTemplate) string { return string(t.Spec.Engine) }))
+	complete(cmd, "template", s.completeTemplates(r, func(t *opsv1alpha1.OperationTemplate) string { return t.Name + "\t" + t.Spec.Description }))
+	complete(cmd, "engine", s.completeTemplates(r, func(t *opsv1alpha1.OperationTemplate) string { return string(t.Spec.Engine) }))
 	complete(cmd, "param", s.completeParameters(r))
 	cmd.ValidArgsFunction = s.completeInstances
 }
@@ -166,7 +174,7 @@ func (s *session) parameters(ctx context.Context, r *request) (*runtime.RawExten
 // schema returns the named template's schema, then those of the built-in templates that
 // the request may come to. An administrator's template can leave the types to its built-in one.
 func (s *session) schema(ctx context.Context, r *request) (input.Schema, error) {
-	templates, err := s.templates(ctx, r.kind)
+	templates, err := s.templates(ctx, r.operationType())
 	if err != nil {
 		return nil, err
 	}
