@@ -75,7 +75,7 @@ func TestVeleroCopiesIntoStaging(t *testing.T) {
 	restore := staging.named("copy", opsv1alpha1.TypeRestore,
 		fmt.Sprintf("backupName: %s, namespaceMapping: {%s: %s}", backup.Status.Outputs["backupName"], prod.namespace, staging.namespace))
 	user.Create(t, restore)
-	staging.ends(restore, veleroRestored+": data of 1 volumes")
+	staging.ends(restore, veleroRestored+": data of 1 volume")
 	staging.wantRead("A", blogWeb)
 	prod.wantRead("B", blogWeb)
 }
