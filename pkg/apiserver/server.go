@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericserver "k8s.io/apiserver/pkg/server"
@@ -20,7 +18,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/wire"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/apps/applicationinstance"
@@ -63,20 +60,14 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 		return nil, nil, err
 	}
 
-	group := func(version schema.GroupVersion, resources map[string]rest.Storage) *genericserver.APIGroupInfo {
-		info := genericserver.NewDefaultAPIGroupInfo(version.Group, scheme, runtime.NewParameterCodec(scheme), config.Serializer.(serializer.CodecFactory))
-		info.NegotiatedSerializer = wire.WithQuickJSON(info.NegotiatedSerializer)
-		info.VersionedResourcesStorageMap[version.Version] = resources
-		return &info
-	}
-	err = server.InstallAPIGroups(
-		group(appsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
+	return server, stores, errors.Join(
+		install(server, &config.Config, scheme, appsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
 			"applicationinstances":              stores.Instances,
 			"applicationinstances/status":       stores.Instances.Status,
 			"applicationinstances/capabilities": applicationinstance.NewCapabilitiesREST(stores, checker),
 			"catalogentries":                    stores.Entries,
 		}),
-		group(opsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
+		install(server, &config.Config, scheme, opsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
 			"operations":                stores.Operations,
 			"operations/status":         stores.Operations.Status,
 			"operations/log":            operation.NewLogREST(stores.Operations, host.CoreV1()),
@@ -86,8 +77,6 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 			"clusters":                  stores.Clusters,
 			"clusters/status":           stores.Clusters.Status,
 		}),
-	)
-	return server, stores, errors.Join(err,
 		server.AddPostStartHook("storage-readiness", server.StorageReadinessHook.Hook),
 		server.AddPostStartHook("built-in-templates", func(ctx genericserver.PostStartHookContext) error {
 			installBuiltIns(ctx, stores)
