@@ -69,6 +69,8 @@ func connection(kubeconfig string) (*rest.Config, error) {
 	}
 	// The host's priority and fairness sets the pace.
 	config.QPS = -1
+	// Both ends would otherwise compress every event of every watch.
+	config.DisableCompression = true
 	config.UserAgent = "vworkspace-controller/" + version.String()
 	// Our API warns about an instance on every write, and its status says the same.
 	config.WarningHandler = rest.NoWarnings{}

@@ -41,15 +41,16 @@ const (
 // retries span about two minutes.
 var retries = wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.1, Steps: 8}
 
-// report is all that tells one Event from another, but for its time.
+// report is what makes an Event a repeat, as in client-go: the object's version counts, and the note doesn't.
 type report struct {
-	regarding                  corev1.ObjectReference
-	kind, reason, action, note string
+	regarding            corev1.ObjectReference
+	kind, reason, action string
 }
 
 type entry struct {
 	report
-	at time.Time
+	note string
+	at   time.Time
 }
 
 type queue struct {
@@ -79,12 +80,12 @@ func (q *queue) Eventf(regarding, _ runtime.Object, kind, reason, action, note s
 		klog.ErrorS(err, "Could not name the object of an Event", "reason", reason)
 		return
 	}
-	r := report{*about, kind, reason, action, fmt.Sprintf(note, args...)}
+	r := report{*about, kind, reason, action}
 	if _, repeated := q.recent.Get(r); repeated {
 		return
 	}
 	select {
-	case q.waiting <- &entry{r, time.Now()}:
+	case q.waiting <- &entry{r, fmt.Sprintf(note, args...), time.Now()}:
 		q.recent.Add(r, nil, repeatAfter)
 	default:
 		q.dropped.Add(1)

@@ -42,18 +42,18 @@ func TestRepeatsAreSentHalfHourly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q, tried := start(t, 10, func(*eventsv1.Event) error { return nil })
 		for _, step := range []struct {
-			after time.Duration
-			note  string
-			sent  int
-		}{{0, "100%s", 1}, {time.Minute, "100%s", 0}, {0, "other", 1}, {repeatAfter, "100%s", 1}} {
+			after  time.Duration
+			reason string
+			sent   int
+		}{{0, "Started", 1}, {time.Minute, "Started", 0}, {0, "Stopping", 1}, {repeatAfter, "Started", 1}} {
 			time.Sleep(step.after)
-			q.Eventf(pod, nil, corev1.EventTypeNormal, "Started", "Run", "%s", step.note)
+			q.Eventf(pod, nil, corev1.EventTypeNormal, step.reason, "Run", "%s", "100%s")
 			events := tried()
 			if len(events) != step.sent {
 				t.Fatalf("%+v: sent %d", step, len(events))
 			}
 			for _, e := range events {
-				if e.Note != step.note || e.Namespace != "tenant" || e.Regarding.Kind != "Pod" || e.Regarding.UID != "1" || e.Reason != "Started" {
+				if e.Note != "100%s" || e.Namespace != "tenant" || e.Regarding.Kind != "Pod" || e.Regarding.UID != "1" || e.Reason != step.reason {
 					t.Errorf("%+v: sent %v", step, e)
 				}
 			}
@@ -66,7 +66,7 @@ func TestAWaveCostsNoMoreThanTheQueue(t *testing.T) {
 		stalled := make(chan struct{})
 		q, tried := start(t, 10, func(*eventsv1.Event) error { <-stalled; return nil })
 		for i := range 50 {
-			q.Eventf(pod, nil, corev1.EventTypeNormal, "Started", "Run", "%s", strconv.Itoa(i))
+			q.Eventf(pod, nil, corev1.EventTypeNormal, "Step"+strconv.Itoa(i), "Run", "")
 			synctest.Wait()
 		}
 		if count := len(tried()); count != senders {
