@@ -1,7 +1,4 @@
-// Package refusal tells a cluster that refuses a request from one that has just started.
-//
-// Until kube-apiserver has read its roles, it answers everyone with 403. Controllers take
-// that as final: they would fail an Operation, skip a tick or roll an upgrade back.
+// Package refusal tells a cluster's final refusal of a request from an error that will pass.
 package refusal
 
 import (
@@ -9,10 +6,20 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
+
+// Final reports whether the same request would be refused again.
+func Final(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+}
 
 // Confirm wraps a transport so that a 403 reaches its caller only from a cluster that is
 // ready. From any other it is an error, such as an outage causes.
+//
+// Until kube-apiserver has read its roles, it answers everyone with 403. Controllers take
+// that as final: they would fail an Operation, skip a tick or roll an upgrade back.
 func Confirm(next http.RoundTripper) http.RoundTripper {
 	return confirming{next}
 }

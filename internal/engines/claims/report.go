@@ -3,9 +3,8 @@ package claims
 import (
 	"fmt"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 )
 
 // Reasons that the backup engines share.
@@ -37,7 +36,7 @@ func Join(names []string) string {
 // Refused turns the cluster's refusal of a new object into a failure, since trying
 // again won't help. It hands any other error back.
 func Refused(kind, name string, err error) (engines.Result, error) {
-	if apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsForbidden(err) {
+	if refusal.Final(err) {
 		return engines.Report(engines.Failed, ReasonObjectRefused, "the cluster refused %s %s: %v", kind, name, err), nil
 	}
 	return engines.Result{}, fmt.Errorf("creating %s %s: %w", kind, name, err)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -72,7 +73,7 @@ func (c checkpoint) advance(ctx context.Context, run engines.Run, p parameters) 
 
 func (c checkpoint) startBackup(ctx context.Context, run engines.Run) (engines.Result, error) {
 	name, err := createChild(ctx, run, opsv1alpha1.TypeBackup, nil)
-	if refused(err) {
+	if refusal.Final(err) {
 		return c.ended(engines.Failed, reasonBackupFailed, "The instance is unchanged, because its Backup was refused: %v", err), nil
 	} else if err != nil {
 		return engines.Result{}, err
@@ -110,7 +111,7 @@ func (c checkpoint) startRestore(ctx context.Context, run engines.Run) (engines.
 	// The name is a DNS label, which Go and JSON quote alike.
 	inPlace := fmt.Appendf(nil, `{"fromOperation":%q,"inPlace":true}`, childName(run, opsv1alpha1.TypeBackup))
 	name, err := createChild(ctx, run, opsv1alpha1.TypeRestore, &runtime.RawExtension{Raw: inPlace})
-	if refused(err) {
+	if refusal.Final(err) {
 		return c.dataNotBack(run, reasonRestoreFailed, "the Restore was refused: "+err.Error()), nil
 	} else if err != nil {
 		return engines.Result{}, err

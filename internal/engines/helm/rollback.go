@@ -8,6 +8,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 )
 
 // maxCause leaves room in a message for what became of the instance.
@@ -49,7 +50,7 @@ func (c checkpoint) rollBack(ctx context.Context, run engines.Run) (engines.Resu
 		if err != nil {
 			return engines.Result{}, err
 		}
-		if err := write(ctx, run.Client, target, before); refused(err) {
+		if err := write(ctx, run.Client, target, before); refusal.Final(err) {
 			c.Rollback.Outcome = engines.Failed
 			return end("The instance's spec can't be put back: %v", err)
 		} else if err != nil {

@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -115,7 +114,7 @@ func (c checkpoint) begin(ctx context.Context, run engines.Run, p parameters) (e
 		if len(errs) > 0 || target.Generation != c.Generation {
 			return c.superseded(target), nil
 		}
-		if err := write(ctx, run.Client, target, after); refused(err) {
+		if err := write(ctx, run.Client, target, after); refusal.Final(err) {
 			return c.ended(engines.Failed, reasonRefused, "The instance is unchanged: %v", err), nil
 		} else if err != nil {
 			return engines.Result{}, fmt.Errorf("upgrading ApplicationInstance %s: %w", target.Name, err)
@@ -189,9 +188,4 @@ func (c checkpoint) follow(ctx context.Context, run engines.Run) (engines.Result
 func (c checkpoint) superseded(target *appsv1alpha1.ApplicationInstance) engines.Result {
 	return c.ended(engines.Failed, reasonSuperseded,
 		"Someone else changed ApplicationInstance %s during the upgrade; it is left as they set it, at version %s", target.Name, target.Spec.Chart.Version)
-}
-
-// refused reports whether the server will give the same answer to another try.
-func refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
 }

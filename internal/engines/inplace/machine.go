@@ -9,12 +9,12 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -139,7 +139,7 @@ func (m *machine) advance(ctx context.Context) (engines.Result, error) {
 		return engines.Result{}, err
 	}
 	result, err := take(ctx)
-	if m.reversible() && (apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)) {
+	if m.reversible() && refusal.Final(err) {
 		// Trying again would only keep the application down until the timeout.
 		return m.fail(claims.ReasonObjectRefused, "the cluster refused a step: %v", err), nil
 	}

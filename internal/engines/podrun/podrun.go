@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -67,17 +68,11 @@ func DeadlineWarnings(request engines.Request, parameter *field.Path, seconds *i
 // pass. It leaves out the values of invalid fields, which can be credentials.
 func Refusal(err error) (string, bool) {
 	var status *apierrors.StatusError
-	if !errors.As(err, &status) {
-		return "", false
-	}
-	if apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err) {
-		return status.Error(), true
-	}
-	if !apierrors.IsInvalid(err) {
+	if !refusal.Final(err) || !errors.As(err, &status) {
 		return "", false
 	}
 	details := status.Status().Details
-	if details == nil || len(details.Causes) == 0 {
+	if !apierrors.IsInvalid(err) || details == nil || len(details.Causes) == 0 {
 		return status.Error(), true
 	}
 	var causes []string

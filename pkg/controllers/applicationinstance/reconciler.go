@@ -18,6 +18,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -111,8 +112,7 @@ func (p *pass) run(ctx context.Context) error {
 
 // refused tells an error that a user has to hear of from one that will pass.
 func refused(err error) bool {
-	return errors.Is(err, errTaken) ||
-		apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
+	return errors.Is(err, errTaken) || refusal.Final(err)
 }
 
 func (p *pass) observe(ctx context.Context) error {

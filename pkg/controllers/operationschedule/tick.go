@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -80,7 +81,7 @@ func (r *reconciler) run(ctx context.Context, schedule *opsv1alpha1.OperationSch
 				err = nil
 			}
 		}
-		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsAlreadyExists(err) {
+		if refusal.Final(err) || apierrors.IsAlreadyExists(err) {
 			r.report(schedule, opsv1alpha1.ReasonOperationRefused, "The tick of %s, for requester %s, was refused: %v", at, schedule.Status.RequestedBy.Username, err)
 			return false, nil
 		} else if err != nil {
