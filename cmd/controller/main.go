@@ -4,13 +4,20 @@ package main
 import (
 	"context"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/command"
 )
 
+// gcPercent halves Go's default, because the heap is nearly all caches and the CPU nearly always idle.
+const gcPercent = 50
+
 func main() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	os.Exit(command.Execute(newCommand()))
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/openapi"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/screening"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/version"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/wire"
@@ -49,7 +50,7 @@ func newConfig(o *Options, etcd *embeddedetcd.Server, scheme *runtime.Scheme, ca
 	}
 
 	options := o.recommended
-	options.Etcd.StorageConfig.Codec = storageCodec(scheme, codecs)
+	options.Etcd.StorageConfig.Codec = store.Sharing(storageCodec(scheme, codecs))
 	options.Etcd.StorageConfig.EncodeVersioner = servedVersions
 	if err := options.SecureServing.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)}); err != nil {
 		return nil, nil, fmt.Errorf("making a self-signed certificate: %w", err)
