@@ -60,6 +60,9 @@ func (b *bench) run(ctx context.Context, dir string, only []string) error {
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(cmp.Or(b.profiles, dir), 0o700)); err != nil {
 		return err
 	}
+	b.report.figures["size"] = b.size
+	// A run that fails late still shows what it has measured.
+	defer b.report.print(os.Stdout)
 	for _, s := range stages {
 		if slices.Contains(only, s.name) {
 			if err := s.run(b, ctx); err != nil {
@@ -67,8 +70,6 @@ func (b *bench) run(ctx context.Context, dir string, only []string) error {
 			}
 		}
 	}
-	b.report.figures["size"] = b.size
-	b.report.print(os.Stdout)
 	return b.report.save(filepath.Join(dir, "bench.json"))
 }
 
