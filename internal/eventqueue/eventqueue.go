@@ -43,7 +43,7 @@ var retries = wait.Backoff{Duration: time.Second, Factor: 2, Jitter: 0.1, Steps:
 
 // report is what makes an Event a repeat, as in client-go: the object's version counts, and the note doesn't.
 type report struct {
-	regarding            corev1.ObjectReference
+	regarding, related   corev1.ObjectReference
 	kind, reason, action string
 }
 
@@ -62,7 +62,7 @@ type queue struct {
 	dropped  atomic.Int64
 }
 
-// Add returns a recorder that sends for as long as the manager leads. It ignores related objects.
+// Add returns a recorder that sends for as long as the manager leads.
 func Add(mgr manager.Manager) (events.EventRecorder, error) {
 	q := newQueue(mgr.GetClient(), capacity)
 	return q, mgr.Add(q)
@@ -74,13 +74,17 @@ func newQueue(c client.Client, size int) *queue {
 }
 
 // Eventf implements events.EventRecorder. It never blocks.
-func (q *queue) Eventf(regarding, _ runtime.Object, kind, reason, action, note string, args ...any) {
+func (q *queue) Eventf(regarding, related runtime.Object, kind, reason, action, note string, args ...any) {
 	about, err := reference.GetReference(q.client.Scheme(), regarding)
+	other := &corev1.ObjectReference{}
+	if err == nil && related != nil {
+		other, err = reference.GetReference(q.client.Scheme(), related)
+	}
 	if err != nil {
 		klog.ErrorS(err, "Could not name the object of an Event", "reason", reason)
 		return
 	}
-	r := report{*about, kind, reason, action}
+	r := report{*about, *other, kind, reason, action}
 	if _, repeated := q.recent.Get(r); repeated {
 		return
 	}
@@ -122,12 +126,15 @@ func (q *queue) send(ctx context.Context, e *entry) error {
 		EventTime:  metav1.NewMicroTime(e.at), ReportingController: reporter, ReportingInstance: q.instance,
 		Regarding: e.regarding, Type: e.kind, Reason: e.reason, Action: e.action, Note: e.note,
 	}
+	if e.related.Name != "" {
+		event.Related = &e.related
+	}
 	var last error
 	err := wait.ExponentialBackoffWithContext(ctx, q.retries, func(ctx context.Context) (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
 		last = q.client.Create(ctx, event)
-		// Only an outage is waited out: a refusal of one tenant's Events must not hold up another's.
+		// Any answer is final: a webhook that fails on one tenant's Events must not hold up another's.
 		var answer apierrors.APIStatus
 		return last == nil || errors.As(last, &answer), nil
 	})

@@ -61,6 +61,19 @@ func TestRepeatsAreSentHalfHourly(t *testing.T) {
 	})
 }
 
+// All that a deleted namespace leaves behind is reported about the namespace.
+func TestAnotherRelatedObjectIsNoRepeat(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, tried := start(t, 10, func(*eventsv1.Event) error { return nil })
+		for _, name := range []string{"first", "second"} {
+			q.Eventf(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "tenant"}}, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}}, corev1.EventTypeWarning, "LeftBehind", "Deleting", "")
+			if events := tried(); len(events) != 1 || events[0].Related.Name != name || events[0].Namespace != metav1.NamespaceDefault {
+				t.Errorf("for %s, sent %v", name, events)
+			}
+		}
+	})
+}
+
 func TestAWaveCostsNoMoreThanTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stalled := make(chan struct{})

@@ -5,10 +5,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
+
+const eventAction = "Reconcile"
 
 // announce emits an Event for a transition that has been stored.
 func (r *reconciler) announce(old, op *opsv1alpha1.Operation) {
@@ -31,6 +32,6 @@ func (r *reconciler) announce(old, op *opsv1alpha1.Operation) {
 	}
 }
 
-func (r *reconciler) event(about runtime.Object, kind, reason, message string) {
-	r.events.Eventf(about, nil, kind, reason, "Reconcile", "%s", clean(message))
+func (r *reconciler) event(op *opsv1alpha1.Operation, kind, reason, message string) {
+	r.events.Eventf(op, nil, kind, reason, eventAction, "%s", clean(message))
 }

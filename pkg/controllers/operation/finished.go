@@ -130,7 +130,7 @@ func (r *reconciler) letGo(ctx context.Context, op *opsv1alpha1.Operation, why, 
 	log.FromContext(ctx).Info("Letting go of an Operation's engine", "why", why, "remains", remains)
 	// A namespace that is being deleted takes no Events, but those about it are kept elsewhere.
 	if namespace, _ := read[corev1.Namespace](ctx, r.cache, "", op.Namespace); namespace != nil && namespace.DeletionTimestamp != nil {
-		r.event(namespace, corev1.EventTypeWarning, reasonLeftBehind, message)
+		r.events.Eventf(namespace, op, corev1.EventTypeWarning, reasonLeftBehind, eventAction, "%s", message)
 	} else {
 		r.event(op, corev1.EventTypeWarning, reasonLeftBehind, message)
 	}
