@@ -5,8 +5,12 @@ import (
 	stdjson "encoding/json"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
+	"time"
 
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/apimachinery/pkg/types"
@@ -37,10 +41,24 @@ func screen(scheme *runtime.Scheme, object runtime.Object, mediaType string, bod
 	}
 	var errs field.ErrorList
 	var wrongType *stdjson.UnmarshalTypeError
-	if errors.As(json.Unmarshal(body, object), &wrongType) && wrongType.Field != "" {
+	var badTime *time.ParseError
+	switch err := json.Unmarshal(body, object); {
+	case errors.As(err, &wrongType) && wrongType.Field != "":
 		errs = append(errs, field.TypeInvalid(field.NewPath(wrongType.Field), field.OmitValueType{}, mustBe(wrongType.Type.Kind())))
+	case errors.As(err, &badTime) && mediaType == string(types.ApplyYAMLPatchType):
+		// Decoding has stopped short of the rest. Any other write would stop there too, but an apply is merged first.
+		errs = append(errs, field.Invalid(pathOfBadTime(object, body), field.OmitValueType{}, "must be a time such as 2030-01-02T15:04:05Z"))
 	}
 	return append(errs, screenFreeForm(object, mediaType)...)
+}
+
+// pathOfBadTime decodes again, with the decoder whose errors say where they are.
+func pathOfBadTime(like runtime.Object, body []byte) *field.Path {
+	var bad *jsonv2.SemanticError
+	if !errors.As(jsonv2.Unmarshal(body, like.DeepCopyObject(), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)), &bad) {
+		return field.NewPath("patch")
+	}
+	return freeform.Path(nil, slices.Collect(bad.JSONPointer.Tokens()))
 }
 
 func mustBe(kind reflect.Kind) string {

@@ -59,6 +59,19 @@ func TestScreenKnowsEveryLimit(t *testing.T) {
 	}
 }
 
+// A time that doesn't parse ends the decoding, which would leave the values after it unseen.
+func TestAnApplyWithABadTimeIsRefused(t *testing.T) {
+	for path, body := range map[string]string{
+		"metadata.creationTimestamp":             `{"metadata":{"creationTimestamp":"hunter2"},"spec":{"values":{"inline":{"a":1e999}}}}`,
+		"status.conditions.0.lastTransitionTime": "status: {conditions: [{lastTransitionTime: hunter2}]}",
+	} {
+		errs := screen(scheme.New(), &appsv1alpha1.ApplicationInstance{}, string(types.ApplyPatchType), []byte(body))
+		if len(errs) == 0 || errs[0].Field != path || strings.Contains(errs[0].Error(), "hunter2") {
+			t.Errorf("%s: got %v", path, errs)
+		}
+	}
+}
+
 // What the screen lets through reaches the field manager with values that are within the limits.
 func FuzzScreen(f *testing.F) {
 	const head = `{"apiVersion":"apps.vworkspace.io/v1alpha1","kind":"ApplicationInstance","spec":{`
