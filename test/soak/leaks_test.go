@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -16,7 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/process"
@@ -85,7 +86,7 @@ func TestChurn(t *testing.T) {
 	plantLeaks(t, env)
 	env.Eventually(t, func() error {
 		caught := fmt.Sprint(growth(last, measure(t, env), 1))
-		for _, g := range gauges[:5] {
+		for _, g := range gauges {
 			if !strings.Contains(caught, g.program+" "+g.metric) {
 				return fmt.Errorf("the check missed what was planted in %s; it found %s", g.metric, caught)
 			}
@@ -152,7 +153,7 @@ func fetch(t *testing.T, config *rest.Config, uri string) (body []byte) {
 	return body
 }
 
-// plantLeaks makes the server hold connections, goroutines and data that nothing frees.
+// plantLeaks makes both programs hold connections, goroutines and data that nothing frees.
 func plantLeaks(t *testing.T, env *harness.Env) {
 	t.Helper()
 	config := direct(env, cluster.APIServer)
@@ -164,6 +165,9 @@ func plantLeaks(t *testing.T, env *harness.Env) {
 		harness.Must(t, err)
 		t.Cleanup(func() { _ = stream.Close() })
 		meta := metav1.ObjectMeta{Name: fmt.Sprintf("leak-%d", i), Annotations: map[string]string{"padding": strings.Repeat("x", 200<<10)}}
-		env.Create(t, &opsv1alpha1.OperationTemplate{ObjectMeta: meta, Spec: commandTemplate()})
+		env.Create(t, &appsv1alpha1.CatalogEntry{ObjectMeta: meta})
+		idle, err := net.Dial("tcp", env.Addr(cluster.MetricsPort(cluster.Controller)))
+		harness.Must(t, err)
+		t.Cleanup(func() { _ = idle.Close() })
 	}
 }
