@@ -36,16 +36,12 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		"Address that serves /debug/pprof over plain HTTP, to anyone, such as 127.0.0.1:6060, or 0 for none.")
 	flags.BoolVar(&o.trackInventory, "track-inventory", false,
 		"Keep a ConfigMap for each ApplicationInstance that lists its release's objects.")
-	flags.StringVar(&o.engines.VeleroNamespace, "velero-namespace", "velero",
-		"Namespace that Velero runs in. It must be the same as the API server's.")
+	o.engines.AddFlags(flags)
 }
 
 func (o *options) validate() error {
-	if problems := validation.IsDNS1123Label(o.engines.VeleroNamespace); len(problems) > 0 {
-		return fmt.Errorf("--velero-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
-	}
 	if problems := validation.IsDNS1123Label(o.leaderElectionNamespace); o.leaderElectionNamespace != "" && len(problems) > 0 {
 		return fmt.Errorf("--leader-election-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
 	}
-	return nil
+	return o.engines.Validate()
 }

@@ -61,12 +61,6 @@ type API struct {
 	Watch bool
 }
 
-// Options configures the engines. The server and the controller must agree on it.
-type Options struct {
-	// VeleroNamespace is the one namespace that Velero watches.
-	VeleroNamespace string
-}
-
 // Run is one Operation, as an engine sees it. The engine changes none of these objects in place.
 type Run struct {
 	// Operation holds the admitted parameters, and the last Result in its status.

@@ -43,7 +43,7 @@ import (
 )
 
 // applyAdmission joins Kubernetes' plugins and our own, which no flag can turn off.
-func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host kubernetes.Interface, stores *lookup.Stores, checker *access.Checker) error {
+func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host kubernetes.Interface, stores *lookup.Stores, checker *access.Checker, room roomCheck) error {
 	if err := applyKubernetesAdmission(o.recommended.Admission, config, host); err != nil {
 		return err
 	}
@@ -74,7 +74,7 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 		refused.Rule("waitwarnings", waitwarnings.New(stores, stores.Catalog, host.Discovery(), clock.RealClock{})),
 	)
 	imports := refused.Rule("operationimport", operationimport.New(checker))
-	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: operationimport.Beside(rules, imports)}
+	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(room, operationimport.Beside(rules, imports))}
 	return legacyregistry.Registerer().Register(refused)
 }
 

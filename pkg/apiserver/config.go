@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/openapi"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/screening"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
@@ -29,7 +28,7 @@ import (
 const watchDrainTime = 5 * time.Second
 
 // newConfig applies the library's options, but for admission, which needs the storage first.
-func newConfig(o *Options, etcd *embeddedetcd.Server, scheme *runtime.Scheme, catalog *templates.Catalog) (*genericserver.RecommendedConfig, kubernetes.Interface, error) {
+func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (*genericserver.RecommendedConfig, kubernetes.Interface, error) {
 	parameters, err := catalog.Properties()
 	if err != nil {
 		return nil, nil, err
@@ -45,7 +44,7 @@ func newConfig(o *Options, etcd *embeddedetcd.Server, scheme *runtime.Scheme, ca
 	config.ShutdownSendRetryAfter = true
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler {
 		handler = screening.Filter(handler, screening.Options{Scheme: scheme, Codecs: codecs, Versions: servedVersions, MaxBytes: c.MaxRequestBodyBytes})
-		handler = genericserver.DefaultBuildHandlerChain(wire.WithQuickGzip(withRoomCheck(handler, etcd, codecs)), c)
+		handler = genericserver.DefaultBuildHandlerChain(wire.WithQuickGzip(handler), c)
 		return withConnectionDrain(handler, c.ShutdownInitiatedNotify(), c.ShutdownDelayDuration)
 	}
 

@@ -49,7 +49,7 @@ func NewOptions() *Options {
 	recommended.Admission.RecommendedPluginOrder = append(recommended.Admission.RecommendedPluginOrder, resourcequota.PluginName)
 	return &Options{
 		recommended: recommended, dataDir: "/var/lib/vworkspace", storeQuota: embeddedetcd.DefaultQuota,
-		selfIssued: servingcert.NewOptions(), engines: engines.Options{VeleroNamespace: "velero"},
+		selfIssued: servingcert.NewOptions(),
 	}
 }
 
@@ -70,8 +70,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		"A file with the secret that the control plane signs approval claims with. Without it, no claim is accepted.")
 	flags.DurationVar(&o.shutdownDelay, "shutdown-delay-duration", o.shutdownDelay,
 		"How long to keep serving after SIGTERM, with /readyz failing, so that the Service can drop this replica first.")
-	flags.StringVar(&o.engines.VeleroNamespace, "velero-namespace", o.engines.VeleroNamespace,
-		"The namespace that Velero watches. It must be the same as the controller's.")
+	o.engines.AddFlags(flags)
 }
 
 func (o *Options) embedded() bool {
@@ -89,6 +88,10 @@ func (o *Options) validate() error {
 	errs := append(checked.Validate(), o.selfIssued.Validate(given.CertKey != genericoptions.CertKey{} || given.CertDirectory != ""))
 	if o.embedded() && o.dataDir == "" {
 		errs = append(errs, errors.New("set --data-dir for the embedded etcd, or --etcd-servers for an external one"))
+	}
+	// Empty means the default.
+	if o.engines.VeleroNamespace != "" {
+		errs = append(errs, o.engines.Validate())
 	}
 	if o.storeQuota < minStoreQuota {
 		errs = append(errs, fmt.Errorf("--store-quota-bytes must be at least %d", minStoreQuota))

@@ -35,7 +35,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 		return nil, nil, err
 	}
 	scheme := serverScheme()
-	config, host, err := newConfig(o, etcd, scheme, catalog)
+	config, host, err := newConfig(o, scheme, catalog)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -52,7 +52,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 		return nil, nil, err
 	}
 	checker := &access.Checker{Authorizer: exact}
-	if err := applyAdmission(o, config, host, stores, checker); err != nil {
+	if err := applyAdmission(o, config, host, stores, checker, roomCheck{etcd}); err != nil {
 		return nil, nil, err
 	}
 	server, err := config.Complete().New("vworkspace-apiserver", genericserver.NewEmptyDelegate())
@@ -108,17 +108,17 @@ func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, 
 // installBuiltIns tries once before the server is ready, and then in the background: a store
 // that takes no writes, as when it is full, must still serve reads.
 func installBuiltIns(ctx context.Context, stores *lookup.Stores) {
-	install := func(ctx context.Context) bool {
+	try := func(ctx context.Context) bool {
 		err := operationtemplate.InstallBuiltIns(ctx, stores.OperationTemplates, stores.Catalog)
 		if err != nil {
 			klog.ErrorS(err, "The built-in templates are not stored yet")
 		}
 		return err == nil
 	}
-	if !install(ctx) {
+	if !try(ctx) {
 		// The only error is the end of the context.
 		go func() {
-			_ = wait.PollUntilContextCancel(ctx, 10*time.Second, false, func(ctx context.Context) (bool, error) { return install(ctx), nil })
+			_ = wait.PollUntilContextCancel(ctx, 10*time.Second, false, func(ctx context.Context) (bool, error) { return try(ctx), nil })
 		}()
 	}
 }

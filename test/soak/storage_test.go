@@ -13,6 +13,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -201,6 +202,11 @@ func (s *store) quota(t *testing.T) {
 		// Freed pages may take so small a file to its quota first.
 		if refusal = fill(t, s.add); !strings.Contains(fmt.Sprint(refusal), advice) {
 			return fmt.Errorf("creations ended with %w", refusal)
+		}
+		applied := client.RawPatch(types.ApplyPatchType, []byte(`{"apiVersion":"apps.vworkspace.io/v1alpha1","kind":"CatalogEntry","metadata":{"name":"applied"}}`))
+		err := s.Client.Patch(t.Context(), &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: "applied"}}, applied, client.FieldOwner("test"), client.DryRunAll)
+		if !strings.Contains(fmt.Sprint(err), advice) {
+			return fmt.Errorf("an apply that would create an object got %w", err)
 		}
 		return nil
 	})

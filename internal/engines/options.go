@@ -1,0 +1,32 @@
+package engines
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/pflag"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// DefaultVeleroNamespace is where Velero installs itself.
+const DefaultVeleroNamespace = "velero"
+
+// Options configures the engines. The server and the controller must agree on it.
+type Options struct {
+	// VeleroNamespace is the one namespace that Velero watches.
+	VeleroNamespace string
+}
+
+// AddFlags binds the options to flags.
+func (o *Options) AddFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&o.VeleroNamespace, "velero-namespace", DefaultVeleroNamespace,
+		"The namespace that Velero watches. The API server and the controller must be given the same.")
+}
+
+// Validate names the flag that is wrong.
+func (o *Options) Validate() error {
+	if problems := validation.IsDNS1123Label(o.VeleroNamespace); len(problems) > 0 {
+		return fmt.Errorf("--velero-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
+	}
+	return nil
+}
