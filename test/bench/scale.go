@@ -180,7 +180,10 @@ func (f *fleet) restartController(ctx context.Context) (time.Duration, error) {
 // awaitIdle lets the controller finish sending its Events, which would otherwise slow what is measured next.
 func (f *fleet) awaitIdle(ctx context.Context) error {
 	last := time.Duration(-1)
-	return process.Await(ctx, "an idle controller", func(context.Context) error {
+	return process.Await(ctx, "an idle controller", func(ctx context.Context) error {
+		if err := pause(ctx, time.Second); err != nil {
+			return err
+		}
 		now, err := f.cpu(cluster.Controller)
 		if now != last {
 			last, err = now, cmp.Or(err, errors.New("it is busy"))

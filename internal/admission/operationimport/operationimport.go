@@ -30,7 +30,7 @@ func New(checker *access.Checker) admission.Interface {
 		// Without admitted, no engine is ever called for it, not even to clean up.
 		status := &r.Object.Status
 		status.Admitted, status.Checkpoint, status.ServiceAccountName = nil, nil, ""
-		status.RequestedBy, status.ObservedGeneration = access.Record(r.GetUserInfo()), 0
+		status.RequestedBy = access.Record(r.GetUserInfo())
 		return r.Invalid(validate(r.Object)...)
 	}
 	keepData := func(_ context.Context, r rule.Request[operation]) error {

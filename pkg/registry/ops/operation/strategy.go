@@ -46,6 +46,11 @@ func prepareCreate(op object) {
 	// Admission leaves a final phase only on history that it has allowed to be imported.
 	if created, err := time.Parse(time.RFC3339, op.Annotations[opsv1alpha1.ImportedAnnotation]); err == nil && op.Status.Phase.Terminal() {
 		op.CreationTimestamp = metav1.NewTime(created)
+		// Otherwise the controller would rewrite all of history, ahead of new Operations.
+		op.Status.ObservedGeneration = op.Generation
+		for i := range op.Status.Conditions {
+			op.Status.Conditions[i].ObservedGeneration = op.Generation
+		}
 	} else {
 		op.Status = opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhasePending, RequestedBy: op.Status.RequestedBy, Admitted: op.Status.Admitted}
 	}
