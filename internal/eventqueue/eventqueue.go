@@ -20,12 +20,14 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/tools/events"
 	recordutil "k8s.io/client-go/tools/record/util"
 	"k8s.io/client-go/tools/reference"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
 const (
@@ -35,6 +37,8 @@ const (
 	senders  = 2
 	// A repeat is sent again after repeatAfter, so that the cluster, which keeps an Event for an hour, always has one.
 	repeatAfter, remembered = 30 * time.Minute, 1024
+	longBacklog             = 50
+	maxYield, yieldPoll     = 3 * time.Minute, 250 * time.Millisecond
 	callTimeout             = 10 * time.Second
 )
 
@@ -53,28 +57,40 @@ type entry struct {
 	at   time.Time
 }
 
-type queue struct {
+// Queue is an events.EventRecorder.
+type Queue struct {
 	client   client.Client
 	instance string
 	retries  wait.Backoff
 	waiting  chan *entry
 	recent   *cache.LRUExpireCache
 	dropped  atomic.Int64
+	// backlog counts the work that Events yield to.
+	backlog atomic.Pointer[func() int]
 }
 
 // Add returns a recorder that sends for as long as the manager leads.
-func Add(mgr manager.Manager) (events.EventRecorder, error) {
+func Add(mgr manager.Manager) (*Queue, error) {
 	q := newQueue(mgr.GetClient(), capacity)
 	return q, mgr.Add(q)
 }
 
-func newQueue(c client.Client, size int) *queue {
+func newQueue(c client.Client, size int) *Queue {
 	host, _ := os.Hostname()
-	return &queue{client: c, instance: reporter + "-" + host, retries: retries, waiting: make(chan *entry, size), recent: cache.NewLRUExpireCache(remembered)}
+	return &Queue{client: c, instance: reporter + "-" + host, retries: retries, waiting: make(chan *entry, size), recent: cache.NewLRUExpireCache(remembered)}
+}
+
+// Yield returns a source that adds no requests. In a controller that watches it, Events
+// wait for a long backlog to clear, so that a wave of changes is carried out first.
+func (q *Queue) Yield() source.Source {
+	return source.Func(func(_ context.Context, work workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		q.backlog.Store(new(work.Len))
+		return nil
+	})
 }
 
 // Eventf implements events.EventRecorder. It never blocks.
-func (q *queue) Eventf(regarding, related runtime.Object, kind, reason, action, note string, args ...any) {
+func (q *Queue) Eventf(regarding, related runtime.Object, kind, reason, action, note string, args ...any) {
 	about, err := reference.GetReference(q.client.Scheme(), regarding)
 	other := &corev1.ObjectReference{}
 	if err == nil && related != nil {
@@ -97,7 +113,7 @@ func (q *queue) Eventf(regarding, related runtime.Object, kind, reason, action, 
 }
 
 // Start implements manager.Runnable.
-func (q *queue) Start(ctx context.Context) error {
+func (q *Queue) Start(ctx context.Context) error {
 	var group sync.WaitGroup
 	for range senders {
 		group.Go(func() {
@@ -106,6 +122,7 @@ func (q *queue) Start(ctx context.Context) error {
 				case <-ctx.Done():
 					return
 				case next := <-q.waiting:
+					q.yield(ctx, next.at.Add(maxYield))
 					if err := q.send(ctx, next); err != nil && ctx.Err() == nil {
 						klog.ErrorS(err, "Could not send an Event", "object", klog.KRef(next.regarding.Namespace, next.regarding.Name), "reason", next.reason)
 					}
@@ -120,7 +137,15 @@ func (q *queue) Start(ctx context.Context) error {
 	return nil
 }
 
-func (q *queue) send(ctx context.Context, e *entry) error {
+func (q *Queue) yield(ctx context.Context, until time.Time) {
+	// The only error is the end of the context.
+	_ = wait.PollUntilContextCancel(ctx, yieldPoll, true, func(context.Context) (bool, error) {
+		backlog := q.backlog.Load()
+		return backlog == nil || (*backlog)() < longBacklog || len(q.waiting) > cap(q.waiting)/2 || !time.Now().Before(until), nil
+	})
+}
+
+func (q *Queue) send(ctx context.Context, e *entry) error {
 	event := &eventsv1.Event{
 		ObjectMeta: metav1.ObjectMeta{Name: recordutil.GenerateEventName(e.regarding.Name, e.at.UnixNano()), Namespace: cmp.Or(e.regarding.Namespace, metav1.NamespaceDefault)},
 		EventTime:  metav1.NewMicroTime(e.at), ReportingController: reporter, ReportingInstance: q.instance,

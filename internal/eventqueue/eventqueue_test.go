@@ -3,8 +3,10 @@ package eventqueue
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,7 +23,7 @@ import (
 var pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "tenant", Name: "files", UID: "1", ResourceVersion: "7"}}
 
 // start runs a queue whose requests get answer's answer. It returns the Events that were tried since it was last asked.
-func start(t *testing.T, size int, answer func(*eventsv1.Event) error) (*queue, func() []*eventsv1.Event) {
+func start(t *testing.T, size int, answer func(*eventsv1.Event) error) (*Queue, func() []*eventsv1.Event) {
 	tries := make(chan *eventsv1.Event, 100)
 	q := newQueue(fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{
 		Create: func(_ context.Context, _ client.WithWatch, object client.Object, _ ...client.CreateOption) error {
@@ -88,6 +90,34 @@ func TestAWaveCostsNoMoreThanTheQueue(t *testing.T) {
 		close(stalled)
 		if count := len(tried()); count != 10 {
 			t.Errorf("%d Events had waited, want 10", count)
+		}
+	})
+}
+
+func TestEventsYieldToABacklogForATime(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q, tried := start(t, 10, func(*eventsv1.Event) error { return nil })
+		var backlog atomic.Int64
+		q.backlog.Store(new(func() int { return int(backlog.Load()) }))
+		for i, step := range []struct {
+			name           string
+			backlog, added int
+			after          time.Duration
+			sent           int
+		}{
+			{"a long backlog", longBacklog, 1, time.Minute, 0},
+			{"its end", longBacklog - 1, 0, time.Second, 1},
+			{"one that never ends", longBacklog, 1, maxYield + time.Second, 1},
+			{"a queue that is filling", longBacklog, 8, time.Second, 1},
+		} {
+			backlog.Store(int64(step.backlog))
+			for j := range step.added {
+				q.Eventf(pod, nil, corev1.EventTypeNormal, fmt.Sprint(i, j), "Run", "")
+			}
+			time.Sleep(step.after)
+			if sent := min(len(tried()), 1); sent != step.sent {
+				t.Errorf("with %s, sent %d", step.name, sent)
+			}
 		}
 	})
 }

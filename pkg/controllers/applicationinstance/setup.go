@@ -88,6 +88,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		Watches(&opsv1alpha1.Operation{}, handler.EnqueueRequestsFromMapFunc(route.deletedTarget)).
 		Watches(&opsv1alpha1.Cluster{}, policyChanged, specChanged).
 		Watches(&appsv1alpha1.CatalogEntry{}, policyChanged, specChanged).
+		WatchesRawSource(recorder.Yield()).
 		WatchesRawSource(options.APIs.Changes(everything,
 			helmReleaseKind, ociRepositoryKind, helmRepositoryKind, helmChartKind, certificateKind, externalSecretKind))
 	r.caches = newCaches(route, options.TrackInventory, func(watched apiwatch.Options) client.Reader {

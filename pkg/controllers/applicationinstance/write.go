@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -129,6 +130,9 @@ var yamlUnsafe = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
 // yamlSafe escapes what JSON allows in a string but YAML refuses or folds. Both
 // an apply and a values document are parsed as YAML.
 func yamlSafe(document []byte) []byte {
+	if !slices.ContainsFunc(document, func(b byte) bool { return b >= 0x7f }) {
+		return document
+	}
 	return yamlUnsafe.ReplaceAllFunc(document, func(character []byte) []byte {
 		return fmt.Appendf(nil, `\u%04x`, []rune(string(character))[0])
 	})
