@@ -11,8 +11,8 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/command"
 )
 
-// gcPercent halves Go's default, because the heap is nearly all caches and the CPU nearly always idle.
-const gcPercent = 50
+// gcPercent is far below Go's default, because the heap is nearly all caches and the CPU nearly always idle.
+const gcPercent = 35
 
 func main() {
 	if os.Getenv("GOGC") == "" {
