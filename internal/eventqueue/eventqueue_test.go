@@ -22,15 +22,15 @@ import (
 
 var pod = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "tenant", Name: "files", UID: "1", ResourceVersion: "7"}}
 
-// start runs a queue whose requests get answer's answer. It returns the Events that were tried since it was last asked.
-func start(t *testing.T, size int, answer func(*eventsv1.Event) error) (*Queue, func() []*eventsv1.Event) {
+// start runs a queue of ten whose requests get answer's answer. It returns the Events that were tried since it was last asked.
+func start(t *testing.T, answer func(*eventsv1.Event) error) (*Queue, func() []*eventsv1.Event) {
 	tries := make(chan *eventsv1.Event, 100)
 	q := newQueue(fake.NewClientBuilder().WithInterceptorFuncs(interceptor.Funcs{
 		Create: func(_ context.Context, _ client.WithWatch, object client.Object, _ ...client.CreateOption) error {
 			tries <- object.(*eventsv1.Event)
 			return answer(object.(*eventsv1.Event))
 		},
-	}).Build(), size)
+	}).Build(), 10)
 	go func() { _ = q.Start(t.Context()) }()
 	return q, func() (all []*eventsv1.Event) {
 		for synctest.Wait(); len(tries) > 0; {
@@ -42,7 +42,7 @@ func start(t *testing.T, size int, answer func(*eventsv1.Event) error) (*Queue, 
 
 func TestRepeatsAreSentHalfHourly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, tried := start(t, 10, func(*eventsv1.Event) error { return nil })
+		q, tried := start(t, func(*eventsv1.Event) error { return nil })
 		for _, step := range []struct {
 			after  time.Duration
 			reason string
@@ -66,7 +66,7 @@ func TestRepeatsAreSentHalfHourly(t *testing.T) {
 // All that a deleted namespace leaves behind is reported about the namespace.
 func TestAnotherRelatedObjectIsNoRepeat(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, tried := start(t, 10, func(*eventsv1.Event) error { return nil })
+		q, tried := start(t, func(*eventsv1.Event) error { return nil })
 		for _, name := range []string{"first", "second"} {
 			q.Eventf(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "tenant"}}, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: name}}, corev1.EventTypeWarning, "LeftBehind", "Deleting", "")
 			if events := tried(); len(events) != 1 || events[0].Related.Name != name || events[0].Namespace != metav1.NamespaceDefault {
@@ -79,7 +79,7 @@ func TestAnotherRelatedObjectIsNoRepeat(t *testing.T) {
 func TestAWaveCostsNoMoreThanTheQueue(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		stalled := make(chan struct{})
-		q, tried := start(t, 10, func(*eventsv1.Event) error { <-stalled; return nil })
+		q, tried := start(t, func(*eventsv1.Event) error { <-stalled; return nil })
 		for i := range 50 {
 			q.Eventf(pod, nil, corev1.EventTypeNormal, "Step"+strconv.Itoa(i), "Run", "")
 			synctest.Wait()
@@ -96,7 +96,7 @@ func TestAWaveCostsNoMoreThanTheQueue(t *testing.T) {
 
 func TestEventsYieldToABacklogForATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		q, tried := start(t, 10, func(*eventsv1.Event) error { return nil })
+		q, tried := start(t, func(*eventsv1.Event) error { return nil })
 		var backlog atomic.Int64
 		q.backlog.Store(new(func() int { return int(backlog.Load()) }))
 		for i, step := range []struct {
@@ -125,7 +125,7 @@ func TestEventsYieldToABacklogForATime(t *testing.T) {
 func TestOnlyOutagesAreWaitedOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		back := time.Now().Add(2 * time.Second)
-		q, tried := start(t, 10, func(e *eventsv1.Event) error {
+		q, tried := start(t, func(e *eventsv1.Event) error {
 			switch {
 			case e.Reason == "Refused":
 				return apierrors.NewForbidden(eventsv1.Resource("events"), e.Name, errors.New("quota"))

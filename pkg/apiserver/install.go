@@ -39,7 +39,8 @@ func install(server *genericserver.GenericAPIServer, config *genericserver.Confi
 	routes := endpoints.APIGroupVersion{
 		Root: genericserver.APIGroupPrefix, GroupVersion: version, Storage: resources, AllServedVersionsByResource: served,
 		OptionsExternalVersion: defaults.OptionsExternalVersion, ParameterCodec: defaults.ParameterCodec, Serializer: wire.WithQuickJSON(defaults.NegotiatedSerializer),
-		Typer: scheme, Creater: scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme,
+		Creater: scheme, //nolint:misspell // The library's spelling.
+		Typer:   scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme,
 		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme), Namer: meta.NewAccessor(), TypeConverter: types,
 		EquivalentResourceRegistry: server.EquivalentResourceRegistry, Authorizer: server.Authorizer, Admit: config.AdmissionControl,
 		MinRequestTimeout: time.Duration(config.MinRequestTimeout) * time.Second, MaxRequestBodyBytes: config.MaxRequestBodyBytes,
