@@ -101,8 +101,8 @@ func TestChildren(t *testing.T) {
 	harness.Must(t, n.patchStatus(parent, `{"status":{"serviceAccountName":"steps"}}`))
 	wantRefusal(t, n.try(ann, child("Backup")), 403, "own ServiceAccount")
 	wantRefusal(t, n.try(workflow, child("Upgrade")), 403, ":steps", "operations/upgrade")
-	wantRefusal(t, n.try(workflow, child("RunCommand")), 403, ann.Name, "operations/runcommand")
-	wantRefusal(t, n.try(controller, child("RunCommand")), 403, ann.Name, "operations/runcommand")
+	wantRefusal(t, n.try(workflow, child("RunCommand")), 403, `User "ann"`, "operations/runcommand")
+	wantRefusal(t, n.try(controller, child("RunCommand")), 403, `User "ann"`, "operations/runcommand")
 	n.Create(t, n.instance("other"))
 	elsewhere := child("Backup")
 	elsewhere.Spec.TargetRef.Name = "other"

@@ -27,17 +27,6 @@ import (
 
 // These tests cover what kube-apiserver and kube-controller-manager do for built-in kinds.
 
-// refusedWith waits until the creation of an object is refused with a message.
-func (n *tenant) refusedWith(object client.Object, message string) {
-	n.t.Helper()
-	n.Eventually(n.t, func() error {
-		if err := n.try(n.User, object); err == nil || !strings.Contains(err.Error(), message) {
-			return fmt.Errorf("creating a %T gave: %w", object, err)
-		}
-		return nil
-	})
-}
-
 func TestQuota(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
@@ -59,7 +48,7 @@ func TestQuota(t *testing.T) {
 		if k.resource != instances {
 			n.Create(t, k.new(n, "second"))
 		}
-		n.refusedWith(k.new(n, "third"), "exceeded quota")
+		n.awaitRefusal(n.User, k.new(n, "third"), "exceeded quota")
 	}
 }
 
@@ -139,7 +128,7 @@ webhooks:
 		for _, judge := range []string{"policy", "webhook"} {
 			object := k.new(n, "new")
 			object.SetLabels(map[string]string{n.namespace: judge})
-			n.refusedWith(object, "the "+judge+" says no")
+			n.awaitRefusal(n.User, object, "the "+judge+" says no")
 		}
 	}
 }
@@ -164,12 +153,7 @@ webhooks:
   admissionReviewVersions: [v1]
 `, n.namespace, retype)))
 	user := n.UserWithRoles(t, n.namespace, "bot", "vworkspace:operation:backup")
-	n.Eventually(t, func() error {
-		if err := n.try(user, n.operation("op", opsv1alpha1.TypeBackup)); err == nil || !strings.Contains(err.Error(), "operations/upgrade") {
-			return fmt.Errorf("creating gave: %w", err)
-		}
-		return nil
-	})
+	n.awaitRefusal(user, n.operation("op", opsv1alpha1.TypeBackup), "operations/upgrade")
 }
 
 func TestDiscoveryAndOpenAPI(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -21,12 +20,8 @@ func TestNamespaceGate(t *testing.T) {
 	op := n.stored("op", opsv1alpha1.TypeUpgrade)
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: n.namespace}}
 	harness.Must(t, n.patch(n.User, namespace, `{"metadata":{"labels":{"managed-by":null}}}`))
-	n.Eventually(t, func() error {
-		if err := n.try(n.User, n.instance("new")); !apierrors.IsForbidden(err) {
-			return fmt.Errorf("creating gave: %w", err)
-		}
-		return nil
-	})
+	n.awaitRefusal(n.User, n.instance("new"), "managed-by=vworkspace")
+	wantRefusal(t, n.try(n.User, n.instance("new")), 403)
 	wantRefusal(t, n.try(n.User, n.operation("new", opsv1alpha1.TypeUpgrade)), 403, "managed-by=vworkspace")
 	wantRefusal(t, n.patch(n.User, n.app, `{"spec":{"suspend":true}}`), 403, "managed-by=vworkspace")
 	wantRefusal(t, n.patch(n.User, op, `{"spec":{"cancel":true,"ttlSecondsAfterFinished":1}}`), 403, "managed-by=vworkspace")

@@ -112,6 +112,17 @@ func (n *tenant) try(user *harness.User, object client.Object) error {
 	return user.Client.Create(n.t.Context(), object.DeepCopyObject().(client.Object), client.DryRunAll)
 }
 
+// awaitRefusal tries an object until it is refused with a message.
+func (n *tenant) awaitRefusal(user *harness.User, object client.Object, message string) {
+	n.t.Helper()
+	n.Eventually(n.t, func() error {
+		if got := fmt.Sprint(n.try(user, object)); !strings.Contains(got, message) {
+			return fmt.Errorf("creating a %T gave %s, want %q", object, got, message)
+		}
+		return nil
+	})
+}
+
 func (n *tenant) patch(user *harness.User, object client.Object, patch string) error {
 	return user.Client.Patch(n.t.Context(), object, merge(patch))
 }

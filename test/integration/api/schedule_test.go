@@ -2,11 +2,9 @@ package api
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -67,10 +65,6 @@ func TestScheduledOperationActsForTheRequester(t *testing.T) {
 	wantEqual(t, "the requester", op.Status.RequestedBy, schedule.Status.RequestedBy)
 
 	harness.Must(t, n.Client.DeleteAllOf(t.Context(), &rbacv1.RoleBinding{}, client.InNamespace(n.namespace)))
-	n.Eventually(t, func() error {
-		if err := n.try(controller, tick("Backup", 3)); !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), ann.Name) {
-			return fmt.Errorf("creating gave: %w", err)
-		}
-		return nil
-	})
+	n.awaitRefusal(controller, tick("Backup", 3), `User "ann"`)
+	wantRefusal(t, n.try(controller, tick("Backup", 3)), 403)
 }
