@@ -87,11 +87,16 @@ func TestInstanceLeaksNoSecret(t *testing.T) {
 	t.Parallel()
 	const marker = "m4rk3r0fs3cr3t"
 	a := newApp(t).refer(appsv1alpha1.ValuesSourceSecret)
+	// In a base64 copy of the document, the marker may begin at any of three bytes of a group.
+	forms := []string{marker}
+	for skip := range 3 {
+		forms = append(forms, base64.StdEncoding.EncodeToString([]byte(marker[skip:skip+12])))
+	}
 	search := func(resources string) {
 		t.Helper()
 		found := a.kubectl("get", resources, "-oyaml") + a.env.Log(t, cluster.Controller) +
 			a.kubectl("get", "events", "--field-selector=involvedObject.kind=ApplicationInstance", "-oyaml")
-		for _, form := range []string{marker, base64.StdEncoding.EncodeToString([]byte(marker))[:16]} {
+		for _, form := range forms {
 			if strings.Contains(found, form) {
 				t.Errorf("%s is in the log, the Events or one of %s", form, resources)
 			}

@@ -119,6 +119,8 @@ func TestScheduleShowsALostRight(t *testing.T) {
 // This test kills the controller, so it runs alone.
 func TestScheduleFiresOnceAcrossAFailover(t *testing.T) {
 	s, last := newDaily(t)
+	// The controller's log goes on from its earlier runs.
+	earlier := map[string]int{cluster.Controller: len(s.Log(t, cluster.Controller))}
 	// Without the lease a successor starts at once, and can overlap with a leader that has yet to notice.
 	s.RestartComponent(t, cluster.Controller, "--leader-elect=false")
 	rival, err := s.Processes.Service(cluster.Controller)
@@ -129,7 +131,7 @@ func TestScheduleFiresOnceAcrossAFailover(t *testing.T) {
 	t.Cleanup(func() { harness.Must(t, s.Processes.Stop(rival.Name)) })
 	s.Eventually(t, func() error {
 		for _, name := range []string{rival.Name, cluster.Controller} {
-			if !strings.Contains(s.Log(t, name), `"Starting workers" controller="operationschedule"`) {
+			if !strings.Contains(s.Log(t, name)[earlier[name]:], `"Starting workers" controller="operationschedule"`) {
 				return fmt.Errorf("%s has not started", name)
 			}
 		}

@@ -29,6 +29,9 @@ func TestExampleManifests(t *testing.T) {
 	harness.Must(t, err)
 	catalog, err := filepath.Glob(filepath.Join(root, "artifacts", "catalog", "*.yaml"))
 	harness.Must(t, err)
+	if len(files) == 0 || len(catalog) == 0 {
+		t.Fatal("no examples or no catalog entries were found")
+	}
 	n := newTenant(t)
 	for _, name := range []string{"blog", "sample"} {
 		target := n.instance(name)
