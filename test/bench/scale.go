@@ -47,8 +47,11 @@ func (b *bench) withFlux(ctx context.Context) error {
 		})
 		return cmp.Or(err, pause(ctx, 2*time.Second))
 	})
+	if err != nil {
+		return err
+	}
 	b.noteWrites("writesPerInstanceWithFlux", writes, f.size)
-	return err
+	return nil
 }
 
 // noteWrites makes writesPerInstance the worse of the stages that measure it.
@@ -132,8 +135,11 @@ func (b *bench) noteMemory(f *fleet, suffix string) error {
 
 func (b *bench) rest(ctx context.Context, f *fleet) error {
 	writes, err := f.countWrites(func() error { return pause(ctx, time.Duration(b.size*float64(restTime))) })
+	if err != nil {
+		return err
+	}
 	b.report.set("writesAtRest", float64(writes))
-	if err == nil && b.profiles != "" {
+	if b.profiles != "" {
 		err = cmp.Or(f.saveProfile(ctx, cluster.APIServer, "heap?gc=1", b.profiles+"/heap-at-scale.pprof"),
 			f.saveProfile(ctx, cluster.Controller, "heap?gc=1", b.profiles+"/controller-heap-at-scale.pprof"))
 	}
@@ -141,13 +147,17 @@ func (b *bench) rest(ctx context.Context, f *fleet) error {
 }
 
 func (b *bench) restart(ctx context.Context, f *fleet) error {
-	writes, err := f.countWrites(func() error {
-		took, err := f.restartController(ctx)
-		b.report.set("restartSeconds", took.Seconds())
+	var took time.Duration
+	writes, err := f.countWrites(func() (err error) {
+		took, err = f.restartController(ctx)
 		return cmp.Or(err, pause(ctx, 5*time.Second))
 	})
+	if err != nil {
+		return err
+	}
+	b.report.set("restartSeconds", took.Seconds())
 	b.report.set("writesOnRestart", float64(writes))
-	return cmp.Or(err, b.noteMemory(f, ""))
+	return b.noteMemory(f, "")
 }
 
 var instanceReconciles = regexp.MustCompile(`(?m)^controller_runtime_reconcile_total{controller="applicationinstance",result="success"} (\S+)$`)

@@ -18,7 +18,7 @@ const (
 	webhookProfiles = "webhook-profiles"
 )
 
-// startBaseline adds the CRDs and their webhook, and sees that it is called.
+// startBaseline adds the CRDs and their webhook. checkRules shows that it is called.
 func (s *site) startBaseline(ctx context.Context) error {
 	if err := baseline.Install(ctx, s.Cluster); err != nil {
 		return err
