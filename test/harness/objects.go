@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -16,14 +17,6 @@ import (
 )
 
 var notInNames = regexp.MustCompile(`[^a-z0-9]+`)
-
-// Must ends the test if err is not nil.
-func Must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // Namespace creates a gated namespace, named after the test and deleted when it ends.
 func (e *Env) Namespace(t testing.TB) string {
@@ -68,6 +61,23 @@ func (e *Env) Instance(namespace, name string) *appsv1alpha1.ApplicationInstance
 			Values:  &appsv1alpha1.ValuesSpec{Source: "inline", Inline: &runtime.RawExtension{Raw: []byte("{}")}},
 		},
 	}
+}
+
+// BareDefinition returns a CustomResourceDefinition of a namespaced kind that takes any fields. It isn't created yet.
+func BareDefinition(group, version, kind string) *unstructured.Unstructured {
+	plural := strings.ToLower(kind) + "s"
+	return &unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "apiextensions.k8s.io/v1",
+		"kind":       "CustomResourceDefinition",
+		"metadata":   map[string]any{"name": plural + "." + group},
+		"spec": map[string]any{
+			"group": group, "scope": "Namespaced", "names": map[string]any{"kind": kind, "plural": plural},
+			"versions": []any{map[string]any{
+				"name": version, "served": true, "storage": true,
+				"schema": map[string]any{"openAPIV3Schema": map[string]any{"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+			}},
+		},
+	}}
 }
 
 // Create creates objects as the user. It must succeed.

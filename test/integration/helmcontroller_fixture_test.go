@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -156,21 +155,4 @@ func (r *bareRelease) delete(object client.Object) {
 	r.t.Helper()
 	harness.Must(r.t, r.env.Client.Delete(r.t.Context(), object))
 	r.env.AwaitGone(r.t, object)
-}
-
-// retag gives a chart in the cluster's registry a second tag, which helm push can't.
-func (r *bareRelease) retag(url, from, to string) {
-	r.t.Helper()
-	host, path, _ := strings.Cut(strings.TrimPrefix(url, "oci://"), "/")
-	manifests := "http://" + host + "/v2/" + path + "/manifests/"
-	manifest, err := http.Get(manifests + from)
-	harness.Must(r.t, err)
-	defer func() { _ = manifest.Body.Close() }()
-	put, err := http.NewRequestWithContext(r.t.Context(), http.MethodPut, manifests+to, manifest.Body)
-	harness.Must(r.t, err)
-	put.Header.Set("Content-Type", manifest.Header.Get("Content-Type"))
-	response, err := http.DefaultClient.Do(put)
-	harness.Must(r.t, err)
-	harness.Must(r.t, response.Body.Close())
-	r.equal("the registry's answer", response.Status, "201 Created")
 }

@@ -105,10 +105,10 @@ func TestHelmControllerSources(t *testing.T) {
 func TestHelmControllerTagOfAnotherVersion(t *testing.T) {
 	t.Parallel()
 	r := newBareRelease(t)
-	url := r.env.Registry().Push(t, r.env.Chart(t, cluster.SampleChart, "1.0.0")).URL + "/" + cluster.SampleChart
-	r.retag(url, "1.0.0", "2.0.0")
+	registry := r.env.Registry().Push(t, r.env.Chart(t, cluster.SampleChart, "1.0.0"))
+	registry.Copy(t, cluster.SampleChart+":1.0.0", cluster.SampleChart+":2.0.0")
 
-	r.patch(r.source, fmt.Sprintf("spec: {url: %q, ref: {tag: 2.0.0}}", url))
+	r.patch(r.source, fmt.Sprintf("spec: {url: %q, ref: {tag: 2.0.0}}", registry.URL+"/"+cluster.SampleChart))
 	r.create("").await("Ready=F/ChartMutateError unobserved")
 	r.awaitMessage("Ready", "artifact revision 2.0.0 does not match chart version 1.0.0")
 }

@@ -92,24 +92,12 @@ func checkClusterPolicy(a *app) *app {
 }
 
 func checkAddOns(a *app) {
-	define := func(group, kind, annotations string) {
-		harness.Must(a.t, a.env.Apply(a.t.Context(), fmt.Sprintf(`
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: %[3]ss.%[1]s, annotations: {%[4]s}}
-spec:
-  group: %[1]s
-  names: {kind: %[2]s, plural: %[3]ss}
-  scope: Namespaced
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]
-`, group, kind, strings.ToLower(kind), annotations)))
-	}
 	b := a.sibling("add-ons")
 	b.Spec.Integrations = &appsv1alpha1.Integrations{CertManager: &appsv1alpha1.Integration{Enabled: true}, ExternalSecrets: &appsv1alpha1.Integration{Enabled: true}}
 	b.create().expect("Blocked=True/MissingDependencies", "cert-manager", "external-secrets")
-	define("gateway.networking.k8s.io", "HTTPRoute", `api-approved.kubernetes.io: "unapproved, for a test"`)
-	define("cert-manager.io", "Certificate", "")
-	define("external-secrets.io", "ExternalSecret", "")
+	routes := harness.BareDefinition("gateway.networking.k8s.io", "v1", "HTTPRoute")
+	routes.SetAnnotations(map[string]string{"api-approved.kubernetes.io": "unapproved, for a test"})
+	a.env.Create(a.t, routes, harness.BareDefinition("cert-manager.io", "v1", "Certificate"), harness.BareDefinition("external-secrets.io", "v1", "ExternalSecret"))
 	b.expect("Ready=True/HelmReleaseReadyWithWarnings")
 	b.equal("values", string(b.release().Spec.Values.Raw), `{"certManager":{"enabled":true},"externalSecrets":{"enabled":true}}`)
 

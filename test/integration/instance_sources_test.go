@@ -1,8 +1,6 @@
 package integration
 
 import (
-	"net/http"
-	"strings"
 	"testing"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -40,29 +38,11 @@ func TestInstanceUpgradesToRenamedChart(t *testing.T) {
 	mirror := a.env.Registry().Push(t, a.env.ChartFromFiles(t, "renamed", "2.0.0", map[string]string{
 		"templates/configmap.yaml": `{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {message: renamed}}`,
 	}))
-	copyTag(t, mirror.URL, "renamed", a.Spec.Chart.Name, "2.0.0")
+	mirror.Copy(t, "renamed:2.0.0", a.Spec.Chart.Name+":2.0.0")
 
 	a.edit(func() { a.Spec.Chart.URL, a.Spec.Chart.Version = mirror.URL, "2.0.0" }).ready()
 	a.equal("message", a.shown().Data["message"], "renamed")
 	a.equal("ConfigMap's UID, which a reinstall would change", a.shown().UID, uid)
-}
-
-// copyTag publishes a chart of the cluster's registry under another name, which helm push can't.
-func copyTag(t *testing.T, registry, from, to, tag string) {
-	t.Helper()
-	host, path, _ := strings.Cut(strings.TrimPrefix(registry, "oci://"), "/")
-	url := func(chart string) string { return "http://" + host + "/v2/" + path + "/" + chart + "/manifests/" + tag }
-	manifest, err := http.Get(url(from))
-	harness.Must(t, err)
-	put, err := http.NewRequestWithContext(t.Context(), http.MethodPut, url(to), manifest.Body)
-	harness.Must(t, err)
-	put.Header.Set("Content-Type", manifest.Header.Get("Content-Type"))
-	response, err := http.DefaultClient.Do(put)
-	harness.Must(t, err)
-	harness.Must(t, response.Body.Close())
-	if response.StatusCode != http.StatusCreated {
-		t.Fatalf("PUT %s: %s", url(to), response.Status)
-	}
 }
 
 func TestInstanceSwitchesRepositories(t *testing.T) {

@@ -3,13 +3,11 @@ package integration
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
@@ -41,32 +39,17 @@ func TestOperationFollowsTheCluster(t *testing.T) {
 	o.Create(t, op)
 	o.await(op, "Blocked/DependencyMissing")
 
-	argo := bareDefinition(t, "argoproj.io", "Workflow") + "---\n" + bareDefinition(t, "argoproj.io", "WorkflowTemplate")
-	harness.Must(t, o.TryKubectl(t, argo, "create", "-f", "-").Err)
+	argo := []client.Object{harness.BareDefinition("argoproj.io", "v1alpha1", "Workflow"), harness.BareDefinition("argoproj.io", "v1alpha1", "WorkflowTemplate")}
+	o.Create(t, argo...)
 	defer func() {
-		harness.Must(t, o.TryKubectl(t, argo, "delete", "-f", "-").Err)
+		for _, definition := range argo {
+			harness.Must(t, o.Client.Delete(t.Context(), definition))
+			o.AwaitGone(t, definition)
+		}
 		awaitArgo(false)
 	}()
 	awaitArgo(true)
 	o.await(op, "Blocked/OutsideMaintenanceWindow")
 	o.Kubectl(t, "patch", "clusters.ops.vworkspace.io", policy.Name, "--type=json", "-p", `[{"op":"replace","path":"/spec/namespacePolicies/0/maintenanceWindows/0/schedule","value":"* * * * *"}]`)
 	o.await(op, "Failed/WorkflowTemplateNotFound")
-}
-
-// bareDefinition returns a CustomResourceDefinition with no schema to speak of.
-func bareDefinition(t *testing.T, group, kind string) string {
-	plural := strings.ToLower(kind) + "s"
-	manifest, err := yaml.Marshal(apiextensionsv1.CustomResourceDefinition{
-		TypeMeta:   metav1.TypeMeta{APIVersion: apiextensionsv1.SchemeGroupVersion.String(), Kind: "CustomResourceDefinition"},
-		ObjectMeta: metav1.ObjectMeta{Name: plural + "." + group},
-		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: group, Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
-			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-				Name: "v1alpha1", Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}},
-			}},
-		},
-	})
-	harness.Must(t, err)
-	return string(manifest)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -96,16 +95,7 @@ func definitionNamed(name string) *apiextensionsv1.CustomResourceDefinition {
 // argoDefinitions have no schema. The end-to-end tests hold the engine to Argo's own.
 func argoDefinitions() (definitions []client.Object) {
 	for _, kind := range []string{"Workflow", "WorkflowTemplate"} {
-		plural := strings.ToLower(kind) + "s"
-		definition := definitionNamed(plural + "." + argo.Group)
-		definition.Spec = apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: argo.Group, Scope: apiextensionsv1.NamespaceScoped, Names: apiextensionsv1.CustomResourceDefinitionNames{Kind: kind, Plural: plural},
-			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-				Name: argo.Version, Served: true, Storage: true,
-				Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)}},
-			}},
-		}
-		definitions = append(definitions, definition)
+		definitions = append(definitions, harness.BareDefinition(argo.Group, argo.Version, kind))
 	}
 	return definitions
 }

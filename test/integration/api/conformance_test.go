@@ -100,7 +100,7 @@ func (s *subject) encodings(t *testing.T) {
 			NamespaceIfScoped(s.object.GetNamespace(), s.object.GetNamespace() != "").
 			Resource(s.resource.Resource).Name(s.object.GetName()).SetHeader("Accept", accept).DoRaw(t.Context())
 		harness.Must(t, err)
-		wantText(t, string(body), want)
+		harness.WantText(t, string(body), want)
 	}
 }
 

@@ -158,6 +158,6 @@ func TestOneApplyOfANamespaceAnInstanceAndItsOperation(t *testing.T) {
 	all := []string{namespace, manifest(t, n.Client, n.instance("app")), manifest(t, n.Client, n.operation("op", opsv1alpha1.TypeUpgrade))}
 	result := n.TryKubectl(t, strings.Join(all, "---\n"), "apply", "-f", "-")
 	harness.Must(t, result.Err)
-	wantText(t, result.Stdout, "operation.ops.vworkspace.io/op created")
+	harness.WantText(t, result.Stdout, "operation.ops.vworkspace.io/op created")
 	n.Kubectl(t, "delete", "namespace", n.namespace, "--wait=false")
 }

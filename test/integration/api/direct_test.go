@@ -56,7 +56,7 @@ func (c call) want(t *testing.T, config *rest.Config, code int, parts ...string)
 	if got.code != code {
 		t.Errorf("%s %s: got %d, want %d: %.500s", c.method, c.path, got.code, code, got.body)
 	} else {
-		wantText(t, got.body, parts...)
+		harness.WantText(t, got.body, parts...)
 	}
 	return got
 }

@@ -159,14 +159,14 @@ webhooks:
 func TestDiscoveryAndOpenAPI(t *testing.T) {
 	t.Parallel()
 	env := harness.Shared(t)
-	wantText(t, env.Kubectl(t, "api-resources", "--categories=vworkspace"), "appinst", "CatalogEntry", " op ", "OperationTemplate", "Cluster")
+	harness.WantText(t, env.Kubectl(t, "api-resources", "--categories=vworkspace"), "appinst", "CatalogEntry", " op ", "OperationTemplate", "Cluster")
 	if crds := env.Kubectl(t, "get", "crd", "-o", "name"); strings.Contains(crds, "vworkspace") {
 		t.Errorf("a CRD of ours exists:\n%s", crds)
 	}
 	explain := func(path string) string { return strings.Join(strings.Fields(env.Kubectl(t, "explain", path)), " ") }
-	wantText(t, explain("appinst.spec.release"), "Correct", "Defaults to 5m", "-required-", "Immutable")
-	wantText(t, explain("operation.spec.parameters.targetVersion"), "<string>", "upgrade.helm")
-	wantText(t, explain("operation.spec.parameters"), "csiSnapshotClassName", "hookName", "mounts")
+	harness.WantText(t, explain("appinst.spec.release"), "Correct", "Defaults to 5m", "-required-", "Immutable")
+	harness.WantText(t, explain("operation.spec.parameters.targetVersion"), "<string>", "upgrade.helm")
+	harness.WantText(t, explain("operation.spec.parameters"), "csiSnapshotClassName", "hookName", "mounts")
 
 	for _, path := range []string{"/openapi/v2", "/openapi/v3/apis/apps.vworkspace.io/v1alpha1", "/openapi/v3/apis/ops.vworkspace.io/v1alpha1"} {
 		var body []byte

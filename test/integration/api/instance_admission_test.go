@@ -107,7 +107,7 @@ func TestCatalogBindsInstancesAndUpgrades(t *testing.T) {
 	warned.Spec.AppRef.CatalogID, warned.Spec.Chart.Version = n.namespace, "1.2.3"
 	warned.Spec.Values.Inline = raw(`{"ingress":{"host":"own.example"},"db":{"password":"x"}}`)
 	warned.Spec.Integrations = &appsv1alpha1.Integrations{Ingress: &appsv1alpha1.IngressIntegration{Enabled: true, Host: "a.example"}}
-	wantText(t, n.warnings(warned), "is deprecated", "spec.values.inline.db.password", "ingress.host is also set", "generic")
+	harness.WantText(t, n.warnings(warned), "is deprecated", "spec.values.inline.db.password", "ingress.host is also set", "generic")
 
 	// Only the controller's own writes, such as a rollback, pass; the field manager's name is not enough.
 	asController := client.FieldOwner(appsv1alpha1.ManagedByOperator)

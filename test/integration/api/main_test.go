@@ -200,16 +200,7 @@ func wantRefusal(t *testing.T, err error, code int32, parts ...string) {
 	if !errors.As(err, &status) || status.Status().Code != code {
 		t.Fatalf("got %v, want status %d", err, code)
 	}
-	wantText(t, err.Error(), parts...)
-}
-
-func wantText(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from:\n%s", part, text)
-		}
-	}
+	harness.WantText(t, err.Error(), parts...)
 }
 
 func wantEqual[T any](t *testing.T, what string, got, want T) {

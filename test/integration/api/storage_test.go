@@ -50,7 +50,7 @@ func TestExternalEtcdHoldsProtobuf(t *testing.T) {
 	if len(got.Kvs) != 1 || !bytes.HasPrefix(got.Kvs[0].Value, []byte("k8s\x00")) {
 		t.Fatalf("stored: %v", got.Kvs)
 	}
-	wantText(t, string(got.Kvs[0].Value), "apps.vworkspace.io/v1alpha1")
+	harness.WantText(t, string(got.Kvs[0].Value), "apps.vworkspace.io/v1alpha1")
 }
 
 func TestAStartingServerTakesNobodyForAnonymous(t *testing.T) {

@@ -61,7 +61,7 @@ func TestTwoManagersOwnDifferentValues(t *testing.T) {
 	harness.Must(t, apply("two", `{image: {pull: Always}}`))
 	harness.Must(t, apply("one", `{image: {tag: b}}`))
 	wantEqual(t, "values", n.inline(), `{"image":{"pull":"Always","tag":"b"}}`)
-	wantText(t, fmt.Sprint(apply("two", `{image: {tag: c}}`)), "conflict", ".spec.values.inline.image.tag")
+	harness.WantText(t, fmt.Sprint(apply("two", `{image: {tag: c}}`)), "conflict", ".spec.values.inline.image.tag")
 }
 
 func TestClientSideApplyAndStrategicPatchInsideValues(t *testing.T) {

@@ -128,9 +128,7 @@ func TestRequestsStraightToOurServer(t *testing.T) {
 	n := newTenant(t)
 	user := n.UserWithRoles(t, n.namespace, "bot", "vworkspace:operation:backup")
 	post := func(config *rest.Config, kind opsv1alpha1.OperationType, claimedUser string) error {
-		config = rest.CopyConfig(config)
-		config.Host = "https://" + n.Addr(cluster.APIServer)
-		return kubernetes.NewForConfigOrDie(config).Discovery().RESTClient().Post().
+		return kubernetes.NewForConfigOrDie(at(n.Addr(cluster.APIServer), config)).Discovery().RESTClient().Post().
 			AbsPath("/apis/ops.vworkspace.io/v1alpha1/namespaces", n.namespace, "operations").Param("dryRun", "All").
 			SetHeader("Content-Type", "application/yaml").SetHeader("X-Remote-User", claimedUser).SetHeader("X-Remote-Group", "system:masters").
 			Body([]byte(manifest(t, n.Client, n.operation("op", kind)))).Do(t.Context()).Error()
@@ -151,7 +149,7 @@ func TestChecksAreAudited(t *testing.T) {
 			log, err := os.ReadFile(n.AuditLogPath())
 			for line := range strings.Lines(string(log)) {
 				if strings.Contains(line, n.namespace) && strings.Contains(line, `"authorization.vworkspace.io/check-1":"`+decision) {
-					wantText(t, line, `"authorization.vworkspace.io/type":"Upgrade"`, `"authorization.vworkspace.io/template":"upgrade.helm"`, "operations/upgrade")
+					harness.WantText(t, line, `"authorization.vworkspace.io/type":"Upgrade"`, `"authorization.vworkspace.io/template":"upgrade.helm"`, "operations/upgrade")
 					return nil
 				}
 			}

@@ -25,23 +25,14 @@ func TestMain(m *testing.M) {
 	}))
 }
 
-func wantText(t *testing.T, got string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(got, part) {
-			t.Errorf("want %q in:\n%s", part, got)
-		}
-	}
-}
-
 func TestUsersHoldOnlyWhatTheyAreGiven(t *testing.T) {
 	t.Parallel()
 	env := harness.Shared(t)
 	namespace := env.Namespace(t)
 	viewer := env.UserWithRoles(t, namespace, "viewer", "view")
-	wantText(t, viewer.Kubectl(t, "auth", "whoami"), "viewer")
+	harness.WantText(t, viewer.Kubectl(t, "auth", "whoami"), "viewer")
 	harness.Must(t, viewer.Client.List(t.Context(), &corev1.ConfigMapList{}, client.InNamespace(namespace)))
-	wantText(t, viewer.TryKubectl(t, "", "-n", namespace, "get", "secrets").Stderr, "Forbidden")
+	harness.WantText(t, viewer.TryKubectl(t, "", "-n", namespace, "get", "secrets").Stderr, "Forbidden")
 
 	reader := env.UserWithRules(t, namespace, "reader",
 		rbacv1.PolicyRule{APIGroups: []string{""}, Resources: []string{"secrets"}, Verbs: []string{"list"}})
@@ -96,7 +87,7 @@ func TestFluxReadsEachKindOfRepository(t *testing.T) {
 			if test.wantRefusal == "" {
 				env.AwaitCondition(t, source, "Ready", metav1.ConditionTrue, "")
 			} else {
-				wantText(t, env.AwaitCondition(t, source, "Ready", metav1.ConditionFalse, "").Message, test.wantRefusal)
+				harness.WantText(t, env.AwaitCondition(t, source, "Ready", metav1.ConditionFalse, "").Message, test.wantRefusal)
 			}
 		})
 	}
@@ -113,15 +104,15 @@ func TestSampleChart(t *testing.T) {
 	values := "ingress.enabled=true,ingress.tls=true,fail.applyAtVersion=" + cluster.SampleNewVersion
 	upgrade(cluster.SampleVersion, values)
 	env.Kubectl(t, "-n", namespace, "get", "service/blog", "ingress/blog", "configmap/blog")
-	wantText(t, upgrade(cluster.SampleVersion, "fail.render=marker"), `fail with "marker"`)
-	wantText(t, upgrade(cluster.SampleNewVersion, values), "not a valid key")
+	harness.WantText(t, upgrade(cluster.SampleVersion, "fail.render=marker"), `fail with "marker"`)
+	harness.WantText(t, upgrade(cluster.SampleNewVersion, values), "not a valid key")
 	env.Helm(t, "-n", namespace, "rollback", "blog")
-	wantText(t, env.Helm(t, "-n", namespace, "history", "blog"), "failed", "Rollback to 1")
+	harness.WantText(t, env.Helm(t, "-n", namespace, "history", "blog"), "failed", "Rollback to 1")
 }
 
 func TestComponentsComeLateAndComeBack(t *testing.T) {
 	env := harness.Start(t, cluster.Options{Without: cluster.Optional()})
-	wantText(t, env.TryKubectl(t, "", "get", "ocirepositories").Stderr, "doesn't have a resource type")
+	harness.WantText(t, env.TryKubectl(t, "", "get", "ocirepositories").Stderr, "doesn't have a resource type")
 	harness.Must(t, env.Add(t.Context(), cluster.FluxCRDs, cluster.SourceController))
 	harness.Must(t, env.Client.List(t.Context(), &sourcev1.OCIRepositoryList{}))
 
@@ -135,7 +126,7 @@ func TestComponentsComeLateAndComeBack(t *testing.T) {
 	harness.Must(t, ready(t.Context()))
 	t.Run("with a flag", func(t *testing.T) {
 		env.RestartComponent(t, cluster.SourceController, "--log-encoding=console")
-		wantText(t, env.Log(t, cluster.SourceController), "\tINFO\t")
+		harness.WantText(t, env.Log(t, cluster.SourceController), "\tINFO\t")
 	})
 	service, err := env.Processes.Service(cluster.SourceController)
 	harness.Must(t, err)

@@ -160,7 +160,7 @@ func TestMakeRunStopsAndResumes(t *testing.T) {
 		printf %s "$CHART_REGISTRY/sample"`)
 	second := start()
 	<-second.done
-	wantText(t, second.said(t), "already running in "+dir)
+	harness.WantText(t, second.said(t), "already running in "+dir)
 	attached, err := cluster.Attach(dir)
 	harness.Must(t, err)
 	attached.Stop()
@@ -171,10 +171,10 @@ func TestMakeRunStopsAndResumes(t *testing.T) {
 	start().awaitReady(t).endBy(t, "localcluster", syscall.SIGKILL)
 
 	last := start().awaitReady(t)
-	wantText(t, last.shell(t, "kubectl get configmap kept; helm show chart --plain-http --version 7.0.0 "+url), "kept", "version: 7.0.0")
+	harness.WantText(t, last.shell(t, "kubectl get configmap kept; helm show chart --plain-http --version 7.0.0 "+url), "kept", "version: 7.0.0")
 	last.endBy(t, cluster.KubeAPIServer, syscall.SIGKILL)
 	last.wantNoEnv(t)
-	wantText(t, last.said(t), "kube-apiserver ended unexpectedly (signal: killed)", "--- the end of")
+	harness.WantText(t, last.said(t), "kube-apiserver ended unexpectedly (signal: killed)", "--- the end of")
 	if last.cmd.ProcessState.Success() {
 		t.Error("make succeeded although a component died")
 	}
@@ -191,14 +191,14 @@ func TestMakeRunAdviceWorks(t *testing.T) {
 			continue
 		}
 		if strings.Contains(command, "--as backup-bot") {
-			wantText(t, run.shell(t, "! kubectl "+command+" 2>&1"), "Forbidden", "operations/upgrade")
+			harness.WantText(t, run.shell(t, "! kubectl "+command+" 2>&1"), "Forbidden", "operations/upgrade")
 			continue
 		}
 		transcript.WriteString(run.shell(t, "kubectl "+command))
 	}
-	wantText(t, transcript.String(), "condition met", cluster.SampleNewVersion)
-	wantText(t, run.shell(t, "kubectl -n demo get configmap sample -o jsonpath={.data.version}"), cluster.SampleNewVersion)
-	wantText(t, run.shell(t, `cat "${KUBECONFIG%/*}/logs/audit.jsonl"`), `"backup-bot"`)
+	harness.WantText(t, transcript.String(), "condition met", cluster.SampleNewVersion)
+	harness.WantText(t, run.shell(t, "kubectl -n demo get configmap sample -o jsonpath={.data.version}"), cluster.SampleNewVersion)
+	harness.WantText(t, run.shell(t, `cat "${KUBECONFIG%/*}/logs/audit.jsonl"`), `"backup-bot"`)
 	run.endBy(t, "make", syscall.SIGTERM)
 	run.wantNoEnv(t)
 }

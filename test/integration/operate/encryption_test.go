@@ -47,13 +47,13 @@ resources: [{resources: ["*.*"], providers: [{secretbox: {keys: [%s]}}]}]
 		return out
 	}
 	before := all("name")
-	wantText(t, before, "/blog", "/pending", "/imported", "/upgrade.helm")
+	harness.WantText(t, before, "/blog", "/pending", "/imported", "/upgrade.helm")
 
 	useKeys("new", "old")
 	env.RestartComponent(t, cluster.APIServer)
 	for line := range strings.Lines(env.TryKubectl(t, all("json"), "replace", "--filename", "-").Stderr) {
 		if strings.HasPrefix(line, "Error") {
-			wantText(t, line, "built-in template")
+			harness.WantText(t, line, "built-in template")
 		}
 	}
 	useKeys("new")

@@ -26,9 +26,9 @@ func TestImportCreatesOnlyHistory(t *testing.T) {
 	}
 
 	owner := env.UserWithRules(t, namespace, "owner", rbacv1.PolicyRule{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"*"}})
-	wantText(t, fmt.Sprint(owner.Client.Create(t.Context(), history(opsv1alpha1.PhaseSucceeded))), "cannot import", "at the cluster scope")
+	harness.WantText(t, fmt.Sprint(owner.Client.Create(t.Context(), history(opsv1alpha1.PhaseSucceeded))), "cannot import", "at the cluster scope")
 	for _, phase := range []opsv1alpha1.OperationPhase{"", opsv1alpha1.PhasePending, opsv1alpha1.PhaseRunning} {
-		wantText(t, fmt.Sprint(env.Client.Create(t.Context(), history(phase))), "status.phase")
+		harness.WantText(t, fmt.Sprint(env.Client.Create(t.Context(), history(phase))), "status.phase")
 	}
 	unmarked := history(opsv1alpha1.PhaseSucceeded)
 	unmarked.Annotations = nil
@@ -43,7 +43,7 @@ func TestImportCreatesOnlyHistory(t *testing.T) {
 		!op.CreationTimestamp.Equal(new(metav1.Unix(1767323045, 0))) {
 		t.Errorf("created at %s, with %+v", op.CreationTimestamp, status)
 	}
-	wantText(t, fmt.Sprint(env.Client.Patch(t.Context(), op, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"deletionPolicy":"Delete"}}`)))), "imported Operation")
+	harness.WantText(t, fmt.Sprint(env.Client.Patch(t.Context(), op, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"deletionPolicy":"Delete"}}`)))), "imported Operation")
 	harness.Must(t, owner.Client.Delete(t.Context(), op))
 	env.AwaitGone(t, op)
 }

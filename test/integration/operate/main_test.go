@@ -68,12 +68,3 @@ func wantJSON(t *testing.T, log string) {
 		}
 	}
 }
-
-func wantText(t *testing.T, got string, wanted ...string) {
-	t.Helper()
-	for _, want := range wanted {
-		if !strings.Contains(got, want) {
-			t.Errorf("%q is not in:\n%s", want, got)
-		}
-	}
-}

@@ -66,14 +66,14 @@ func TestMoveSurvivesAKillAfterEachWrite(t *testing.T) {
 
 	plan, err := moveThrough(t, site, noWrite, "--dry-run")
 	harness.Must(t, err)
-	wantText(t, plan, "2 ApplicationInstances, 4 Operations, 1 Cluster.", "Cluster spec.registrationToken: prod", "Operation status.logsRef.url: team/backup",
+	harness.WantText(t, plan, "2 ApplicationInstances, 4 Operations, 1 Cluster.", "Cluster spec.registrationToken: prod", "Operation status.logsRef.url: team/backup",
 		"ApplicationInstance team/wiki: spec.integrations", "Operation team/waiting is unfinished", "jobs.batch team/running")
 	if _, err := os.Stat(site.Saved); err == nil || strings.Contains(plan, "one-time-token") {
 		t.Error("the dry run wrote files, or showed a credential")
 	}
 	site.Kubectl(t, "label", "namespace", oldoperator.Namespace, "managed-by-")
 	refused, err := moveThrough(t, site, noWrite)
-	wantText(t, fmt.Sprint(refused, err), "Problems:", "managed-by=vworkspace", "exit status 1")
+	harness.WantText(t, fmt.Sprint(refused, err), "Problems:", "managed-by=vworkspace", "exit status 1")
 	site.Kubectl(t, "label", "namespace", oldoperator.Namespace, "managed-by=vworkspace")
 
 	var writes []string
@@ -87,7 +87,7 @@ func TestMoveSurvivesAKillAfterEachWrite(t *testing.T) {
 			kill()
 		})
 		if err == nil {
-			wantText(t, out, "The move is complete", "team/wiki is suspended")
+			harness.WantText(t, out, "The move is complete", "team/wiki is suspended")
 			break
 		}
 		switch killed := len(writes) > count && len(writes) < 50; {
@@ -135,7 +135,7 @@ func testRunningOperatorStopsTheMove(t *testing.T, site *oldoperator.Site) {
 			t.Errorf("after %s: %v", request, err)
 		}
 	})
-	wantText(t, out, "has a finalizer again")
+	harness.WantText(t, out, "has a finalizer again")
 }
 
 func wantHistory(t *testing.T, site *oldoperator.Site) {

@@ -28,10 +28,10 @@ func TestRestoredSnapshotRunsNothingAgain(t *testing.T) {
 	env.Create(t, later)
 
 	env.StopComponent(t, cluster.APIServer)
-	wantText(t, fmt.Sprint(snapshot("restore", saved.Stdout[1:]).Err), "error: the snapshot is damaged")
+	harness.WantText(t, fmt.Sprint(snapshot("restore", saved.Stdout[1:]).Err), "error: the snapshot is damaged")
 	restored := snapshot("restore", saved.Stdout)
 	harness.Must(t, restored.Err)
-	wantText(t, restored.Stderr, "The former store is kept in")
+	harness.WantText(t, restored.Stderr, "The former store is kept in")
 	env.StartComponent(t, cluster.APIServer)
 
 	for _, op := range []*opsv1alpha1.Operation{waiting, running} {
@@ -65,7 +65,7 @@ func TestFatalErrorsAreJSON(t *testing.T) {
 		program, err := env.Processes.Service(name)
 		harness.Must(t, err)
 		result := env.Run(t, process.Command{Path: program.Path, Args: []string{"--logging-format=json", flag}})
-		wantText(t, result.Stderr, flag[:len(flag)-1])
+		harness.WantText(t, result.Stderr, flag[:len(flag)-1])
 		wantJSON(t, result.Stdout+result.Stderr)
 	}
 }
