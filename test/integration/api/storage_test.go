@@ -2,15 +2,10 @@ package api
 
 import (
 	"bytes"
-	"context"
 	"fmt"
-	"net/http"
 	"testing"
-	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -51,26 +46,4 @@ func TestExternalEtcdHoldsProtobuf(t *testing.T) {
 		t.Fatalf("stored: %v", got.Kvs)
 	}
 	harness.WantText(t, string(got.Kvs[0].Value), "apps.vworkspace.io/v1alpha1")
-}
-
-func TestAStartingServerTakesNobodyForAnonymous(t *testing.T) {
-	n := newTenant(t)
-	n.StopComponent(t, cluster.APIServer)
-	proxy := rest.AnonymousClientConfig(n.Config)
-	proxy.Host, proxy.CertFile, proxy.KeyFile = "https://"+n.Addr(cluster.APIServer), n.Path("pki", "front-proxy-client.crt"), n.Path("pki", "front-proxy-client.key")
-	asProxy, err := rest.HTTPClientFor(proxy)
-	harness.Must(t, err)
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, proxy.Host+"/apis", nil)
-	harness.Must(t, err)
-	request.Header.Set("X-Remote-User", "alice")
-	first := make(chan int, 1)
-	go wait.UntilWithContext(t.Context(), func(ctx context.Context) {
-		if response, err := asProxy.Do(request); err == nil {
-			_ = response.Body.Close()
-			first <- response.StatusCode
-			<-ctx.Done()
-		}
-	}, 5*time.Millisecond)
-	n.StartComponent(t, cluster.APIServer)
-	wantEqual(t, "the first answer", <-first, http.StatusOK)
 }

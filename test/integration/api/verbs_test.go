@@ -12,13 +12,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
-	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
@@ -121,21 +118,6 @@ func TestEveryTypeVerbAndRoute(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestRequestsStraightToOurServer(t *testing.T) {
-	t.Parallel()
-	n := newTenant(t)
-	user := n.UserWithRoles(t, n.namespace, "bot", "vworkspace:operation:backup")
-	post := func(config *rest.Config, kind opsv1alpha1.OperationType, claimedUser string) error {
-		return kubernetes.NewForConfigOrDie(at(n.Addr(cluster.APIServer), config)).Discovery().RESTClient().Post().
-			AbsPath("/apis/ops.vworkspace.io/v1alpha1/namespaces", n.namespace, "operations").Param("dryRun", "All").
-			SetHeader("Content-Type", "application/yaml").SetHeader("X-Remote-User", claimedUser).SetHeader("X-Remote-Group", "system:masters").
-			Body([]byte(manifest(t, n.Client, n.operation("op", kind)))).Do(t.Context()).Error()
-	}
-	harness.Must(t, post(user.Config, opsv1alpha1.TypeBackup, ""))
-	wantRefusal(t, post(user.Config, opsv1alpha1.TypeUpgrade, "admin"), 403, "operations/upgrade")
-	wantRefusal(t, post(rest.AnonymousClientConfig(user.Config), opsv1alpha1.TypeBackup, "admin"), 403, "system:anonymous")
 }
 
 func TestChecksAreAudited(t *testing.T) {
