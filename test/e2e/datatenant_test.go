@@ -124,6 +124,16 @@ func (d dataTenant) scale(replicas int, workloads ...string) {
 	d.kubectl(append([]string{"scale", fmt.Sprint("--replicas=", replicas)}, workloads...)...)
 }
 
+func (d dataTenant) volumesOf(claims ...string) (volumes []string) {
+	d.t.Helper()
+	for _, name := range claims {
+		claim := d.Claim(d.namespace, name)
+		harness.Must(d.t, d.Client.Get(d.t.Context(), client.ObjectKeyFromObject(claim), claim))
+		volumes = append(volumes, claim.Spec.VolumeName)
+	}
+	return volumes
+}
+
 // lose deletes claims that no workload uses any more, and waits until their volumes are gone too.
 func (d dataTenant) lose(claims ...string) {
 	d.t.Helper()
@@ -150,6 +160,22 @@ func (d dataTenant) backup(name, parameters string) *opsv1alpha1.Operation {
 func (d dataTenant) restore(parameters string) *opsv1alpha1.Operation {
 	d.t.Helper()
 	return d.submit(d.named("", opsv1alpha1.TypeRestore, parameters))
+}
+
+func (d dataTenant) upgradeTo(version, guard string) *opsv1alpha1.Operation {
+	d.t.Helper()
+	d.Helm(d.t, "push", "--plain-http", string(d.Chart(d.t, "notes", version)), d.ChartRegistry()+"/"+d.namespace)
+	d.kubectl("annotate", "--overwrite", "applicationinstance/blog", "ops.vworkspace.io/upgrade=helm")
+	return d.submit(d.operation(opsv1alpha1.TypeUpgrade, fmt.Sprintf("{targetVersion: %s, %s}", version, guard)))
+}
+
+func (d dataTenant) wantVersion(version string) {
+	d.t.Helper()
+	instance := d.Instance(d.namespace, "blog")
+	d.AwaitCondition(d.t, instance, "Ready", metav1.ConditionTrue, "")
+	if instance.Spec.Chart.Version != version || instance.Status.DeployedVersion != version {
+		d.t.Fatalf("asked for %s and running %s, want %s", instance.Spec.Chart.Version, instance.Status.DeployedVersion, version)
+	}
 }
 
 // submitExample creates the Operation of a shipped example.

@@ -3,29 +3,10 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
-
-func (d dataTenant) upgradeTo(version, guard string) *opsv1alpha1.Operation {
-	d.t.Helper()
-	d.Helm(d.t, "push", "--plain-http", string(d.Chart(d.t, "notes", version)), d.ChartRegistry()+"/"+d.namespace)
-	d.kubectl("annotate", "--overwrite", "applicationinstance/blog", "ops.vworkspace.io/upgrade=helm")
-	return d.submit(d.operation(opsv1alpha1.TypeUpgrade, fmt.Sprintf("{targetVersion: %s, %s}", version, guard)))
-}
-
-func (d dataTenant) wantVersion(version string) {
-	d.t.Helper()
-	instance := d.Instance(d.namespace, "blog")
-	d.AwaitCondition(d.t, instance, "Ready", metav1.ConditionTrue, "")
-	if instance.Spec.Chart.Version != version || instance.Status.DeployedVersion != version {
-		d.t.Fatalf("asked for %s and running %s, want %s", instance.Spec.Chart.Version, instance.Status.DeployedVersion, version)
-	}
-}
 
 func TestGuardedUpgrade(t *testing.T) {
 	t.Parallel()

@@ -5,7 +5,6 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,17 +17,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
-
-// everyStep runs these tests for every engine and step, which takes too long for each change.
-var everyStep = os.Getenv("TEST_EVERY_STEP") == "1"
-
-// few returns the case that stands for all, or under everyStep all of them.
-func few[T any](cases ...T) []T {
-	if everyStep {
-		return cases
-	}
-	return cases[:1]
-}
 
 var (
 	stepsForward = []string{

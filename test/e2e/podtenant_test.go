@@ -137,3 +137,10 @@ func (p podTenant) example(name string, pairs ...string) string {
 	harness.Must(p.t, err)
 	return strings.NewReplacer(pairs...).Replace(string(content))
 }
+
+func wantPhase(pod *corev1.Pod, want corev1.PodPhase) error {
+	if pod.Status.Phase != want {
+		return fmt.Errorf("it is %s", pod.Status.Phase)
+	}
+	return nil
+}
