@@ -51,11 +51,18 @@ func (d dataTenant) capabilities() map[string]string {
 	return map[string]string{"ops.vworkspace.io/backup": string(d.engine), "ops.vworkspace.io/restore": string(d.engine)}
 }
 
+// pushChart pushes a version of chart notes to the tenant's own repository, and returns its URL.
+func (d dataTenant) pushChart(version string) string {
+	d.t.Helper()
+	url := d.ChartRegistry() + "/" + d.namespace
+	d.Helm(d.t, "push", "--plain-http", string(d.Chart(d.t, "notes", version)), url)
+	return url
+}
+
 // install installs chart notes under each name, with values in YAML, and waits until all are Ready.
 func (d dataTenant) install(values string, names ...string) {
 	d.t.Helper()
-	url := d.ChartRegistry() + "/" + d.namespace
-	d.Helm(d.t, "push", "--plain-http", string(d.Chart(d.t, "notes", "1.0.0")), url)
+	url := d.pushChart("1.0.0")
 	for _, name := range names {
 		instance := d.Instance(d.namespace, name)
 		instance.Annotations = d.capabilities()
@@ -138,10 +145,9 @@ func (d dataTenant) volumesOf(claims ...string) (volumes []string) {
 func (d dataTenant) lose(claims ...string) {
 	d.t.Helper()
 	for _, name := range claims {
-		claim := d.Claim(d.namespace, name)
-		harness.Must(d.t, d.Client.Get(d.t.Context(), client.ObjectKeyFromObject(claim), claim))
-		harness.Must(d.t, d.Client.Delete(d.t.Context(), claim))
-		d.AwaitGone(d.t, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: claim.Spec.VolumeName}})
+		volume := d.volumesOf(name)[0]
+		harness.Must(d.t, d.Client.Delete(d.t.Context(), d.Claim(d.namespace, name)))
+		d.AwaitGone(d.t, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: volume}})
 	}
 }
 
@@ -164,7 +170,7 @@ func (d dataTenant) restore(parameters string) *opsv1alpha1.Operation {
 
 func (d dataTenant) upgradeTo(version, guard string) *opsv1alpha1.Operation {
 	d.t.Helper()
-	d.Helm(d.t, "push", "--plain-http", string(d.Chart(d.t, "notes", version)), d.ChartRegistry()+"/"+d.namespace)
+	d.pushChart(version)
 	d.kubectl("annotate", "--overwrite", "applicationinstance/blog", "ops.vworkspace.io/upgrade=helm")
 	return d.submit(d.operation(opsv1alpha1.TypeUpgrade, fmt.Sprintf("{targetVersion: %s, %s}", version, guard)))
 }

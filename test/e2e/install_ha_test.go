@@ -114,7 +114,7 @@ func (s *installSite) startEtcd(t *testing.T) string {
 	issue := func(dir string) error {
 		return s.Run(t, process.Command{
 			Path: s.artifact("etcd/certificates.sh"), Args: []string{installNamespace, dir},
-			Env: append(s.KubectlCommand().Env, "PATH="+s.Path("bin")+":"+os.Getenv("PATH")),
+			Env: s.KubectlCommand().Env,
 		}).Err
 	}
 	authority := t.TempDir()

@@ -148,12 +148,7 @@ func TestJobReadsTheFilesOfARunningApplication(t *testing.T) {
 	application := p.ShellPod(p.namespace, "data", "umask 077; echo private >/data/file; "+untilStopped)
 	application.Spec.ServiceAccountName = opsv1alpha1.RunnerServiceAccount
 	p.Create(t, p.Claim(p.namespace, "data"), application)
-	p.Await(t, application, func() error {
-		if application.Status.Phase != corev1.PodRunning {
-			return fmt.Errorf("it is %s", application.Status.Phase)
-		}
-		return nil
-	})
+	p.Await(t, application, func() error { return wantPhase(application, corev1.PodRunning) })
 	op := p.submit(p.command("until [ -s /data/file ]; do sleep 1; done; cat /data/file; stat -c %a /data/file", "mounts: [{pvc: data, path: /data, readOnly: true}]"))
 	p.wantEnd(op, "Succeeded", "JobSucceeded", "")
 	if got := p.log(p.User, op); got != "private\n600\n" {

@@ -22,7 +22,6 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
-	"github.com/vworkspace-io/vworkspace-apiserver/test/tools"
 )
 
 // untilStopped is a script that ends at once on SIGTERM, which a container's first process otherwise ignores.
@@ -131,9 +130,7 @@ func (p podTenant) apply(manifests string) {
 // example returns a shipped example, with pairs of old and new text replaced.
 func (p podTenant) example(name string, pairs ...string) string {
 	p.t.Helper()
-	root, err := tools.Root()
-	harness.Must(p.t, err)
-	content, err := os.ReadFile(filepath.Join(root, "artifacts", "examples", name))
+	content, err := os.ReadFile(filepath.Join(p.Tools.Root, "artifacts", "examples", name))
 	harness.Must(p.t, err)
 	return strings.NewReplacer(pairs...).Replace(string(content))
 }
