@@ -4,8 +4,8 @@ package e2e
 
 import (
 	"encoding/base64"
-	"errors"
 	"fmt"
+	"strings"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -80,8 +80,9 @@ spec: {policyName: %[1]s, validationActions: [Deny]}
 `, p.namespace))
 	deployer := p.ServiceAccount(t, p.namespace, "vworkspace-deployer")
 	p.Eventually(t, func() error {
-		if deployer.TryKubectl(t, "", "create", "job", "probe", "--image=x", "--dry-run=server", "--namespace", p.namespace).Err == nil {
-			return errors.New("the policy is not yet in force")
+		result := deployer.TryKubectl(t, "", "create", "job", "probe", "--image=x", "--dry-run=server", "--namespace", p.namespace)
+		if !strings.Contains(result.Stderr, "the deployer may create no Job") {
+			return fmt.Errorf("the policy is not yet in force: %s%s", result.Stdout, result.Stderr)
 		}
 		return nil
 	})

@@ -45,6 +45,9 @@ func TestVeleroKeepsTenantsApart(t *testing.T) {
 	owner := theirs.UserWithRoles(t, theirs.namespace, "admin-of-"+theirs.namespace, "admin")
 	theirs.kubectl("delete", "configmap", "of-"+theirs.namespace)
 
+	if ours.storedFiles(ourBackup) == 0 {
+		t.Fatal("the bucket lacks the backup")
+	}
 	harness.Must(t, user.TryKubectl(t, "", "--namespace", ours.namespace, "patch", "operation/nightly", "--type=merge", `--patch={"spec":{"deletionPolicy":"Delete"}}`).Err)
 	harness.Must(t, user.Client.Delete(t.Context(), ourBackup))
 	ours.AwaitGone(t, ourBackup)
