@@ -113,9 +113,12 @@ func (c *Cluster) Add(ctx context.Context, names ...string) error {
 		if !slices.Contains(names, component.name) {
 			continue
 		}
-		path, err := component.fetch(ctx, c.Tools)
-		if err != nil {
-			return err
+		path, given := c.options.Programs[component.name]
+		if !given {
+			var err error
+			if path, err = component.fetch(ctx, c.Tools); err != nil {
+				return err
+			}
 		}
 		if err := c.startComponent(ctx, component, path); err != nil {
 			return err
