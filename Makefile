@@ -9,9 +9,10 @@ export CGO_ENABLED := 0
 # make lint runs go vet, which go test would otherwise repeat.
 export GOFLAGS := $(filter-out -trimpath -vet=off,$(shell go env GOFLAGS)) -trimpath -vet=off
 
-# The stand-ins are modules of their own. TAGS lists every build tag in the tree.
+# Some stand-ins are modules of their own. TAGS lists every build tag in the tree.
 TEST_MODULES := $(dir $(wildcard test/*/go.mod))
 TAGS := e2e
+UNIT_PACKAGES = $$(go list ./... | grep -v -e /test/integration -e /test/soak)
 
 .PHONY: help run test test-unit test-integration build generate verify lint
 
@@ -26,7 +27,7 @@ run: ## Run a local cluster in the foreground, with its state in RUN_DIR. NODE=1
 test: test-unit test-integration test-soak ## Run the unit tests, the integration tests and the short forms of the soak tests.
 
 test-unit: ## Run the tests that need no cluster.
-	go test $$(go list ./... | grep -v -e /test/integration -e /test/soak)
+	go test $(UNIT_PACKAGES)
 	set -e; for module in $(TEST_MODULES); do go -C $$module test ./...; done
 
 # The programs are built first, so that the tests' time limit needn't allow for that.
@@ -46,7 +47,7 @@ soak: ## Run the long forms: FAULTS faults (200) from SEED (1), churn for CHURN 
 	$(MAKE) fuzz
 
 test-race: ## Run the unit tests, and the short fault test, under the race detector. Needs a C compiler.
-	CGO_ENABLED=1 go test -race -timeout=30m $$(go list ./... | grep -v -e /test/integration -e /test/soak)
+	CGO_ENABLED=1 go test -race -timeout=30m $(UNIT_PACKAGES)
 	CGO_ENABLED=1 go build -race -o bin/race/ ./cmd/apiserver ./cmd/controller
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=40m -parallel=1 -run 'TestFaults|TestStorage' ./test/soak -programs "$$PWD/bin/race"
