@@ -18,6 +18,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/lane"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 )
 
 // Options describes the server.
@@ -34,11 +37,12 @@ type filter struct {
 	Options
 	next  http.Handler
 	kinds map[schema.GroupVersionResource]schema.GroupVersionKind
+	lane  lane.Lane
 }
 
 // Filter screens the requests to next. They must have been given a RequestInfo.
 func Filter(next http.Handler, options Options) http.Handler {
-	f := &filter{options, withUnquotedPatches(next, options.Codecs), map[schema.GroupVersionResource]schema.GroupVersionKind{}}
+	f := &filter{Options: options, next: withUnquotedPatches(next, options.Codecs), kinds: map[schema.GroupVersionResource]schema.GroupVersionKind{}}
 	for _, version := range options.Versions {
 		for name := range options.Scheme.KnownTypes(version) {
 			resource, _ := meta.UnsafeGuessKindToResource(version.WithKind(name))
@@ -50,8 +54,8 @@ func Filter(next http.Handler, options Options) http.Handler {
 
 func (f *filter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	info, mediaType := f.writeOf(r), mediaTypeOf(r)
-	// Any YAML is looked at, since a deletion's options are decoded like an object.
-	if info == nil && !isYAML(mediaType) {
+	// Other bodies are looked at too, since a deletion's options are decoded like an object.
+	if r.Method == http.MethodGet {
 		f.next.ServeHTTP(w, r)
 		return
 	}
@@ -62,7 +66,14 @@ func (f *filter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		err = apierrors.NewBadRequest("reading the request: " + err.Error())
 	} else if int64(len(body)) <= f.MaxBytes {
-		err = f.check(r, info, mediaType, body)
+		if yamlsize.Bulky(body) {
+			var leave func()
+			w, leave, err = f.enterLane(w, r)
+			defer leave()
+		}
+		if err == nil {
+			err = f.check(r, info, mediaType, body)
+		}
 	}
 	if err != nil {
 		responsewriters.ErrorNegotiated(err, f.Codecs, schema.GroupVersion{}, w, r)
@@ -86,9 +97,12 @@ func (f *filter) kindOf(info *request.RequestInfo) schema.GroupVersionKind {
 
 func (f *filter) check(r *http.Request, info *request.RequestInfo, mediaType string, body []byte) error {
 	if isYAML(mediaType) {
-		if err := checkAliases(body); err != nil || info == nil {
+		if err := checkAliases(body); err != nil {
 			return err
 		}
+	}
+	if info == nil {
+		return nil
 	}
 	kind := f.kindOf(info)
 	object, err := f.Scheme.New(kind)

@@ -19,6 +19,8 @@ const (
 	nodeCost = 4
 	// maxDepth ends the walk of an anchor that holds its own alias. No field may nest this deep.
 	maxDepth = 128
+	// manyMarks are parsed in a few MiB.
+	manyMarks = 8192
 )
 
 // ErrTooLarge completes a sentence about a document.
@@ -30,10 +32,29 @@ var (
 	alias  = regexp.MustCompile(`\*\x00?[\w-]`)
 )
 
+func mayHaveAliases(content []byte) bool {
+	return anchor.Match(content) && alias.Match(content) && !json.Valid(content)
+}
+
+// Dense reports, without parsing, whether YAML or JSON may have so many nodes that parsing it takes
+// a hundred times its size. Every node but the root needs one of a few marks.
+func Dense(content []byte) bool {
+	marks := 0
+	for _, mark := range []byte(",:-?[{") {
+		marks += bytes.Count(content, []byte{mark})
+	}
+	return marks > manyMarks
+}
+
+// Bulky reports whether content is Dense, or may be with its aliases written out.
+func Bulky(content []byte) bool {
+	return Dense(content) || mayHaveAliases(content)
+}
+
 // Check returns ErrTooLarge if content has aliases, and is larger than maxBytes with them written out.
 // Any other error is the parser's, which may quote the content. Convert the content only after nil.
 func Check(content []byte, maxBytes int) error {
-	if !anchor.Match(content) || !alias.Match(content) || json.Valid(content) {
+	if !mayHaveAliases(content) {
 		return nil
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(content))

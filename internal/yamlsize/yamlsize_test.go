@@ -39,6 +39,16 @@ func TestCheck(t *testing.T) {
 	}
 }
 
+func TestWhatIsNotBulkyIsCheapToParse(t *testing.T) {
+	for _, shape := range [][3]string{{"[", "0,", "]"}, {"{", "a,", "}"}, {"", "-\n", ""}, {"", "?\n", ""}, {"", "a:\n", ""}, {"", "[", ""}, {"", "{", ""}} {
+		document := func(count int) []byte { return []byte(shape[0] + strings.Repeat(shape[1], count) + shape[2]) }
+		if Bulky(document(manyMarks-1)) || !Bulky(document(manyMarks+1)) {
+			t.Errorf("%q is misjudged", shape)
+		}
+		badinput.Within(t, 8, func() { _, _ = yaml.YAMLToJSON(document(manyMarks - 1)) })
+	}
+}
+
 // What passes is small for the converter too, which has a parser of its own.
 func FuzzCheck(f *testing.F) {
 	f.Add("a: &a {b: 1}\nc: {<<: *a}")

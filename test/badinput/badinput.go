@@ -23,6 +23,11 @@ func NestedAliases() string {
 	return document + "}"
 }
 
+// Dense returns a JSON object that holds a list of zeros, each of which costs a YAML parser hundreds of bytes.
+func Dense(zeros int) string {
+	return `{"a":[` + strings.Repeat("0,", zeros-1) + `0]}`
+}
+
 // Within fails the test if work allocates more than a number of MiB, freed or not. That bounds
 // its memory, and stands for its time on any machine. It counts the whole process, so the test can't be parallel.
 func Within(t *testing.T, mebibytes uint64, work func()) {

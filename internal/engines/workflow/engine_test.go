@@ -69,6 +69,7 @@ func TestArgumentsAreHeldToTheTemplate(t *testing.T) {
 		{"the deployer in a patch", `podSpecPatch: "serviceAccountName: vworkspace-deployer"`, ``, "for Helm alone"},
 		{"the deployer behind an alias", `podSpecPatch: "{hostname: &a vworkspace-deployer, serviceAccountName: *a}"`, ``, "for Helm alone"},
 		{"an alias bomb in a patch", `podSpecPatch: "` + badinput.WideAliases() + `"`, ``, "expand too far"},
+		{"a dense patch", `podSpecPatch: '` + badinput.Dense(10_000) + `'`, ``, "thousands of keys"},
 		{"an account from an argument", declaresA + `templates: [{serviceAccountName: "{{workflow.parameters.a}}"}]`, `arguments: {a: x}`, "from an expression"},
 	}
 	for _, test := range tests {

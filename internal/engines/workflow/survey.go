@@ -71,7 +71,7 @@ const maxPatchGrowth = 16
 func (s *survey) visitPatch(text []byte) {
 	s.anyVariable = true
 	var patch any
-	if yamlsize.Check(text, maxPatchGrowth*len(text)) != nil {
+	if yamlsize.Dense(text) || yamlsize.Check(text, maxPatchGrowth*len(text)) != nil {
 		s.unreadPatch = true
 	} else if yaml.Unmarshal(text, &patch) == nil {
 		s.inPatch = true
@@ -84,7 +84,7 @@ func (s *survey) visitPatch(text []byte) {
 func (s *survey) checkAccounts(title string) field.ErrorList {
 	var errs field.ErrorList
 	if s.unreadPatch {
-		errs = append(errs, field.Forbidden(engines.ParametersPath("template"), title+" has a podSpecPatch whose YAML aliases are malformed or expand too far; write it without them"))
+		errs = append(errs, field.Forbidden(engines.ParametersPath("template"), title+" has a podSpecPatch with thousands of keys and items, or whose YAML aliases are malformed or expand too far; shorten it, and write it without them"))
 	}
 	for _, account := range sets.List(s.accounts) {
 		if account == appsv1alpha1.DeployerServiceAccount {

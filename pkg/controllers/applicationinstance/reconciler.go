@@ -11,12 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/lane"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -41,6 +43,8 @@ type reconciler struct {
 	clock          clock.PassiveClock
 	trackInventory bool
 	memory         memory
+	// bulky keeps the workers from parsing several large documents at once.
+	bulky lane.Lane
 	// noInPlaceUpdate is set once Flux's API has turned out to need flux.Input.NoInPlaceUpdate.
 	noInPlaceUpdate atomic.Bool
 }
@@ -78,6 +82,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case errors.Is(err, errBehind), apierrors.IsConflict(err):
 		// The newer object's event comes sooner than this.
 		return reconcile.Result{RequeueAfter: time.Second}, nil
+	case errors.Is(err, lane.ErrBusy):
+		return reconcile.Result{RequeueAfter: wait.Jitter(200*time.Millisecond, 4)}, nil
 	case err != nil:
 		return reconcile.Result{}, err
 	default:

@@ -25,6 +25,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 )
 
 var start = time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -112,6 +113,29 @@ func TestSaysWhenFluxDoesNothing(t *testing.T) {
 	b.expect(time.Minute, "blog", "Ready", "has not picked the release up", 0)
 	b.memory.forget(client.ObjectKeyFromObject(instance))
 	b.expect(2*time.Minute, "blog", "Reconciling", "Stable", 0)
+}
+
+func TestABulkyDocumentWaitsItsTurnWithoutAWorker(t *testing.T) {
+	instance := newInstance("blog")
+	instance.Spec.Values = &appsv1alpha1.ValuesSpec{Source: appsv1alpha1.ValuesSourceSecret, SecretRef: &appsv1alpha1.KeyReference{Name: "values", Key: "values.yaml"}}
+	b := newBench(t, gatedNamespace(), instance, &corev1.Secret{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "values"}, Data: map[string][]byte{"values.yaml": []byte(badinput.Dense(10_000) + "]")},
+	})
+	leave, err := b.bulky.Enter(t.Context(), "team")
+	if err != nil {
+		t.Fatal(err)
+	}
+	live := b.live
+	for range 2 {
+		if got, after := b.at(0, "blog", "Ready"); got != ": " || after == 0 {
+			t.Errorf("while another document is parsed: %q, and another pass in %s", got, after)
+		}
+		// The Secret must not be read again until it can be parsed.
+		b.live = nil
+	}
+	leave()
+	b.live = live
+	b.expect(0, "blog", "Ready", "not valid YAML", 0)
 }
 
 // olderFlux has the HelmRelease API of helm-controller 1.5.

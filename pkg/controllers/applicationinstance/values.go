@@ -11,7 +11,9 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/lane"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -33,6 +35,8 @@ type document struct {
 	revision  string
 	// overlaps has a key wherever the document overrides a fragment.
 	overlaps freeform.Object
+	// waiting is set while the document awaits its turn to be parsed, and nothing else is known.
+	waiting bool
 }
 
 func (p *pass) resolveValues(ctx context.Context, input *flux.Input) (resolved, error) {
@@ -93,7 +97,11 @@ func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReferenc
 	}
 	judged := flux.Digest(string(metadata.UID), metadata.ResourceVersion, reference.ValuesKey, record)
 	if known := p.note.document; known != nil && known.judged == judged {
-		return known, nil
+		if !known.waiting {
+			return known, nil
+		} else if p.bulky.Busy(p.instance.Namespace) {
+			return nil, lane.ErrBusy
+		}
 	}
 	if found, err := find(ctx, p.live, p.instance.Namespace, reference.Name, object); !found {
 		return missing, err
@@ -108,6 +116,13 @@ func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReferenc
 	if !found {
 		known.problem = fmt.Sprintf("%s %s has no key %q in its data, which %s names.", reference.Kind, reference.Name, reference.ValuesKey, field)
 		return known, nil
+	}
+	if yamlsize.Bulky(content) {
+		leave, err := p.bulky.TryEnter(ctx, p.instance.Namespace)
+		if known.waiting = err != nil; known.waiting {
+			return nil, err
+		}
+		defer leave()
 	}
 	values, problem := parseDocument(content)
 	if problem != "" {

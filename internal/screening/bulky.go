@@ -1,0 +1,42 @@
+package screening
+
+import (
+	"net/http"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
+)
+
+// enterLane waits until no other bulky body is being decoded, here or by the handler.
+// The writer that it returns leaves the lane as the answer begins, so that a slow reader holds nobody up.
+func (f *filter) enterLane(w http.ResponseWriter, r *http.Request) (_ http.ResponseWriter, leave func(), err error) {
+	var namespace string
+	if info, ok := request.RequestInfoFrom(r.Context()); ok {
+		namespace = info.Namespace
+	}
+	leave, err = f.lane.Enter(r.Context(), namespace)
+	if err != nil {
+		return w, func() {}, apierrors.NewTooManyRequests("too many large requests are waiting; try again", 1)
+	}
+	return responsewriter.WrapForHTTP1Or2(&leavingWriter{w, leave}), leave, nil
+}
+
+type leavingWriter struct {
+	http.ResponseWriter
+	leave func()
+}
+
+func (w *leavingWriter) Unwrap() http.ResponseWriter {
+	return w.ResponseWriter
+}
+
+func (w *leavingWriter) WriteHeader(code int) {
+	w.leave()
+	w.ResponseWriter.WriteHeader(code)
+}
+
+func (w *leavingWriter) Write(data []byte) (int, error) {
+	w.leave()
+	return w.ResponseWriter.Write(data)
+}
