@@ -34,6 +34,9 @@ func (b *budget) coversParts(value any, s *jsonschema.Schema) bool {
 	case freeform.Object:
 		others := slices.Concat(schemasIn(s.AdditionalProperties), schemasIn(s.UnevaluatedProperties), slices.Collect(maps.Values(s.PatternProperties)))
 		for key, part := range value {
+			for pattern := range s.PatternProperties {
+				*b -= budget(matchChecks(pattern, key))
+			}
 			if !b.covers(key, s.PropertyNames) || !b.covers(part, s.Properties[key]) || !b.covers(part, others...) {
 				return false
 			}
@@ -61,7 +64,10 @@ func ownChecks(s *jsonschema.Schema, value any) int {
 	}
 	switch value := value.(type) {
 	case string:
-		checks += len(value) / bytesPerCheck
+		checks += len(value)/bytesPerCheck + matchChecks(s.Pattern, value)
+		if s.Format != nil && s.Format.Name == "regex" {
+			checks += compileChecks(value)
+		}
 	case []any:
 		checks += len(value) / itemsPerCheck
 	case freeform.Object:

@@ -36,7 +36,7 @@ func judge(schema, parameters string) string {
 func TestCostlySchemasAreRefusedInBoundedMemory(t *testing.T) {
 	const top = `{"$ref":"#/$defs/top"}`
 	repeats := func(count int) string { return `"` + strings.Repeat("a{1000}", count) + `"` }
-	zeros := func(count int) string { return `{"a":[` + strings.Repeat("0,", count-1) + `0]}` }
+	zeros, long := badinput.Dense, `"`+strings.Repeat("a", 100_000)+`"`
 	property := func(schema string) string { return `"properties":{"a":` + schema + `}` }
 	for name, c := range map[string]struct{ schema, parameters, want string }{
 		"references that double":       {fanOut("allOf", 40), `{}`, "20000 nodes"},
@@ -45,6 +45,11 @@ func TestCostlySchemasAreRefusedInBoundedMemory(t *testing.T) {
 		"many patterns":                {`"allOf":[` + strings.Repeat(`{"pattern":`+repeats(10)+`},`, 100) + `{}]`, `{}`, "20000 nodes"},
 		"a long pattern":               {property(`{"pattern":"` + strings.Repeat(`\\pL`, 10000) + `"}`), `{}`, "4096 bytes"},
 		"a requester's pattern":        {property(`{"format":"regex"}`), `{"a":` + repeats(500) + `}`, "format regex"},
+		"a long match":                 {property(`{"pattern":"[a-z]{1,1000}!"}`), `{"a":` + long + `}`, "50000 checks"},
+		"a long match of a key":        {`"patternProperties":{"[a-z]{1,1000}!":{}}`, `{` + long + `:0}`, "50000 checks"},
+		"a requester's many patterns":  {property(`{"items":{"format":"regex"}}`), `{"a":[` + strings.Repeat(repeats(19)+",", 300) + `""]}`, "50000 checks"},
+		"a requester's wide ranges":    {property(`{"format":"regex"}`), `{"a":"(?i)` + strings.Repeat("[B-\U0001e942]", 400) + `"}`, "50000 checks"},
+		"a simple pattern, long text":  {property(`{"pattern":"^[A-Za-z0-9+/]*={0,2}$"}`), `{"a":` + long + `}`, "[]"},
 		"alternatives for each item":   {fanOut("oneOf", 8) + "," + property(`{"items":`+top+`}`), zeros(1000), "50000 checks"},
 		"alternatives for contains":    {fanOut("anyOf", 8) + "," + property(`{"contains":`+top+`}`), zeros(1000), "50000 checks"},
 		"alternatives for one value":   {fanOut("anyOf", 9) + "," + property(top), `{"a":0}`, "alternatives"},

@@ -29,7 +29,7 @@ const (
 // name that the requester used for it.
 func (s *inputSchema) check(parameters freeform.Object, spelling map[string]string) field.ErrorList {
 	if left := budget(maxChecks); !left.covers(parameters, s.compiled) {
-		return broken(engines.ParametersPath(), fmt.Errorf("would take more than %d checks against the template's inputSchema; give fewer keys and items", maxChecks))
+		return broken(engines.ParametersPath(), fmt.Errorf("would take more than %d checks against the template's inputSchema; give fewer keys and items, or shorter strings", maxChecks))
 	}
 	var failure *jsonschema.ValidationError
 	if !errors.As(s.compiled.Validate(parameters), &failure) {

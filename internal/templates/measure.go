@@ -4,21 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
-	"regexp/syntax"
 	"slices"
 	"strings"
-
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
 )
 
 // maxSchemaNodes bounds a schema's size with every reference written out, and so the cost of using it.
 const maxSchemaNodes = 20000
-
-// maxPatternBytes bounds the parse of a pattern, in which \pL alone takes 5 KB.
-const maxPatternBytes = 4096
 
 var errTooManyNodes = fmt.Errorf("must have at most %d nodes with every $ref, and every repeat in a pattern, written out", maxSchemaNodes)
 
@@ -50,11 +43,11 @@ func (m *measure) size(node any) (int, error) {
 			total += size
 		}
 		for _, pattern := range patternsOf(node) {
-			size, err := patternNodes(pattern)
+			size, err := measurePattern(pattern)
 			if err != nil {
 				return 0, err
 			}
-			if total += size; total > maxSchemaNodes {
+			if total += size.nodes; total > maxSchemaNodes {
 				return 0, errTooManyNodes
 			}
 		}
@@ -105,39 +98,4 @@ func (m *measure) follow(ref string) (int, error) {
 	size, err := m.size(node)
 	m.sizes[ref] = size
 	return size, err
-}
-
-// patternNodes sizes a regular expression with its repeats written out. Compiling reports a malformed one.
-func patternNodes(pattern string) (int, error) {
-	if len(pattern) > maxPatternBytes {
-		return 0, fmt.Errorf("must have no pattern longer than %d bytes", maxPatternBytes)
-	}
-	if parsed, err := syntax.Parse(pattern, syntax.Perl); err == nil {
-		return regexpNodes(parsed), nil
-	}
-	return 0, nil
-}
-
-func regexpNodes(expression *syntax.Regexp) int {
-	const classRunesPerNode = 64
-	nodes := 1 + len(expression.Rune)/classRunesPerNode
-	if expression.Op == syntax.OpLiteral {
-		nodes = len(expression.Rune)
-	}
-	for _, part := range expression.Sub {
-		nodes += regexpNodes(part) * max(1, expression.Min, expression.Max)
-	}
-	return nodes
-}
-
-// compilePattern also serves the format "regex", under which the pattern is a requester's.
-func compilePattern(pattern string) (jsonschema.Regexp, error) {
-	nodes, err := patternNodes(pattern)
-	if err != nil {
-		return nil, err
-	}
-	if nodes > maxSchemaNodes {
-		return nil, errTooManyNodes
-	}
-	return regexp.Compile(pattern)
 }
