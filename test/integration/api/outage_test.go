@@ -95,3 +95,15 @@ func TestWhatCannotBeJudgedIsRefused(t *testing.T) {
 		call{method: http.MethodGet, path: path}.want(t, ann, 404)
 	}
 }
+
+func TestARevokedRightIsForgotten(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	ann := n.UserWithRoles(t, n.namespace, "ann", "vworkspace:edit")
+	direct := at(secondServer(t, t.TempDir(), "--authorization-webhook-cache-authorized-ttl=2s"), ann.Config)
+	list := call{method: http.MethodGet, path: collection(instances, n.namespace)}
+	list.want(t, direct, 200)
+	n.Kubectl(t, "delete", "rolebindings", "--all", "--namespace", n.namespace)
+	n.Eventually(t, func() error { return wantCode(list.send(t, direct), 403) })
+	list.want(t, ann.Config, 403)
+}
