@@ -85,7 +85,7 @@ func TestChurn(t *testing.T) {
 
 	plantLeaks(t, env)
 	env.Eventually(t, func() error {
-		caught := fmt.Sprint(growth(last, measure(t, env), 1))
+		caught := fmt.Sprint(growth(last, measure(t, env), leeway))
 		for _, g := range gauges {
 			if !strings.Contains(caught, g.program+" "+g.metric) {
 				return fmt.Errorf("the check missed what was planted in %s; it found %s", g.metric, caught)
