@@ -35,7 +35,7 @@ test-integration: ## Run the tests against a local cluster.
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=20m -parallel=8 ./test/integration/...
 
-.PHONY: test-soak soak test-race
+.PHONY: test-soak soak test-race test-race-short
 test-soak: ## Inject each kind of fault once, fill and damage the store, and churn briefly.
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=30m -parallel=3 ./test/soak
@@ -45,6 +45,9 @@ soak: ## Run the long forms: FAULTS faults (200) from SEED (1), churn for CHURN 
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=6h -parallel=3 -v ./test/soak -seed "$${SEED:-1}" -faults "$${FAULTS:-200}" -churn "$${CHURN:-1h}"
 	$(MAKE) fuzz
+
+test-race-short: ## Run the unit tests of the packages that share the most state under the race detector.
+	CGO_ENABLED=1 go test -race ./internal/apiwatch ./internal/eventqueue ./internal/lane ./internal/screening ./internal/store ./pkg/controllers/...
 
 test-race: ## Run the unit tests, and the short fault test, under the race detector. Needs a C compiler.
 	CGO_ENABLED=1 go test -race -timeout=30m $(UNIT_PACKAGES)
