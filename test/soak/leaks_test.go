@@ -153,14 +153,15 @@ func fetch(t *testing.T, config *rest.Config, uri string) (body []byte) {
 	return body
 }
 
-// plantLeaks makes both programs hold connections, goroutines and data that nothing frees.
+// plantLeaks makes both programs hold connections, goroutines and data that nothing frees,
+// twice as much as the short form allows.
 func plantLeaks(t *testing.T, env *harness.Env) {
 	t.Helper()
 	config := direct(env, cluster.APIServer)
 	config.NextProtos = []string{"http/1.1"}
 	client, err := kubernetes.NewForConfig(config)
 	harness.Must(t, err)
-	for i := range 40 {
+	for i := range 100 {
 		stream, err := client.RESTClient().Get().RequestURI("/apis/ops.vworkspace.io/v1alpha1/clusters?watch=true").Stream(t.Context())
 		harness.Must(t, err)
 		t.Cleanup(func() { _ = stream.Close() })
