@@ -1,7 +1,9 @@
 package screening
 
 import (
+	"context"
 	"net/http"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apiserver/pkg/endpoints/request"
@@ -15,7 +17,14 @@ func (f *filter) enterLane(w http.ResponseWriter, r *http.Request) (_ http.Respo
 	if info, ok := request.RequestInfoFrom(r.Context()); ok {
 		namespace = info.Namespace
 	}
-	leave, err = f.lane.Enter(r.Context(), namespace)
+	ctx := r.Context()
+	// At the deadline itself, kube-apiserver has already answered 504, which clients don't retry.
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	leave, err = f.lane.Enter(ctx, namespace)
 	if err != nil {
 		return w, func() {}, apierrors.NewTooManyRequests("too many large requests are waiting; try again", 1)
 	}

@@ -32,7 +32,7 @@ func TestBulkyBodiesAreDecodedOneAtATime(t *testing.T) {
 			time.Sleep(time.Minute)
 		}), Options{Scheme: scheme, Codecs: serializer.NewCodecFactory(scheme), Versions: []schema.GroupVersion{version}, MaxBytes: 3 << 20})
 		post := func(mediaType, body string) {
-			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
+			ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
 			defer cancel()
 			ctx = request.WithRequestInfo(ctx, &request.RequestInfo{Verb: "create", APIGroup: version.Group, APIVersion: version.Version, Resource: "applicationinstances", Namespace: "tenant"})
 			w, r := httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "/", strings.NewReader(body))
@@ -51,7 +51,7 @@ func TestBulkyBodiesAreDecodedOneAtATime(t *testing.T) {
 			}
 		}
 		if time.Sleep(time.Hour); turnedAway.Load() != 1 {
-			t.Errorf("%d requests got 429, want the one that ran out of time", turnedAway.Load())
+			t.Errorf("%d requests got 429, want the one that waited for half of its time", turnedAway.Load())
 		}
 	})
 }
