@@ -93,17 +93,25 @@ func decodeHooks(secret *corev1.Secret) ([]hook, error) {
 	return stored.Hooks, nil
 }
 
+// gunzip measures the stream before it keeps any, so that a bomb is refused without taking memory.
 func gunzip(compressed []byte) ([]byte, error) {
 	reader, err := gzip.NewReader(bytes.NewReader(compressed))
 	if err != nil {
 		return nil, errMalformed
 	}
-	plain, err := io.ReadAll(io.LimitReader(reader, maxReleaseBytes+1))
+	size, err := io.Copy(io.Discard, io.LimitReader(reader, maxReleaseBytes+1))
 	if err != nil {
 		return nil, errMalformed
 	}
-	if len(plain) > maxReleaseBytes {
+	if size > maxReleaseBytes {
 		return nil, errTooLarge
+	}
+	if err := reader.Reset(bytes.NewReader(compressed)); err != nil {
+		return nil, errMalformed
+	}
+	plain := make([]byte, size)
+	if _, err := io.ReadFull(reader, plain); err != nil {
+		return nil, errMalformed
 	}
 	return plain, nil
 }

@@ -22,7 +22,7 @@ func TestBombsAreRefusedInBoundedMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := installed(t, "hookName: migrate", c.content)
-			badinput.Within(t, 4*maxReleaseBytes>>20, func() { f.Want(Engine{}.Prepare, engines.Failed, c.reason, c.message) })
+			badinput.Within(t, maxReleaseBytes>>20, func() { f.Want(Engine{}.Prepare, engines.Failed, c.reason, c.message) })
 		})
 	}
 }
