@@ -76,7 +76,8 @@ spec:
         - name: velero
           image: {{.VeleroImage}}
           command: [/velero]
-          args: [server, --features=EnableCSI, --item-operation-sync-frequency=2s]
+          # By default one backup runs at a time, and parallel tests would queue.
+          args: [server, --features=EnableCSI, --item-operation-sync-frequency=2s, --concurrent-backups=8]
           env:
             {{template "environment"}}
             - {name: CSI_SNAPSHOT_EARLY_FREQUENT_POLLING, value: "true"}
