@@ -43,7 +43,7 @@ func (c *Cluster) KubectlCommand(args ...string) process.Command {
 		"KUBECACHEDIR=" + c.Path("data", kubectl),
 		"KUBERC=off",
 		"PATH=" + c.Path("bin") + string(os.PathListSeparator) + os.Getenv("PATH"), // for the plugin
-	}}.WithRareGC()
+	}}
 }
 
 // HelmCommand returns a helm command that acts as the administrator, without the user's own settings.
@@ -55,7 +55,7 @@ func (c *Cluster) HelmCommand(args ...string) process.Command {
 		"HELM_CONFIG_HOME=" + c.Path("data", helm),
 		"HELM_DATA_HOME=" + c.Path("data", helm),
 		"DOCKER_CONFIG=" + c.Path("data", helm),
-	}}.WithRareGC()
+	}}
 }
 
 // Apply applies YAML documents as the administrator.

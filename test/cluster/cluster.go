@@ -39,8 +39,6 @@ type Options struct {
 	Programs map[string]string
 	// Node adds a real node and the engines. It needs Linux and root.
 	Node bool
-	// RareGC trades memory for CPU in every component but our own two.
-	RareGC bool
 	// AddOns run in order, once the components are ready.
 	AddOns []AddOn
 	// Progress takes a line for each step. Nil discards them.

@@ -136,9 +136,6 @@ func (c *Cluster) startComponent(ctx context.Context, component component, path 
 func (c *Cluster) run(ctx context.Context, name string, command process.Command, ready func(context.Context) error) error {
 	command.Args = append(command.Args, c.options.Args[name]...)
 	command.Dir = c.Dir
-	if c.options.RareGC && name != APIServer && name != Controller {
-		command = command.WithRareGC()
-	}
 	// Whatever cluster the caller's environment names, a component must reach only this one.
 	command.Env = append([]string{"KUBECONFIG=" + c.KubeconfigPath(), "KUBERNETES_SERVICE_HOST="}, command.Env...)
 	return c.Processes.Start(ctx, process.Service{Name: name, Command: command, Ready: ready})

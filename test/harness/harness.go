@@ -137,7 +137,6 @@ func start(ctx context.Context, options cluster.Options) (*Env, error) {
 		}
 		options.Dir = dir
 	}
-	options.RareGC = true
 	c, err := cluster.Start(ctx, options)
 	if err != nil {
 		return nil, fmt.Errorf("%w\nThe logs are in %s", err, filepath.Join(options.Dir, "logs"))

@@ -43,7 +43,7 @@ func (a *argo) start(ctx context.Context, n *Node) error {
 		"--kubeconfig="+n.plane.Kubeconfig, "--namespace=argo",
 		"--executor-image="+argoexecImage, "--executor-image-pull-policy=Never", "--qps=100", "--burst=200")
 	controller.Name = tools.WorkflowController.Name
-	controller.Env = append(controller.Env, "LEADER_ELECTION_DISABLE=true", "DEFAULT_REQUEUE_TIME=1s")
+	controller.Env = []string{"LEADER_ELECTION_DISABLE=true", "DEFAULT_REQUEUE_TIME=1s"}
 	controller.Ready = n.listens("127.0.0.1:6060")
 	return n.run(ctx, controller)
 }

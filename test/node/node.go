@@ -168,7 +168,7 @@ func (n *Node) Close() error {
 
 // service describes a program that runs inside the node's namespaces.
 func (n *Node) service(path string, args ...string) process.Service {
-	return process.Service{Name: filepath.Base(path), Command: n.files.Command(path, args...).WithRareGC()}
+	return process.Service{Name: filepath.Base(path), Command: n.files.Command(path, args...)}
 }
 
 // run starts services one after the other.

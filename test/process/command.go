@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"strings"
 	"syscall"
 )
@@ -23,13 +22,6 @@ type Command struct {
 	Env   []string
 	Dir   string
 	Stdin string
-}
-
-// WithRareGC makes a Go program collect its garbage less often. Tests are bound by
-// CPU, and have memory to spare. It is not for programs under test or measurement.
-func (c Command) WithRareGC() Command {
-	c.Env = slices.Concat(c.Env, []string{"GOGC=400", "GOMEMLIMIT=1GiB"})
-	return c
 }
 
 // Output runs the command to its end, and returns what it wrote to standard
