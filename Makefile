@@ -46,10 +46,8 @@ soak: ## Run the long forms: FAULTS faults (200) from SEED (1), churn for CHURN 
 	go test -count=1 -timeout=6h -parallel=3 -v ./test/soak -seed "$${SEED:-1}" -faults "$${FAULTS:-200}" -churn "$${CHURN:-1h}"
 	$(MAKE) fuzz
 
-# The detector needs every package compiled again, which is a third quicker without optimization.
 test-race-short: ## Run the unit tests of the packages that share the most state under the race detector.
-	CGO_ENABLED=1 go test -race -gcflags='all=-N -l -dwarf=false' -gcflags=std= \
-		./internal/apiwatch ./internal/eventqueue ./internal/lane ./internal/screening ./internal/store ./pkg/controllers/...
+	CGO_ENABLED=1 go test -race ./internal/apiwatch ./internal/eventqueue ./internal/lane ./internal/screening ./internal/store ./pkg/controllers/...
 
 test-race: ## Run the unit tests, and the short fault test, under the race detector. Needs a C compiler.
 	CGO_ENABLED=1 go test -race -timeout=30m $(UNIT_PACKAGES)

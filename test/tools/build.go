@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
-	"slices"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/test/process"
 )
@@ -37,7 +36,7 @@ func (c *Cache) Pinned(ctx context.Context, source Source) (string, error) {
 	}
 	dir, err := c.Entry(ctx, key, func(dir string) error {
 		c.say("Building %s; this happens once, and can take minutes", source.Name)
-		return c.build(ctx, source, dir, compilerFlags(source.Module)...)
+		return c.build(ctx, source, dir)
 	})
 	return filepath.Join(dir, source.Name), err
 }
@@ -75,23 +74,13 @@ func (c *Cache) FluxCRDs(ctx context.Context) (string, error) {
 	})
 }
 
-func (c *Cache) build(ctx context.Context, source Source, dir string, flags ...string) error {
-	// Without debugging data the link is much quicker; stack traces still name their lines.
-	args := slices.Concat([]string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"}, flags,
-		[]string{"-o", filepath.Join(dir, source.Name), source.Package})
+func (c *Cache) build(ctx context.Context, source Source, dir string) error {
 	return c.slowly("building "+source.Name, func() error {
-		_, _, err := c.goCommand(source.Module, "go", args...).Output(ctx)
+		// Without debugging data the link is much quicker; stack traces still name their lines.
+		_, _, err := c.goCommand(source.Module, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w",
+			"-o", filepath.Join(dir, source.Name), source.Package).Output(ctx)
 		return err
 	})
-}
-
-// compilerFlags turns optimization off for the engines, which saves a third of their build.
-// Other modules keep Go's defaults, so as to reuse the packages that the root module compiled.
-func compilerFlags(module string) []string {
-	if module != enginesModule {
-		return nil
-	}
-	return []string{"-gcflags=all=-N -l -dwarf=false", "-gcflags=std="}
 }
 
 func (c *Cache) goCommand(module, path string, args ...string) process.Command {
