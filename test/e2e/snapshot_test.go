@@ -51,9 +51,16 @@ func TestSnapshotOfAClassThatWaitsForAPod(t *testing.T) {
 	resume := d.FailSnapshots(t, d.namespace, blogWebClaim)
 	cancelled := d.backup("cancelled", "")
 	d.wantCondition(cancelled, "Running", "VolumeSnapshotRetrying", "")
+	// A snapshot that was never taken can be gone between two polls, so the test holds it.
+	unfinished := &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "snapshot.storage.k8s.io/v1", Kind: "VolumeSnapshot"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: d.namespace, Name: cancelled.Status.Outputs["volumeSnapshotName"]},
+	}
+	release := d.Hold(t, unfinished)
 	d.cancel(cancelled)
-	d.wantCondition(cancelled, "Running", "VolumeSnapshotDeleting", "")
+	d.wantCondition(cancelled, "Running", "VolumeSnapshotDeleting", unfinished.Name)
 	resume()
+	release()
 	d.AwaitCondition(t, cancelled, "Cancelled", metav1.ConditionTrue, "")
 
 	backup := d.ends(d.submitExample("backup-snapshot.yaml"), "Succeeded/VolumeSnapshotReady")

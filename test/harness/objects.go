@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
@@ -100,4 +101,19 @@ func (e *Env) CreateForTest(t testing.TB, object client.Object) {
 			t.Errorf("cleaning up: %v", err)
 		}
 	})
+}
+
+// Hold keeps a deleted object from going until release is called. Other finalizers are left alone.
+func (e *Env) Hold(t testing.TB, object client.Object) (release func()) {
+	t.Helper()
+	change := func(finalizers func(client.Object, string) bool) {
+		t.Helper()
+		e.Await(t, object, func() error {
+			before := client.MergeFromWithOptions(object.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
+			finalizers(object, "example.com/hold")
+			return e.Client.Patch(t.Context(), object, before)
+		})
+	}
+	change(controllerutil.AddFinalizer)
+	return func() { t.Helper(); change(controllerutil.RemoveFinalizer) }
 }
