@@ -94,6 +94,8 @@ export STORE
 record-store: ## Keep a store as this tree writes it, under the new name STORE.
 	RECORD_STORE="$${STORE:?name the new store, as in STORE=002}" go test -count=1 -run '^TestSeedFillsAStore$$' ./test/integration/api
 
+# The linter's cache names files by their full paths, so checkouts can't share one.
+lint: export GOLANGCI_LINT_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/golangci-lint-$(firstword $(shell pwd | cksum))
 lint: ## Run go vet and golangci-lint.
 	@set -e; linter=$$(go run ./test/cmd/fetch golangci-lint); for module in . $(TEST_MODULES); do \
 		echo "Linting $$module"; \
