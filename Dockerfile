@@ -11,7 +11,7 @@ COPY pkg pkg
 ARG TARGETARCH
 ARG VERSION=v0.0.0-dev
 RUN CGO_ENABLED=0 GOOS=linux GOARCH="$TARGETARCH" go build -trimpath -buildvcs=false \
-      -ldflags "-s -w -X $(go list -m)/internal/version.version=$VERSION" \
+      -ldflags "-s -w -X $(go list -m)/internal/base/version.version=$VERSION" \
       -o /out/ ./cmd/apiserver ./cmd/controller
 
 FROM scratch

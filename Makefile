@@ -47,7 +47,7 @@ soak: ## Run the long forms: FAULTS faults (200) from SEED (1), churn for CHURN 
 	$(MAKE) fuzz
 
 test-race-short: ## Run the unit tests of the packages that share the most state under the race detector.
-	CGO_ENABLED=1 go test -race ./internal/apiwatch ./internal/eventqueue ./internal/lane ./internal/screening ./internal/store ./pkg/controllers/...
+	CGO_ENABLED=1 go test -race ./internal/controller/apiwatch ./internal/controller/eventqueue ./internal/input/fairlock ./internal/server/screening ./internal/server/store ./pkg/controllers/...
 
 test-race: ## Run the unit tests, and the short fault test, under the race detector. Needs a C compiler.
 	CGO_ENABLED=1 go test -race -timeout=30m $(UNIT_PACKAGES)
@@ -72,7 +72,7 @@ fuzz: ## Run each fuzz target for FUZZTIME (30s), on FUZZWORKERS processes (one 
 	hack/fuzz.sh
 
 build: ## Build the programs into bin/.
-	go build -ldflags "-X $$(go list -m)/internal/version.version=$(VERSION)" -o bin/ ./cmd/...
+	go build -ldflags "-X $$(go list -m)/internal/base/version.version=$(VERSION)" -o bin/ ./cmd/...
 
 .PHONY: dist
 override DIST_DIR := $(value DIST_DIR)
@@ -88,7 +88,7 @@ verify: ## Fail if generated code is stale. Needs protoc.
 
 .PHONY: record-surface record-store
 record-surface: ## Add new names, fields, routes, flags and values to the compatibility baseline.
-	RECORD_SURFACE=1 go test -count=1 -run '^TestSurface' ./test/surface ./cmd/... ./internal/plugin ./test/integration/api
+	RECORD_SURFACE=1 go test -count=1 -run '^TestSurface' ./test/surface ./cmd/... ./internal/cli/plugin ./test/integration/api
 
 export STORE
 record-store: ## Keep a store as this tree writes it, under the new name STORE.

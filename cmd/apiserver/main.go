@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/command"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/command"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/apiserver"
 )
 

@@ -9,7 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/crdmove"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/crdmove"
 )
 
 func moveCommand() *cobra.Command {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
 )
 
 func snapshotCommand(dataDir string) *cobra.Command {

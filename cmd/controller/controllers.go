@@ -6,9 +6,9 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/metrics"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/metrics/workload"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/applicationinstance"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/namespace"
@@ -28,6 +28,6 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		operation.Add(ctx, mgr, operation.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		operationschedule.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
-		workload.Add(mgr, all.Engines(opts.engines)),
+		metrics.Add(mgr, all.Engines(opts.engines)),
 	)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/command"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/command"
 )
 
 // gcPercent is far below Go's default, because the heap is nearly all caches and the CPU nearly always idle.

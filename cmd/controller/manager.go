@@ -24,10 +24,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/version"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/version"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )

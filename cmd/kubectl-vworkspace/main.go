@@ -8,7 +8,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // The kubeconfigs that kubectl accepts work here too.
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/plugin"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin"
 )
 
 func main() {

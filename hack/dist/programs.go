@@ -19,7 +19,7 @@ func (r *release) build(ctx context.Context, program string, p platform, output 
 	fmt.Fprintf(os.Stderr, "Building %s for %s/%s\n", program, p.os, p.arch)
 	_, _, err := process.Command{
 		Path: "go",
-		Args: []string{"build", "-trimpath", "-ldflags=-s -w -X " + module + "/internal/version.version=" + r.version, "-o", output, "./cmd/" + program},
+		Args: []string{"build", "-trimpath", "-ldflags=-s -w -X " + module + "/internal/base/version.version=" + r.version, "-o", output, "./cmd/" + program},
 		Dir:  r.root,
 		// Whatever the builder has set, these are the release's.
 		Env: []string{"GOOS=" + p.os, "GOARCH=" + p.arch, "CGO_ENABLED=0", "GOFLAGS=-buildvcs=false", "GOWORK=off", "GOAMD64=v1", "GOARM64=v8.0"},

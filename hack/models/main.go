@@ -10,7 +10,7 @@ import (
 	"k8s.io/kube-openapi/pkg/common"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/openapi"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/openapi"
 )
 
 func main() {

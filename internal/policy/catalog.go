@@ -7,7 +7,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/chartref"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/chartref"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/fieldcheck"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fieldcheck"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )

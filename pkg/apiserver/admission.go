@@ -21,13 +21,14 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/approval"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/builtintemplates"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/children"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/clusterid"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancepolicy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancerights"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/metrics"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/namespacegate"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationdefaults"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationimport"
@@ -37,13 +38,12 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/schedules"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/unique"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/waitwarnings"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/metrics/refusals"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/storereader"
 )
 
 // applyAdmission joins Kubernetes' plugins and our own, which no flag can turn off.
-func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host kubernetes.Interface, stores *lookup.Stores, checker *access.Checker, room roomCheck) error {
+func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host kubernetes.Interface, stores *storereader.Stores, checker *access.Checker, room roomCheck) error {
 	if err := applyKubernetesAdmission(o.recommended.Admission, config, host); err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 	if err != nil {
 		return err
 	}
-	refused := refusals.New()
+	refused := metrics.New()
 	defaults := operationdefaults.New(stores, stores.Catalog)
 	operations := admission.NewChainHandler(
 		refused.Rule("operationdefaults", defaults),

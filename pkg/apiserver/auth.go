@@ -21,7 +21,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/frontproxy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/frontproxy"
 )
 
 // hostAuthorizer asks the host, and remembers any answer for a time. Unlike the library's,

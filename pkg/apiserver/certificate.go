@@ -3,7 +3,7 @@ package apiserver
 import (
 	genericserver "k8s.io/apiserver/pkg/server"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/servingcert"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/servingcert"
 )
 
 // applySelfIssuedCertificate replaces the in-memory certificate, if the options ask for that.

@@ -16,12 +16,12 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/openapi"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/screening"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/version"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/wire"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/version"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/openapi"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/screening"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/wire"
 )
 
 // watchDrainTime lets open watches end in order on shutdown, where they would otherwise hold it up for a minute.

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericserver "k8s.io/apiserver/pkg/server"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/fieldtypes"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/wire"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/fieldtypes"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/wire"
 )
 
 // install serves a group of one version with the library's handlers. It follows GenericAPIServer.InstallAPIGroup,

@@ -10,10 +10,10 @@ import (
 	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/claim"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/approvalclaim"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/servingcert"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/servingcert"
 )
 
 const (
@@ -97,7 +97,7 @@ func (o *Options) validate() error {
 		errs = append(errs, fmt.Errorf("--store-quota-bytes must be at least %d", minStoreQuota))
 	}
 	if o.claimSecretFile != "" {
-		if _, err := claim.ReadSecret(o.claimSecretFile); err != nil {
+		if _, err := approvalclaim.ReadSecret(o.claimSecretFile); err != nil {
 			errs = append(errs, fmt.Errorf("--approval-claim-secret-file: %w", err))
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
 )
 
 // roomCheck turns away the writes that the embedded store, if there is one, has no room for.

@@ -6,7 +6,7 @@ import (
 
 	"k8s.io/component-base/metrics/legacyregistry"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
 )
 
 // Run serves until the context ends, and then drains the requests in flight.

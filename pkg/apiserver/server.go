@@ -12,12 +12,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/storereader"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/apps/applicationinstance"
@@ -29,7 +29,7 @@ import (
 )
 
 // newServer takes the embedded etcd, or nil.
-func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPIServer, *lookup.Stores, error) {
+func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPIServer, *storereader.Stores, error) {
 	catalog, err := templates.NewCatalog(all.Engines(o.engines))
 	if err != nil {
 		return nil, nil, err
@@ -85,8 +85,8 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 	)
 }
 
-func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, host kubernetes.Interface, catalog *templates.Catalog) (*lookup.Stores, error) {
-	stores := &lookup.Stores{
+func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, host kubernetes.Interface, catalog *templates.Catalog) (*storereader.Stores, error) {
+	stores := &storereader.Stores{
 		Catalog:         catalog,
 		NamespaceCache:  config.SharedInformerFactory.Core().V1().Namespaces().Lister(),
 		NamespaceClient: host.CoreV1().Namespaces(),
@@ -107,7 +107,7 @@ func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, 
 
 // installBuiltIns tries once before the server is ready, and then in the background: a store
 // that takes no writes, as when it is full, must still serve reads.
-func installBuiltIns(ctx context.Context, stores *lookup.Stores) {
+func installBuiltIns(ctx context.Context, stores *storereader.Stores) {
 	try := func(ctx context.Context) bool {
 		err := operationtemplate.InstallBuiltIns(ctx, stores.OperationTemplates, stores.Catalog)
 		if err != nil {

@@ -17,8 +17,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun/podruntest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun/podruntest"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/clientset/versioned"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 )

@@ -230,7 +230,7 @@ func (s *store) quota(t *testing.T) {
 	s.wantReads(t)
 }
 
-// damage shows what a user sees. The unit tests of internal/embeddedetcd try each kind of damage.
+// damage shows what a user sees. The unit tests of internal/server/embeddedetcd try each kind of damage.
 func (s *store) damage(t *testing.T) {
 	dir := t.TempDir()
 	s.restart(t, "--data-dir="+dir)

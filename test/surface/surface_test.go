@@ -11,10 +11,10 @@ import (
 
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/openapi"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/openapi"
 )
 
 const root = "../.."

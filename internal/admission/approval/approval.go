@@ -10,9 +10,9 @@ import (
 	"k8s.io/utils/clock"
 	"k8s.io/utils/ptr"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/approvalclaim"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/claim"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -71,12 +71,12 @@ func (p plugin) verify(r rule.Request[operation], requester string) (string, err
 	if p.secretFile == "" {
 		return "", r.Forbid("spec.approvals.claim needs a server with --approval-claim-secret-file; have an approver set spec.approvals.decision instead")
 	}
-	secret, err := claim.ReadSecret(p.secretFile)
+	secret, err := approvalclaim.ReadSecret(p.secretFile)
 	if err != nil {
-		return "", lookup.Unavailable("the secret for claims can't be read", err)
+		return "", refusal.Unavailable("the secret for claims can't be read", err)
 	}
-	subject := claim.Subject{Namespace: r.GetNamespace(), Name: r.GetName(), Requester: requester}
-	approver, err := claim.Verify(r.Object.Spec.Approvals.Claim, secret, subject, p.clock.Now())
+	subject := approvalclaim.Subject{Namespace: r.GetNamespace(), Name: r.GetName(), Requester: requester}
+	approver, err := approvalclaim.Verify(r.Object.Spec.Approvals.Claim, secret, subject, p.clock.Now())
 	if err != nil {
 		return "", r.Forbid("spec.approvals.claim %w", err)
 	}

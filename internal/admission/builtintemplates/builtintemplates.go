@@ -7,7 +7,7 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 

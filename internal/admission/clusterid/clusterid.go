@@ -5,17 +5,17 @@ import (
 	"context"
 
 	"k8s.io/apiserver/pkg/admission"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // New returns the plugin.
 func New(reader lookup.Reader) admission.Interface {
-	return rule.Late(func(ctx context.Context, r rule.Request[store.Object]) error {
+	return rule.Late(func(ctx context.Context, r rule.Request[client.Object]) error {
 		id := r.Object.GetLabels()[appsv1alpha1.ClusterIDLabel]
 		if id == "" || r.Old != nil && r.Old.GetLabels()[appsv1alpha1.ClusterIDLabel] == id {
 			return nil

@@ -7,17 +7,17 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apiserver/pkg/admission"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // New returns the plugin.
 func New(reader lookup.Reader) admission.Interface {
-	check := func(ctx context.Context, r rule.Request[store.Object]) error {
+	check := func(ctx context.Context, r rule.Request[client.Object]) error {
 		if r.GetNamespace() == "" || r.Old != nil && onlyLetsGo(r.Object, r.Old) {
 			return nil
 		}
@@ -35,7 +35,7 @@ func New(reader lookup.Reader) admission.Interface {
 }
 
 // onlyLetsGo reports whether an update does nothing but cancel, or drop finalizers or owners.
-func onlyLetsGo(object, old store.Object) bool {
+func onlyLetsGo(object, old client.Object) bool {
 	if !maps.Equal(object.GetLabels(), old.GetLabels()) || !rule.SameAnnotations(object, old) ||
 		len(rule.Added(object.GetFinalizers(), old.GetFinalizers())) > 0 ||
 		len(rule.Added(object.GetOwnerReferences(), old.GetOwnerReferences())) > 0 {

@@ -16,11 +16,12 @@ import (
 	"k8s.io/apiserver/pkg/warning"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -74,7 +75,7 @@ func (p plugin) askEngine(ctx context.Context, r rule.Request[operation], engine
 		return err
 	} else if err != nil {
 		// The server's own lack of a right, or of an object, is no verdict on the request.
-		return lookup.Unavailable(fmt.Sprintf("engine %s can't check the parameters", engine.Name()), err)
+		return refusal.Unavailable(fmt.Sprintf("engine %s can't check the parameters", engine.Name()), err)
 	}
 	users, err := p.checker.Answerable(ctx, r.GetUserInfo(), r.Object)
 	if err != nil {

@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lookup"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/oneline"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
 )
 
 // maxCause leaves room in a message for what became of the instance.

@@ -20,8 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun/podruntest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun/podruntest"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 

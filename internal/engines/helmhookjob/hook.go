@@ -19,9 +19,9 @@ import (
 	"k8s.io/pod-security-admission/policy"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/batchjob"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/yamlsize"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/batchjob"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 

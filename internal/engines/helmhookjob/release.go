@@ -15,7 +15,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 

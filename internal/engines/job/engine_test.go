@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun/podruntest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun/podruntest"
 )
 
 const everyReference = `

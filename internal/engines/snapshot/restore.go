@@ -12,9 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/inplace"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 

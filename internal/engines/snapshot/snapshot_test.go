@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
-	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims/claimstest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 

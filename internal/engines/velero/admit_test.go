@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims/claimstest"
 )
 
 // stored is the Completed Backup b of namespaces, made by an Operation if it has a namespace's UID.

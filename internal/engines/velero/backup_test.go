@@ -7,7 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims/claimstest"
+	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 

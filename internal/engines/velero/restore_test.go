@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims/claimstest"
+	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 

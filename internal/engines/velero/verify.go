@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
 )
 
 // verify looks for proof that each claim got its data, after Velero has said Completed.

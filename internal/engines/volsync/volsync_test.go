@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims"
-	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/engines/claims/claimstest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 

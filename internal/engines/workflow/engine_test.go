@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/podrun/podruntest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun/podruntest"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 )
 

@@ -10,8 +10,8 @@ import (
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/yamlsize"
 )
 
 var errorLine = regexp.MustCompile(`^yaml: (line \d+): `)

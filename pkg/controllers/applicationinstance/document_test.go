@@ -7,8 +7,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/yamlsize"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 )
 

@@ -17,10 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lane"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fairlock"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/refusal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -44,7 +44,7 @@ type reconciler struct {
 	trackInventory bool
 	memory         memory
 	// bulky keeps the workers from parsing several large documents at once.
-	bulky lane.Lane
+	bulky fairlock.Lock
 	// noInPlaceUpdate is set once Flux's API has turned out to need flux.Input.NoInPlaceUpdate.
 	noInPlaceUpdate atomic.Bool
 }
@@ -82,7 +82,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case errors.Is(err, errBehind), apierrors.IsConflict(err):
 		// The newer object's event comes sooner than this.
 		return reconcile.Result{RequeueAfter: time.Second}, nil
-	case errors.Is(err, lane.ErrBusy):
+	case errors.Is(err, fairlock.ErrBusy):
 		return reconcile.Result{RequeueAfter: wait.Jitter(200*time.Millisecond, 4)}, nil
 	case err != nil:
 		return reconcile.Result{}, err

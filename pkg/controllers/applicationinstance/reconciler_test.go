@@ -20,9 +20,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/scheme"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
@@ -121,7 +121,7 @@ func TestABulkyDocumentWaitsItsTurnWithoutAWorker(t *testing.T) {
 	b := newBench(t, gatedNamespace(), instance, &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "values"}, Data: map[string][]byte{"values.yaml": []byte(badinput.Dense(10_000) + "]")},
 	})
-	leave, err := b.bulky.Enter(t.Context(), "team")
+	leave, err := b.bulky.Acquire(t.Context(), "team")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,10 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/lane"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fairlock"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/yamlsize"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/yamlsize"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -100,7 +100,7 @@ func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReferenc
 		if !known.waiting {
 			return known, nil
 		} else if p.bulky.Busy(p.instance.Namespace) {
-			return nil, lane.ErrBusy
+			return nil, fairlock.ErrBusy
 		}
 	}
 	if found, err := find(ctx, p.live, p.instance.Namespace, reference.Name, object); !found {
@@ -118,7 +118,7 @@ func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReferenc
 		return known, nil
 	}
 	if yamlsize.Bulky(content) {
-		leave, err := p.bulky.TryEnter(ctx, p.instance.Namespace)
+		leave, err := p.bulky.TryAcquire(ctx, p.instance.Namespace)
 		if known.waiting = err != nil; known.waiting {
 			return nil, err
 		}

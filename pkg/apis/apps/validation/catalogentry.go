@@ -4,9 +4,9 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/chartref"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/fieldcheck"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/chartref"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fieldcheck"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 

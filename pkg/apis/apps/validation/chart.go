@@ -7,8 +7,8 @@ import (
 	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/chartref"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/fieldcheck"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/chartref"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fieldcheck"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 

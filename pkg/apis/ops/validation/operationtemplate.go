@@ -6,8 +6,8 @@ import (
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/fieldcheck"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fieldcheck"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 

@@ -15,10 +15,10 @@ import (
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/utils/ptr"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/access"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	opsvalidation "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/validation"
 )

@@ -8,8 +8,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/store"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 )
 
 type installKey struct{}

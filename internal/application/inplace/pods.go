@@ -1,0 +1,71 @@
+package inplace
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+)
+
+// runs reports whether a Pod is of a noted workload. A selector could match another release's Pods.
+func (m *machine) runs(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && slices.ContainsFunc(m.Workloads, func(w workload) bool {
+		if w.Kind == kindDeployment {
+			return owner.Kind == "ReplicaSet" && owner.Name == w.Name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+		}
+		return owner.UID == w.UID
+	})
+}
+
+func ofJob(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && owner.Kind == "Job"
+}
+
+// unfinishedJobs names the Jobs that may yet run a Pod on a claim that is being replaced. Between
+// two tries a Job has no live Pod: the hook of a failed upgrade would damage the restored data too.
+func (m *machine) unfinishedJobs(ctx context.Context) (names []string, err error) {
+	var jobs batchv1.JobList
+	if err := m.run.Client.List(ctx, &jobs, client.InNamespace(m.run.Operation.Namespace)); err != nil {
+		return nil, fmt.Errorf("listing Jobs: %w", err)
+	}
+	for _, job := range jobs.Items {
+		idle := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+			return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed || c.Type == batchv1.JobSuspended)
+		})
+		if !idle && slices.ContainsFunc(claims.Mounted(job.Spec.Template.Spec), m.replaces) {
+			names = append(names, job.Name)
+		}
+	}
+	return names, nil
+}
+
+// mounts reports whether a Pod names a claim that is being replaced.
+func (m *machine) mounts(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(claims.Mounted(pod.Spec), m.replaces)
+}
+
+// deletePods deletes the Pods that meet a test, and names them.
+func (m *machine) deletePods(ctx context.Context, test func(*corev1.Pod) bool) (names []string, err error) {
+	for _, pod := range m.namespace.Pods {
+		if !test(&pod) {
+			continue
+		}
+		names = append(names, "Pod "+pod.Name)
+		if pod.DeletionTimestamp != nil {
+			continue
+		}
+		if err := m.run.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
+			return nil, fmt.Errorf("deleting Pod %s: %w", pod.Name, err)
+		}
+	}
+	return names, nil
+}

@@ -1,0 +1,80 @@
+package plugin
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/follow"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
+)
+
+var errInterrupted = errors.New("stopped waiting")
+
+// hinted is an error with a line that says what to do next.
+type hinted struct {
+	error
+	hint string
+}
+
+func (h hinted) Unwrap() error { return h.error }
+
+func withHint(err error, format string, args ...any) error {
+	return hinted{err, fmt.Sprintf(format, args...)}
+}
+
+// report writes an error, and what to do about it.
+func (s *session) report(err error) {
+	lines := s.explain(err)
+	if errors.Is(err, errInterrupted) {
+		s.errOut.Say(terminal.Warn, "Interrupted: %s", lines[0])
+	} else {
+		s.errOut.Say(terminal.Bad, "error: %s", lines[0])
+	}
+	for _, line := range lines[1:] {
+		s.errOut.Say(terminal.Plain, "%s", line)
+	}
+	var h hinted
+	if errors.As(err, &h) && h.hint != "" {
+		s.errOut.Say(terminal.Plain, "%s", h.hint)
+	}
+}
+
+func (s *session) explain(err error) []string {
+	check := "To find the cause: " + s.place().Check()
+	var status apierrors.APIStatus
+	var transport *url.Error
+	fromServer := errors.As(err, &status)
+	switch {
+	case fromServer && apierrors.IsInvalid(err) && status.Status().Details != nil && len(status.Status().Details.Causes) > 0:
+		details := status.Status().Details
+		lines := []string{fmt.Sprintf("the %s is invalid:", details.Kind)}
+		for _, cause := range details.Causes {
+			lines = append(lines, "  "+strings.TrimPrefix(cause.Field+": ", ": ")+cause.Message)
+		}
+		return lines
+	case follow.IsGone(err) && status.Status().Details.Kind == "namespaces":
+		return []string{err.Error()}
+	case follow.IsGone(err):
+		return []string{fmt.Sprintf("%s in namespace %s", strings.TrimSpace(err.Error()), s.namespace)}
+	case apierrors.IsNotFound(err):
+		return []string{"this cluster doesn't serve the vWorkspace API", check}
+	case apierrors.IsServiceUnavailable(err):
+		return []string{"the vWorkspace API is unavailable: " + err.Error(), check}
+	case apierrors.IsUnauthorized(err):
+		return []string{"the cluster doesn't accept your credentials; sign in again"}
+	case errors.As(err, &transport):
+		return []string{"can't reach the cluster: " + transport.Err.Error(), "Check the kubeconfig and its context: " + s.place().Kubectl("cluster-info")}
+	case strings.HasPrefix(err.Error(), "unknown command"):
+		// Cobra puts its suggestions on lines of their own.
+		return append(strings.Split(strings.TrimSpace(err.Error()), "\n"), "See: kubectl vworkspace --help")
+	}
+	return []string{err.Error()}
+}
+
+func (s *session) lostContact(err error) string {
+	return "Lost contact, trying again: " + s.explain(err)[0]
+}

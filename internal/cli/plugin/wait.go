@@ -1,0 +1,158 @@
+package plugin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/follow"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// goal is what --wait waits for.
+type goal[T object] struct {
+	client follow.Client[T]
+	// look returns the state to show, a count of the work done, and whether the wait is over.
+	look func(T) (state view.State, count string, over bool)
+	// judge turns the last state into the command's result.
+	judge func(*terminal.Page, T) error
+	// goesOn tells someone who has stopped waiting how to carry on.
+	goesOn string
+}
+
+// conclude prints an object that was written and, under --wait, follows it to its goal.
+func conclude[T object](ctx context.Context, s *session, w *writeFlags, verb string, written T, g goal[T]) error {
+	if !w.waits() {
+		return s.print(w.output, w.verb(verb), written)
+	}
+	ctx, stop := interruptible(ctx)
+	defer stop()
+	if w.output == "" {
+		if err := s.print("", verb, written); err != nil {
+			return err
+		}
+	}
+	screen := s.prose(w.output)
+	last, err := await(ctx, s, screen, w, written, g)
+	if err == nil {
+		page := screen.NewPage()
+		err = g.judge(page, last)
+		screen.Print(page)
+	}
+	if w.output != "" {
+		err = errors.Join(err, s.print(w.output, verb, last))
+	}
+	return err
+}
+
+func await[T object](ctx context.Context, s *session, screen *terminal.Screen, w *writeFlags, start T, g goal[T]) (T, error) {
+	timedOut := fmt.Errorf("gave up waiting after %s", w.timeout)
+	if w.timeout > 0 {
+		var cancel func()
+		ctx, cancel = context.WithTimeoutCause(ctx, w.timeout, timedOut)
+		defer cancel()
+	}
+	progress := screen.StartProgress(s.clock)
+	defer progress.Stop()
+	last, err := follow.Follower[T]{
+		Client: g.client, Clock: s.clock,
+		Done: func(object T) bool {
+			state, count, over := g.look(object)
+			// A failure's message is the command's error.
+			if over && state.Style == terminal.Bad {
+				state.Message = ""
+			}
+			progress.Step(state.Style, state.String(), count)
+			return over
+		},
+		Trouble: func(err error) { progress.Step(terminal.Warn, s.lostContact(err), "") },
+	}.Until(ctx, start)
+
+	state, _, _ := g.look(last)
+	switch {
+	case err == nil:
+		return last, nil
+	case errors.Is(err, follow.ErrDeleted):
+		return last, fmt.Errorf("%s was deleted before the wait was over", last.GetName())
+	case errors.Is(err, timedOut):
+		err = fmt.Errorf("%w; last seen: %s", err, state)
+	}
+	return last, withHint(err, "%s", g.goesOn)
+}
+
+// ending waits for an Operation to finish, and succeeds if it does so in the wanted phase.
+func (s *session) ending(op *opsv1alpha1.Operation, wanted opsv1alpha1.OperationPhase) goal[*opsv1alpha1.Operation] {
+	goesOn := fmt.Sprintf("Operation %s goes on. To stop it: %s", op.Name, s.command("cancel", op.Name))
+	if wanted == opsv1alpha1.PhaseCancelled {
+		goesOn = fmt.Sprintf("Operation %s is still being stopped. See: %s", op.Name, s.command("history", op.Spec.TargetRef.Name))
+	}
+	return goal[*opsv1alpha1.Operation]{
+		client: s.operations(), goesOn: goesOn,
+		look: func(op *opsv1alpha1.Operation) (view.State, string, bool) {
+			state, count := view.OperationState(op), ""
+			if progress := op.Status.Progress; progress != nil && op.Status.Phase == opsv1alpha1.PhaseRunning {
+				count = fmt.Sprintf("%d/%d", progress.Completed, progress.Total)
+			}
+			if state.Reason == opsv1alpha1.ReasonAwaitingApproval {
+				state.Message = "a second person must run: " + s.command("approve", op.Name)
+			}
+			return state, count, op.Status.Phase.Terminal()
+		},
+		judge: func(page *terminal.Page, op *opsv1alpha1.Operation) error {
+			view.Outputs(page, op)
+			logs := ""
+			if op.Status.LogsRef != nil {
+				logs = "Its logs: " + s.command("logs", op.Name)
+			}
+			if op.Status.Phase != wanted {
+				return withHint(fmt.Errorf("%s ended as %s", op.Name, view.OperationState(op)), "%s", logs)
+			}
+			if logs != "" && wanted == opsv1alpha1.PhaseSucceeded {
+				page.Line(terminal.Faint, logs)
+			}
+			return nil
+		},
+	}
+}
+
+// readiness waits until an instance is Ready, or has failed in a way that waiting won't mend.
+// A failure that is still the stale status doesn't count.
+func (s *session) readiness(name string, stale *appsv1alpha1.ApplicationInstanceStatus) goal[*appsv1alpha1.ApplicationInstance] {
+	isReady := func(instance *appsv1alpha1.ApplicationInstance) bool {
+		return instance.Status.ObservedGeneration >= instance.Generation && meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReady)
+	}
+	return goal[*appsv1alpha1.ApplicationInstance]{
+		client: s.instances(),
+		goesOn: fmt.Sprintf("The work on %s goes on. To follow it: %s", name, s.command("status", name, "--watch")),
+		look: func(instance *appsv1alpha1.ApplicationInstance) (view.State, string, bool) {
+			state := view.InstanceState(instance)
+			failed := state.Style == terminal.Bad && state.Reason != appsv1alpha1.ReasonMissingDependencies
+			if failed && equality.Semantic.DeepEqual(stale, &instance.Status) {
+				return view.State{Style: terminal.Busy, Word: "Pending", Message: "waiting for the next attempt"}, "", false
+			}
+			return state, "", failed || isReady(instance)
+		},
+		judge: func(page *terminal.Page, instance *appsv1alpha1.ApplicationInstance) error {
+			if !isReady(instance) {
+				return withHint(fmt.Errorf("%s is not ready: %s", name, view.InstanceState(instance).Message), "%s", view.NextStep(instance, s.place()))
+			}
+			for _, endpoint := range instance.Status.Endpoints {
+				page.Line(terminal.Plain, "  "+endpoint.URL)
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,100 @@
+package metrics
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	dto "github.com/prometheus/client_model/go"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+func backup(name string, phase opsv1alpha1.OperationPhase, targetUID types.UID, finished int64) *opsv1alpha1.Operation {
+	op := &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: name, CreationTimestamp: metav1.Unix(1, 0)},
+		Spec:       opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeBackup, Engine: opsv1alpha1.EngineVelero, TargetRef: opsv1alpha1.TargetReference{Name: "blog"}},
+		Status:     opsv1alpha1.OperationStatus{Phase: phase},
+	}
+	if targetUID != "" {
+		op.Status.Admitted = &opsv1alpha1.Admitted{TargetUID: targetUID}
+	}
+	if phase != opsv1alpha1.PhasePending {
+		op.Status.StartedAt = new(metav1.Unix(8, 0))
+	}
+	if phase.Terminal() {
+		op.Status.FinishedAt = new(metav1.Unix(finished, 0))
+	}
+	return op
+}
+
+func instance(name, capability string, conditions ...string) *appsv1alpha1.ApplicationInstance {
+	i := &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{
+		Namespace: "n", Name: name, UID: types.UID(name), Annotations: map[string]string{"ops.vworkspace.io/" + capability: "x"},
+	}}
+	for _, condition := range conditions {
+		name, status, _ := strings.Cut(condition, "=")
+		i.Status.Conditions = append(i.Status.Conditions, metav1.Condition{Type: name, Status: metav1.ConditionStatus(status)})
+	}
+	return i
+}
+
+func TestStateOf(t *testing.T) {
+	for conditions, want := range map[string]string{
+		"Ready=Unknown":                "Reconciling",
+		"Ready=False Reconciling=True": "Reconciling",
+		"Ready=True Degraded=False":    "Ready",
+		"Ready=True Degraded=True":     "Degraded",
+		"Ready=True Suspended=True":    "Suspended",
+		"Ready=False Blocked=True":     "Blocked",
+		"Ready=False":                  "Failed",
+	} {
+		if got := stateOf(instance("a", "", strings.Fields(conditions)...)); got != want {
+			t.Errorf("%s gives %s, want %s", conditions, got, want)
+		}
+	}
+}
+
+func TestLastBackupIsTheNewestGoodOneOfThisInstance(t *testing.T) {
+	imported := backup("imported", opsv1alpha1.PhaseSucceeded, "", 50)
+	imported.Spec.TargetRef.Name = "moved"
+	cache := fake.NewClientBuilder().WithScheme(scheme.New()).WithObjects(
+		instance("blog", "backup"), instance("never", "snapshot"), instance("stateless", "upgrade"), instance("moved", "backup"), imported,
+		backup("old", opsv1alpha1.PhaseSucceeded, "blog", 100), backup("good", opsv1alpha1.PhaseSucceeded, "blog", 200),
+		backup("failed", opsv1alpha1.PhaseFailed, "blog", 300), backup("of-an-earlier-blog", opsv1alpha1.PhaseSucceeded, "gone", 400),
+	).Build()
+	const name = "vworkspace_instance_last_backup_timestamp_seconds"
+	want := strings.ReplaceAll(`# HELP M When an instance's newest Succeeded Backup finished, or 0 if it allows backups and has none.
+# TYPE M gauge
+M{name="blog",namespace="n"} 200
+M{name="moved",namespace="n"} 50
+M{name="never",namespace="n"} 0
+`, "M", name)
+	if err := testutil.CollectAndCompare(state{cache}, strings.NewReader(want), name); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestAnOperationIsCountedOnce(t *testing.T) {
+	moves := newTransitions(nil)
+	phases := []opsv1alpha1.OperationPhase{opsv1alpha1.PhasePending, opsv1alpha1.PhasePending, opsv1alpha1.PhaseRunning,
+		opsv1alpha1.PhaseRunning, opsv1alpha1.PhaseFailed, opsv1alpha1.PhaseFailed}
+	for i := range len(phases) - 1 {
+		moves.observe(backup("a", phases[i], "blog", 38), backup("a", phases[i+1], "blog", 38))
+	}
+	if got := testutil.ToFloat64(moves.finished.WithLabelValues("Backup", "velero", "Failed")); got != 1 {
+		t.Errorf("counted %v times", got)
+	}
+	for histogram, want := range map[*prometheus.HistogramVec]float64{moves.wait: 7, moves.duration: 30} {
+		var got dto.Metric
+		if err := histogram.WithLabelValues("Backup", "velero").(prometheus.Metric).Write(&got); err != nil || got.GetHistogram().GetSampleSum() != want {
+			t.Errorf("got %v, %v; want a sum of %v", &got, err, want)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+package metrics
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+const cacheTimeout = 5 * time.Second
+
+var (
+	instanceState = prometheus.NewDesc("vworkspace_instance_state",
+		"1 for the state that an ApplicationInstance is in.", []string{"namespace", "name", "state"}, nil)
+	lastBackup = prometheus.NewDesc("vworkspace_instance_last_backup_timestamp_seconds",
+		"When an instance's newest Succeeded Backup finished, or 0 if it allows backups and has none.", []string{"namespace", "name"}, nil)
+	waiting = prometheus.NewDesc("vworkspace_operation_waiting",
+		"1 for each Pending Operation, with what it waits for.", []string{"namespace", "name", "type", "engine", "reason"}, nil)
+	running = prometheus.NewDesc("vworkspace_operation_running",
+		"1 for each Running Operation.", []string{"namespace", "name", "type", "engine"}, nil)
+)
+
+// state reads the objects at each scrape, so that a series ends with its object.
+type state struct {
+	cache client.Reader
+}
+
+func (state) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{instanceState, lastBackup, waiting, running} {
+		out <- desc
+	}
+}
+
+// target has no UID for an imported Operation, which belongs to whichever instance has the name.
+type target struct {
+	namespace, name string
+	uid             types.UID
+}
+
+func (s state) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), cacheTimeout)
+	defer cancel()
+	var instances appsv1alpha1.ApplicationInstanceList
+	var operations opsv1alpha1.OperationList
+	err := errors.Join(s.cache.List(ctx, &instances, client.UnsafeDisableDeepCopy), s.cache.List(ctx, &operations, client.UnsafeDisableDeepCopy))
+	if err != nil {
+		out <- prometheus.NewInvalidMetric(instanceState, err)
+		return
+	}
+	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
+	}
+
+	backups := map[target]int64{}
+	for i := range operations.Items {
+		op := &operations.Items[i]
+		kind, engine := string(op.Spec.Type), string(op.Spec.Engine)
+		switch phase := op.Status.Phase; {
+		case phase == opsv1alpha1.PhasePending:
+			gauge(waiting, 1, op.Namespace, op.Name, kind, engine, waitsFor(op))
+		case phase == opsv1alpha1.PhaseRunning:
+			gauge(running, 1, op.Namespace, op.Name, kind, engine)
+		case phase == opsv1alpha1.PhaseSucceeded && op.Spec.Type == opsv1alpha1.TypeBackup && op.Status.FinishedAt != nil:
+			key := target{namespace: op.Namespace, name: op.Spec.TargetRef.Name}
+			if op.Status.Admitted != nil {
+				key.uid = op.Status.Admitted.TargetUID
+			}
+			backups[key] = max(backups[key], op.Status.FinishedAt.Unix())
+		}
+	}
+	for i := range instances.Items {
+		instance := &instances.Items[i]
+		namespace, name := instance.Namespace, instance.Name
+		gauge(instanceState, 1, namespace, name, stateOf(instance))
+		if last := max(backups[target{namespace, name, instance.UID}], backups[target{namespace, name, ""}]); last > 0 || allowsBackups(instance) {
+			gauge(lastBackup, last, namespace, name)
+		}
+	}
+}
+
+func waitsFor(op *opsv1alpha1.Operation) string {
+	if blocked := meta.FindStatusCondition(op.Status.Conditions, opsv1alpha1.ConditionBlocked); blocked != nil && blocked.Status == metav1.ConditionTrue {
+		return blocked.Reason
+	}
+	return "Starting"
+}
+
+func allowsBackups(instance *appsv1alpha1.ApplicationInstance) bool {
+	for _, capability := range []string{"backup", "snapshot", "replicate"} {
+		if instance.Annotations[opsv1alpha1.GroupName+"/"+capability] != "" {
+			return true
+		}
+	}
+	return false
+}
+
+// stateOf sums the conditions up in one word: the first that applies.
+func stateOf(instance *appsv1alpha1.ApplicationInstance) string {
+	conditions := instance.Status.Conditions
+	if instance.DeletionTimestamp != nil {
+		return appsv1alpha1.ConditionDeleting
+	}
+	for _, name := range []string{
+		appsv1alpha1.ConditionBlocked, appsv1alpha1.ConditionSuspended, appsv1alpha1.ConditionDegraded,
+		appsv1alpha1.ConditionReady, appsv1alpha1.ConditionReconciling,
+	} {
+		if meta.IsStatusConditionTrue(conditions, name) {
+			return name
+		}
+	}
+	if meta.IsStatusConditionFalse(conditions, appsv1alpha1.ConditionReady) {
+		return "Failed"
+	}
+	return appsv1alpha1.ConditionReconciling
+}

@@ -1,0 +1,111 @@
+package batchjob
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// pendingRecheck is how often a Job without a running Pod is looked at: no watch sees its Events.
+const pendingRecheck = 3 * time.Second
+
+// Lifecycle is the part of an engines.Engine that is the same for every Job.
+type Lifecycle struct{}
+
+// APIs implements engines.Engine.
+func (Lifecycle) APIs() []engines.API {
+	return []engines.API{{GroupVersionKind: batchv1.SchemeGroupVersion.WithKind(kind), Watch: true}}
+}
+
+// Observe implements engines.Engine.
+func (Lifecycle) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+	seen, err := look(ctx, run)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	if ending, ended := seen.ending(); ended {
+		return seen.pods.Settle(ending), nil
+	}
+	if seen.gone() {
+		return seen.pods.Settle(engines.Vanished(kind, run.ObjectName())), seen.pods.DeleteActive(ctx, run.Client)
+	}
+	if stuck := seen.memory.Obstacle; seen.memory.GivenUp {
+		return seen.suspend(ctx, run, engines.Report(engines.Failed, stuck.Reason, "%s", stuck.Message))
+	}
+	obstacle, err := seen.obstacle(ctx, run.Client)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	result := seen.activity(obstacle)
+	result.Checkpoint = seen.memory.after(obstacle, run.Clock.Now())
+	return result, nil
+}
+
+// Stop implements engines.Engine. It suspends the Job, which ends its Pods and keeps the record.
+func (Lifecycle) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
+	seen, err := look(ctx, run)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	if ending, ended := seen.ending(); ended {
+		return seen.pods.Settle(ending), nil
+	}
+	stopped := engines.Report(engines.Stopped, reasonJobStopped, "Job %s was stopped%s", run.ObjectName(), seen.memory.explanation())
+	if seen.gone() {
+		return seen.pods.Settle(stopped), seen.pods.DeleteActive(ctx, run.Client)
+	}
+	return seen.suspend(ctx, run, stopped)
+}
+
+// Cleanup implements engines.Engine. The Operation owns its Job, so there is nothing to do.
+func (Lifecycle) Cleanup(context.Context, engines.Run) (engines.Result, error) {
+	return engines.Report(engines.Succeeded, "CleanedUp", "The Job is deleted with its Operation"), nil
+}
+
+// suspend returns the final result once the Job runs no Pod and will create none.
+func (s state) suspend(ctx context.Context, run engines.Run, final engines.Result) (engines.Result, error) {
+	if !s.suspended() {
+		patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`))
+		if err := run.Client.Patch(ctx, s.job.DeepCopy(), patch, client.FieldOwner(appsv1alpha1.ManagedByOperator)); err != nil {
+			return engines.Result{}, fmt.Errorf("suspending Job %s: %w", s.job.Name, err)
+		}
+	}
+	// Only the condition shows that the Job controller has seen the suspension.
+	if !s.suspended() || s.condition(batchv1.JobSuspended) == nil {
+		stopping := engines.Report(engines.Running, podrun.ReasonWaitingForPods, "Waiting for Job %s to stop", s.job.Name)
+		stopping.RecheckAfter = pendingRecheck
+		return stopping, nil
+	}
+	return s.pods.Settle(final), nil
+}
+
+// activity describes a Job that has not ended.
+func (s state) activity(obstacle *podrun.Obstacle) engines.Result {
+	if s.suspended() {
+		return engines.Report(engines.Running, reasonJobSuspended, "Job %s is suspended; set its spec.suspend to false, or cancel the Operation", s.job.Name)
+	}
+	result := engines.Report(engines.Running, reasonJobPending, "Job %s is starting", s.job.Name)
+	result.RecheckAfter = pendingRecheck
+	if obstacle != nil {
+		result.Reason, result.Message = obstacle.Reason, obstacle.Message
+		return result
+	}
+	for _, pod := range s.pods {
+		if pod.Status.Phase == corev1.PodRunning {
+			return engines.Report(engines.Running, reasonJobRunning, "Job %s is running Pod %s", s.job.Name, pod.Name)
+		}
+	}
+	if len(s.pods) > 0 && len(s.pods.Active()) == 0 {
+		result.Reason, result.Message = reasonJobRunning, fmt.Sprintf("Pod %s of Job %s has ended", s.pods[len(s.pods)-1].Name, s.job.Name)
+	}
+	return result
+}
