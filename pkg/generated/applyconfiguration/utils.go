@@ -78,6 +78,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationopsv1alpha1.ClusterStatusApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("EngineStatus"):
 		return &applyconfigurationopsv1alpha1.EngineStatusApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("Execution"):
+		return &applyconfigurationopsv1alpha1.ExecutionApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("MaintenanceWindow"):
 		return &applyconfigurationopsv1alpha1.MaintenanceWindowApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("ManagedNamespace"):
@@ -106,6 +108,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationopsv1alpha1.ProgressApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("Requester"):
 		return &applyconfigurationopsv1alpha1.RequesterApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("StartLease"):
+		return &applyconfigurationopsv1alpha1.StartLeaseApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("StepStatus"):
+		return &applyconfigurationopsv1alpha1.StepStatusApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("StopRequest"):
+		return &applyconfigurationopsv1alpha1.StopRequestApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("TargetReference"):
 		return &applyconfigurationopsv1alpha1.TargetReferenceApplyConfiguration{}
 

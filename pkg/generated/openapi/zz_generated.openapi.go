@@ -51,6 +51,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		opsv1alpha1.ClusterSpec{}.OpenAPIModelName():                  schema_pkg_apis_ops_v1alpha1_ClusterSpec(ref),
 		opsv1alpha1.ClusterStatus{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_ClusterStatus(ref),
 		opsv1alpha1.EngineStatus{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_EngineStatus(ref),
+		opsv1alpha1.Execution{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Execution(ref),
 		opsv1alpha1.MaintenanceWindow{}.OpenAPIModelName():            schema_pkg_apis_ops_v1alpha1_MaintenanceWindow(ref),
 		opsv1alpha1.ManagedNamespace{}.OpenAPIModelName():             schema_pkg_apis_ops_v1alpha1_ManagedNamespace(ref),
 		opsv1alpha1.NamespacePolicy{}.OpenAPIModelName():              schema_pkg_apis_ops_v1alpha1_NamespacePolicy(ref),
@@ -69,6 +70,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		opsv1alpha1.OperationTemplateSpec{}.OpenAPIModelName():        schema_pkg_apis_ops_v1alpha1_OperationTemplateSpec(ref),
 		opsv1alpha1.Progress{}.OpenAPIModelName():                     schema_pkg_apis_ops_v1alpha1_Progress(ref),
 		opsv1alpha1.Requester{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Requester(ref),
+		opsv1alpha1.StartLease{}.OpenAPIModelName():                   schema_pkg_apis_ops_v1alpha1_StartLease(ref),
+		opsv1alpha1.StepStatus{}.OpenAPIModelName():                   schema_pkg_apis_ops_v1alpha1_StepStatus(ref),
+		opsv1alpha1.StopRequest{}.OpenAPIModelName():                  schema_pkg_apis_ops_v1alpha1_StopRequest(ref),
 		opsv1alpha1.TargetReference{}.OpenAPIModelName():              schema_pkg_apis_ops_v1alpha1_TargetReference(ref),
 		v1.APIGroup{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_APIGroup(ref),
 		v1.APIGroupList{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_APIGroupList(ref),
@@ -1748,6 +1752,39 @@ func schema_pkg_apis_ops_v1alpha1_EngineStatus(ref common.ReferenceCallback) com
 	}
 }
 
+func schema_pkg_apis_ops_v1alpha1_Execution(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Execution is the controller's record of a running Operation. It is empty while the work goes forward.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"startLease": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Set from the moment that the Operation becomes Running until its engine has first reported.",
+							Ref:         ref(opsv1alpha1.StartLease{}.OpenAPIModelName()),
+						},
+					},
+					"stop": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Set once the work has been told to stop. The first cause stays.",
+							Ref:         ref(opsv1alpha1.StopRequest{}.OpenAPIModelName()),
+						},
+					},
+					"undoingSince": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the engine began to undo its work. From then on spec.timeout no longer applies, and the Operation's children go on even if it is cancelled.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.StartLease{}.OpenAPIModelName(), opsv1alpha1.StopRequest{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_ops_v1alpha1_MaintenanceWindow(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -2543,7 +2580,7 @@ func schema_pkg_apis_ops_v1alpha1_OperationStatus(ref common.ReferenceCallback) 
 					},
 					"checkpoint": {
 						SchemaProps: spec.SchemaProps{
-							Description: "What the engine must remember across a restart of the controller. Its content is private to the engine, and may change between releases.",
+							Description: "What the engine must remember across a restart of the controller. Its kind and version name its format. The rest is private to the engine, and may change between releases.",
 							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
 						},
 					},
@@ -2559,11 +2596,38 @@ func schema_pkg_apis_ops_v1alpha1_OperationStatus(ref common.ReferenceCallback) 
 							Ref:         ref(opsv1alpha1.Admitted{}.OpenAPIModelName()),
 						},
 					},
+					"execution": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether the work is being started, stopped or undone. Set only while the phase is Running.",
+							Ref:         ref(opsv1alpha1.Execution{}.OpenAPIModelName()),
+						},
+					},
+					"steps": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The steps of work that has several, such as an Upgrade, in order.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.StepStatus{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			opsv1alpha1.Admitted{}.OpenAPIModelName(), opsv1alpha1.ObjectReference{}.OpenAPIModelName(), opsv1alpha1.Progress{}.OpenAPIModelName(), opsv1alpha1.Requester{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			opsv1alpha1.Admitted{}.OpenAPIModelName(), opsv1alpha1.Execution{}.OpenAPIModelName(), opsv1alpha1.ObjectReference{}.OpenAPIModelName(), opsv1alpha1.Progress{}.OpenAPIModelName(), opsv1alpha1.Requester{}.OpenAPIModelName(), opsv1alpha1.StepStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -2832,6 +2896,132 @@ func schema_pkg_apis_ops_v1alpha1_Requester(ref common.ReferenceCallback) common
 				Required: []string{"username"},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_StartLease(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "StartLease says which controller process may start the work.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"holder": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The random identity of the process.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"revokedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When another process revoked the lease. The work is taken over 30 seconds later, once no request of the former holder can still arrive.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_StepStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "StepStatus is one step of work that has several.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The step's name, such as BackingUp.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"state": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Where the step stands.\n\nPossible enum values:\n - `\"Failed\"` means that the step could not be done.\n - `\"Pending\"` means that the step has not been reached.\n - `\"Running\"` means that the step is being taken.\n - `\"Stopped\"` means that the step was stopped before it was done.\n - `\"Succeeded\"` means that the step was done.\n - `\"UndoFailed\"` means that the step could not be undone.\n - `\"Undoing\"` means that the step is being undone.\n - `\"Undone\"` means that the step was undone.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Failed", "Pending", "Running", "Stopped", "Succeeded", "UndoFailed", "Undoing", "Undone"},
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How the step ended, or how undoing it did.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"startedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the step began.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"finishedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the step ended, or when undoing it did.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name", "state"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_StopRequest(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "StopRequest says why the work is being stopped.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"phase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The phase that the Operation ends in, unless the work ends by itself first: Cancelled or Failed.\n\nPossible enum values:\n - `\"Cancelled\"` means that the work was called off.\n - `\"Failed\"` means that some or all of the work was not done.\n - `\"Pending\"` means that the work has not begun.\n - `\"Running\"` means that the work has begun and has not yet stopped.\n - `\"Succeeded\"` means that all of the work was done.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Cancelled", "Failed", "Pending", "Running", "Succeeded"},
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The cause in one word, such as CancelRequested or TimedOut.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The cause, for people.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"requestedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the controller saw the cause.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"phase", "reason", "requestedAt"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 

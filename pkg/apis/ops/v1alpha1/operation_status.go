@@ -48,8 +48,8 @@ type OperationStatus struct {
 	// child Operations. Set for a workflow whose template names its own account.
 	// +optional
 	ServiceAccountName string `json:"serviceAccountName,omitempty" protobuf:"bytes,10,opt,name=serviceAccountName"`
-	// What the engine must remember across a restart of the controller. Its content is
-	// private to the engine, and may change between releases.
+	// What the engine must remember across a restart of the controller. Its kind and version
+	// name its format. The rest is private to the engine, and may change between releases.
 	// +optional
 	Checkpoint *runtime.RawExtension `json:"checkpoint,omitempty" protobuf:"bytes,11,opt,name=checkpoint"`
 	// Who asked for the work; for a child, who asked for its parent. Set by the server on create. Immutable.
@@ -59,6 +59,14 @@ type OperationStatus struct {
 	// later changes nothing. Set by the server on create. Immutable.
 	// +optional
 	Admitted *Admitted `json:"admitted,omitempty" protobuf:"bytes,13,opt,name=admitted"`
+	// Whether the work is being started, stopped or undone. Set only while the phase is Running.
+	// +optional
+	Execution *Execution `json:"execution,omitempty" protobuf:"bytes,14,opt,name=execution"`
+	// The steps of work that has several, such as an Upgrade, in order.
+	// +optional
+	// +listType=map
+	// +listMapKey=name
+	Steps []StepStatus `json:"steps,omitempty" protobuf:"bytes,15,rep,name=steps"`
 }
 
 // OperationPhase is a stage of an Operation's life.

@@ -46,6 +46,11 @@ func (in EngineStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Execution) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.Execution"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MaintenanceWindow) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.MaintenanceWindow"
 }
@@ -133,6 +138,21 @@ func (in Progress) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Requester) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.Requester"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in StartLease) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.StartLease"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in StepStatus) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.StepStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in StopRequest) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.StopRequest"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -35,6 +35,10 @@ var (
 		opsv1alpha1.EngineVelero, opsv1alpha1.EngineWorkflow, opsv1alpha1.EngineJob, opsv1alpha1.EngineHelm,
 		opsv1alpha1.EngineHelmHookJob, opsv1alpha1.EngineVolSync, opsv1alpha1.EngineSnapshot,
 	}
+	stepStates = []opsv1alpha1.StepState{
+		opsv1alpha1.StepPending, opsv1alpha1.StepRunning, opsv1alpha1.StepSucceeded, opsv1alpha1.StepFailed,
+		opsv1alpha1.StepStopped, opsv1alpha1.StepUndoing, opsv1alpha1.StepUndone, opsv1alpha1.StepUndoFailed,
+	}
 )
 
 // ValidateOperation checks an Operation's shape. Its parameters' meaning is for its template to judge.
@@ -99,7 +103,28 @@ func ValidateOperationStatusUpdate(op, old *opsv1alpha1.Operation) field.ErrorLi
 		errs = append(errs, field.Invalid(path.Child("phase"), phase, fmt.Sprintf("can't follow %s: an Operation runs at most once", was)))
 	}
 	errs = append(errs, apivalidation.ValidateNonnegativeField(op.Status.ObservedGeneration, path.Child("observedGeneration"))...)
+	if execution := op.Status.Execution; execution != nil && execution.Stop != nil {
+		stopPhase := path.Child("execution", "stop", "phase")
+		errs = append(errs, fieldcheck.Enum(execution.Stop.Phase, stopPhase, opsv1alpha1.PhaseCancelled, opsv1alpha1.PhaseFailed)...)
+	}
+	errs = append(errs, validateSteps(op.Status.Steps, path.Child("steps"))...)
 	return append(errs, metavalidation.ValidateConditions(op.Status.Conditions, path.Child("conditions"))...)
+}
+
+func validateSteps(steps []opsv1alpha1.StepStatus, path *field.Path) field.ErrorList {
+	var errs field.ErrorList
+	seen := map[string]bool{}
+	for i, step := range steps {
+		switch name := path.Index(i).Child("name"); {
+		case step.Name == "":
+			errs = append(errs, field.Required(name, "name the step"))
+		case seen[step.Name]:
+			errs = append(errs, field.Duplicate(name, step.Name))
+		}
+		seen[step.Name] = true
+		errs = append(errs, fieldcheck.Enum(step.State, path.Index(i).Child("state"), stepStates...)...)
+	}
+	return errs
 }
 
 func validateMutable(spec *opsv1alpha1.OperationSpec, path *field.Path) field.ErrorList {

@@ -36,14 +36,18 @@ type OperationStatusApplyConfiguration struct {
 	// The ServiceAccount of this namespace that the work runs as, if that account may create
 	// child Operations. Set for a workflow whose template names its own account.
 	ServiceAccountName *string `json:"serviceAccountName,omitempty"`
-	// What the engine must remember across a restart of the controller. Its content is
-	// private to the engine, and may change between releases.
+	// What the engine must remember across a restart of the controller. Its kind and version
+	// name its format. The rest is private to the engine, and may change between releases.
 	Checkpoint *runtime.RawExtension `json:"checkpoint,omitempty"`
 	// Who asked for the work; for a child, who asked for its parent. Set by the server on create. Immutable.
 	RequestedBy *RequesterApplyConfiguration `json:"requestedBy,omitempty"`
 	// What was admitted. The controller runs from this alone, so editing the template
 	// later changes nothing. Set by the server on create. Immutable.
 	Admitted *AdmittedApplyConfiguration `json:"admitted,omitempty"`
+	// Whether the work is being started, stopped or undone. Set only while the phase is Running.
+	Execution *ExecutionApplyConfiguration `json:"execution,omitempty"`
+	// The steps of work that has several, such as an Upgrade, in order.
+	Steps []StepStatusApplyConfiguration `json:"steps,omitempty"`
 }
 
 // OperationStatusApplyConfiguration constructs a declarative configuration of the OperationStatus type for use with
@@ -164,5 +168,26 @@ func (b *OperationStatusApplyConfiguration) WithRequestedBy(value *RequesterAppl
 // If called multiple times, the Admitted field is set to the value of the last call.
 func (b *OperationStatusApplyConfiguration) WithAdmitted(value *AdmittedApplyConfiguration) *OperationStatusApplyConfiguration {
 	b.Admitted = value
+	return b
+}
+
+// WithExecution sets the Execution field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Execution field is set to the value of the last call.
+func (b *OperationStatusApplyConfiguration) WithExecution(value *ExecutionApplyConfiguration) *OperationStatusApplyConfiguration {
+	b.Execution = value
+	return b
+}
+
+// WithSteps adds the given value to the Steps field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Steps field.
+func (b *OperationStatusApplyConfiguration) WithSteps(values ...*StepStatusApplyConfiguration) *OperationStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithSteps")
+		}
+		b.Steps = append(b.Steps, *values[i])
+	}
 	return b
 }
