@@ -122,7 +122,7 @@ func (l line) descends(operation, ancestor *opsv1alpha1.Operation) bool {
 	return false
 }
 
-// needsReady is false for the types that repair, and for a step, whose parent may have stopped the application.
+// needsReady is false for the types that repair, and for a child, whose parent may have stopped the application.
 func (l line) needsReady(operation *opsv1alpha1.Operation) bool {
 	return !changesTarget(operation.Spec.Type) && l.parent(operation) == nil
 }
@@ -132,7 +132,7 @@ func (l line) window(operation *opsv1alpha1.Operation) *Wait {
 		return nil
 	}
 	windows, operationType := l.policy.MaintenanceWindows, operation.Spec.Type
-	// A step finishes what began in a window, but isn't a way around one that its parent is free of.
+	// A child finishes what began in a window, but isn't a way around one that its parent is free of.
 	if parent := l.parent(operation); parent != nil && slices.ContainsFunc(windows, func(w opsv1alpha1.MaintenanceWindow) bool { return binds(w, parent.Spec.Type) }) &&
 		!slices.ContainsFunc(windows, func(w opsv1alpha1.MaintenanceWindow) bool {
 			return binds(w, parent.Spec.Type) && !binds(w, operationType)
@@ -170,7 +170,7 @@ func (l line) ahead(operation *opsv1alpha1.Operation) *opsv1alpha1.Operation {
 	return l.runningConflict(operation)
 }
 
-// precedes orders pending Operations. A step belongs to work that has begun, so it goes
+// precedes orders pending Operations. A child belongs to work that has begun, so it goes
 // before all but its elder siblings: any other might be waiting for its parent.
 func (l line) precedes(a, b *opsv1alpha1.Operation) bool {
 	if parent := l.parent(b); parent != nil {

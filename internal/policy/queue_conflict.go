@@ -1,33 +1,70 @@
 package policy
 
-import (
-	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+import opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+
+// effect is what an Operation's type does to its target.
+type effect int
+
+const (
+	// commands run beside the application.
+	commands effect = iota
+	// reads copies its data.
+	reads
+	// changes replaces its code or its data.
+	changes
 )
 
-// Conflict reports whether two Operations of one namespace exclude each other, unless one is a step of the other.
+var effects = map[opsv1alpha1.OperationType]effect{
+	opsv1alpha1.TypeBackup:     reads,
+	opsv1alpha1.TypeRestore:    changes,
+	opsv1alpha1.TypeUpgrade:    changes,
+	opsv1alpha1.TypeMigration:  changes,
+	opsv1alpha1.TypeRunCommand: commands,
+	opsv1alpha1.TypeRunbook:    commands,
+}
+
+const (
+	overlap = false
+	exclude = true
+)
+
+// conflicts says whether two Operations on one target exclude each other. It is symmetric.
+var conflicts = map[effect]map[effect]bool{
+	reads:    {reads: overlap, changes: exclude, commands: overlap},
+	changes:  {reads: exclude, changes: exclude, commands: overlap},
+	commands: {reads: overlap, changes: overlap, commands: overlap},
+}
+
+// Conflict reports whether two Operations of one namespace exclude each other, unless one is a child of the other.
 func Conflict(a, b *opsv1alpha1.Operation) bool {
 	if a.Status.Admitted == nil || b.Status.Admitted == nil {
 		return false
 	}
-	return excludes(a, b) || excludes(b, a)
+	sharesTarget := a.Spec.TargetRef.Name == b.Spec.TargetRef.Name || changesWholeNamespace(a) || changesWholeNamespace(b)
+	if !sharesTarget {
+		return wouldCopyHalfRestored(a, b) || wouldCopyHalfRestored(b, a)
+	}
+	isExclusive := a.Status.Admitted.Exclusive || b.Status.Admitted.Exclusive
+	return isExclusive || conflicts[effects[a.Spec.Type]][effects[b.Spec.Type]]
 }
 
 // MeetsOnlyExclusive reports whether an Operation's start depends on no others than those of an exclusive template.
 func MeetsOnlyExclusive(operation *opsv1alpha1.Operation) bool {
 	admitted := operation.Status.Admitted
-	return admitted != nil && !admitted.Exclusive && !admitted.WholeNamespace && ParentUID(operation) == "" &&
-		(operation.Spec.Type == opsv1alpha1.TypeRunCommand || operation.Spec.Type == opsv1alpha1.TypeRunbook)
+	isOrdinary := admitted != nil && !admitted.Exclusive && !admitted.WholeNamespace && ParentUID(operation) == ""
+	return isOrdinary && effects[operation.Spec.Type] == commands
 }
 
-func excludes(a, b *opsv1alpha1.Operation) bool {
-	whole := a.Status.Admitted.WholeNamespace
-	if a.Spec.TargetRef.Name != b.Spec.TargetRef.Name && (!whole || !changesTarget(a.Spec.Type)) {
-		return whole && b.Spec.Type == opsv1alpha1.TypeRestore
-	}
-	return a.Status.Admitted.Exclusive || b.Status.Admitted.Exclusive ||
-		changesTarget(a.Spec.Type) && (changesTarget(b.Spec.Type) || b.Spec.Type == opsv1alpha1.TypeBackup)
+// changesWholeNamespace is true of an Operation that counts as one on every instance of its namespace.
+func changesWholeNamespace(operation *opsv1alpha1.Operation) bool {
+	return operation.Status.Admitted.WholeNamespace && changesTarget(operation.Spec.Type)
+}
+
+// wouldCopyHalfRestored reports whether one Operation reads the whole namespace, in which the other restores an instance.
+func wouldCopyHalfRestored(reader, other *opsv1alpha1.Operation) bool {
+	return reader.Status.Admitted.WholeNamespace && other.Spec.Type == opsv1alpha1.TypeRestore
 }
 
 func changesTarget(t opsv1alpha1.OperationType) bool {
-	return t == opsv1alpha1.TypeRestore || t == opsv1alpha1.TypeUpgrade || t == opsv1alpha1.TypeMigration
+	return effects[t] == changes
 }
