@@ -4,8 +4,8 @@ kind: ClusterRole
 metadata:
   name: vworkspace:controller:operations
 rules:
-  # patch removes the finalizer, and delete serves the TTL. A child is created under
-  # delegate, which has the server check the rights of its parent's requester too.
+  # patch removes the finalizer and a child's owner, and delete serves the TTL. A child is
+  # created under delegate, which has the server check the rights of its parent's requester too.
   - apiGroups: [ops.vworkspace.io]
     resources: [operations]
     verbs: [get, list, watch, create, patch, delete, delegate]

@@ -7,6 +7,13 @@ rules:
   - apiGroups: [apps.vworkspace.io]
     resources: [applicationinstances]
     verbs: [patch]
+  # An Upgrade is held to policy again as it starts.
+  - apiGroups: [apps.vworkspace.io]
+    resources: [catalogentries]
+    verbs: [list]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [clusters]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -9,11 +9,11 @@ rules:
   # Delete is for Pods that outlive their owner.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, delete]
+    verbs: [list, watch, delete]
   # Only an Event says why a Pod was refused, or can't mount a volume.
   - apiGroups: [""]
     resources: [events]
-    verbs: [list]
+    verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -9,7 +9,7 @@ rules:
   # Delete is for the claim of a restore that did not finish.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, create, delete]
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get]

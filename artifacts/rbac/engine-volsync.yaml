@@ -13,7 +13,7 @@ rules:
   # To find an application's claims.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [list]

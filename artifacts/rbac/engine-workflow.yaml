@@ -12,7 +12,7 @@ rules:
   # Delete is for Pods that outlive their owner.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, delete]
+    verbs: [list, watch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -7,29 +7,29 @@ rules:
   # Patch retains a volume and binds it again. None is ever deleted.
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [get, patch]
+    verbs: [get, list, watch, patch]
   # Patch gives a new claim the labels and annotations of the one that it replaces.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [get, list, create, patch, delete]
+    verbs: [get, list, watch, create, patch, delete]
   # A Job that uses a claim is waited for.
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [list]
+    verbs: [list, watch]
   # Delete is for the Pods that Velero fills volumes through, and for ended ones that hold a claim.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, delete]
+    verbs: [list, watch, delete]
   # To stop the application and start it again.
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [batch]
     resources: [cronjobs]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
-    verbs: [get, list, patch]
+    verbs: [get, list, watch, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

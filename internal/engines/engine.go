@@ -27,6 +27,9 @@ type Engine interface {
 	Templates() []Template
 	// APIs are the kinds that the cluster must serve for the engine to work.
 	APIs() []API
+	// SafeToRepeat reports whether work that may or may not have begun can be started again after
+	// a crash. It is false where that could run a user's command twice.
+	SafeToRepeat() bool
 
 	// Admit runs in the server, when an Operation with valid parameters is created.
 	// It says what else the requester must be allowed to do. It writes nothing.
@@ -37,12 +40,12 @@ type Engine interface {
 	// create. It changes nothing in the cluster, and may be called many times.
 	// Outcome Running means "go ahead", and is stored before Start is called.
 	Prepare(ctx context.Context, run Run) (Result, error)
-	// Start begins the work. It is called again only by the same process, and only
-	// after it has returned an error. If it finds its own object, it has succeeded.
+	// Start begins the work. It is called again after it has returned an error and, if
+	// SafeToRepeat, after a crash. If it finds its own object, it has succeeded.
 	Start(ctx context.Context, run Run) (Result, error)
 	// Observe reports on the work, and takes the next step if there are several.
-	// It never begins the work again: an object that is gone is Vanished. After a
-	// crash it can be called although Start never ran.
+	// It never begins the work again: an object that is gone is Vanished. Unless
+	// SafeToRepeat, it can be called after a crash although Start never ran.
 	Observe(ctx context.Context, run Run) (Result, error)
 	// Stop replaces Observe after a cancellation, a timeout or a deletion, until it
 	// returns another outcome than Running: Stopped, or how the work ended by itself.
@@ -83,11 +86,6 @@ type Run struct {
 // Parameters decodes the admitted parameters into a struct of the engine's.
 func (r Run) Parameters(into any) error {
 	return decode(r.Operation.Status.Admitted.Parameters, into)
-}
-
-// Checkpoint decodes the last stored Result.Checkpoint, if there is one.
-func (r Run) Checkpoint(into any) error {
-	return decode(r.Operation.Status.Checkpoint, into)
 }
 
 // Missing names the APIs that an engine needs and the cluster doesn't serve.

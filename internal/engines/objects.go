@@ -8,9 +8,11 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -42,6 +44,24 @@ func (r Run) Labels() map[string]string {
 // Owns reports whether an object was made for this Operation.
 func (r Run) Owns(object metav1.Object) bool {
 	return object.GetLabels()[opsv1alpha1.OperationLabel] == string(r.Operation.UID)
+}
+
+// IgnoreRepeated drops the error of creating an object that an earlier call has created.
+// That can be a refusal too, since a quota is checked before the name is.
+func (r Run) IgnoreRepeated(ctx context.Context, err error, kind schema.GroupVersionKind, object metav1.Object) error {
+	if !refusal.Final(err) {
+		return client.IgnoreAlreadyExists(err)
+	}
+	existing := &metav1.PartialObjectMetadata{}
+	existing.SetGroupVersionKind(kind)
+	readErr := r.Client.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: object.GetName()}, existing)
+	if client.IgnoreNotFound(readErr) != nil {
+		return readErr
+	}
+	if r.Owns(existing) {
+		return nil
+	}
+	return err
 }
 
 // Delete deletes an object, unless it has changed since it was read.

@@ -19,7 +19,7 @@ const (
 	Stopped Outcome = "Stopped"
 )
 
-// Result is an engine's report. Beyond the first three fields, one that is left
+// Result is an engine's report. Of the fields from Outputs to Checkpoint, one that is left
 // empty keeps its stored value.
 type Result struct {
 	Outcome Outcome
@@ -37,11 +37,19 @@ type Result struct {
 	LogsRef *opsv1alpha1.ObjectReference
 	// ServiceAccountName is the account that may create children of this Operation.
 	ServiceAccountName string
-	// Checkpoint is stored as JSON. When it changes, the engine is called again as soon as
-	// it is stored, so an engine can record a step in one call and take it in the next.
-	Checkpoint any
+	// Steps replaces status.steps.
+	Steps []opsv1alpha1.StepStatus
+	// Checkpoint is what the engine must remember. When it changes, the engine is called again as
+	// soon as it is stored, so an engine can record a step in one call and take it in the next.
+	Checkpoint Checkpoint
 
-	// RecheckAfter asks for another call within this time, for changes that no watch sees.
+	// Undoing says that the engine is taking its work back. It is then exempt from the Operation's
+	// timeout, its children are not cancelled, and it is waited for even if its APIs are removed.
+	Undoing bool
+	// WakeOn asks for another call when one of these objects changes. The target,
+	// the Operation's children and the engine's watched APIs always bring one.
+	WakeOn []Watch
+	// RecheckAfter asks for another call after this time, for a wait that ends by the clock.
 	RecheckAfter time.Duration
 }
 

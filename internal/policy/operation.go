@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/google/uuid"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -29,7 +30,7 @@ func compareAge(a, b *opsv1alpha1.Operation) int {
 	return cmp.Or(cmp.Compare(a.CreationTimestamp.Unix(), b.CreationTimestamp.Unix()), cmp.Compare(a.UID, b.UID))
 }
 
-// ParentUID returns the UID of the Operation that this one is a step of, if any.
+// ParentUID returns the UID of the Operation that this one is a child of, if any.
 func ParentUID(operation *opsv1alpha1.Operation) types.UID {
 	return types.UID(operation.Labels[opsv1alpha1.ParentOperationLabel])
 }
@@ -38,6 +39,19 @@ func ParentUID(operation *opsv1alpha1.Operation) types.UID {
 func Restored(operation *opsv1alpha1.Operation) bool {
 	_, restored := operation.Labels[restoreNameLabel]
 	return restored
+}
+
+// Finish moves an Operation to a final phase, and leaves no step at work. The caller sets the conditions.
+func Finish(status *opsv1alpha1.OperationStatus, phase opsv1alpha1.OperationPhase, now metav1.Time) {
+	status.Phase, status.FinishedAt, status.Execution = phase, &now, nil
+	for i := range status.Steps {
+		switch step := &status.Steps[i]; step.State {
+		case opsv1alpha1.StepRunning:
+			step.State, step.FinishedAt = opsv1alpha1.StepStopped, &now
+		case opsv1alpha1.StepUndoing:
+			step.State, step.FinishedAt = opsv1alpha1.StepUndoFailed, &now
+		}
+	}
 }
 
 // Denied reports whether an approver has turned the Operation down.

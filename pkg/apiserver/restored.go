@@ -11,6 +11,7 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/klog/v2"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -40,7 +41,7 @@ func failUnfinished(ctx context.Context, operations *store.REST) error {
 			meta.SetStatusCondition(&op.Status.Conditions, condition)
 		}
 		meta.RemoveStatusCondition(&op.Status.Conditions, opsv1alpha1.ConditionCancelled)
-		op.Status.Phase, op.Status.FinishedAt = opsv1alpha1.PhaseFailed, new(metav1.Now())
+		policy.Finish(&op.Status, opsv1alpha1.PhaseFailed, metav1.Now())
 		_, _, err := operations.Status.(rest.Updater).Update(request.WithNamespace(ctx, op.Namespace), op.Name,
 			rest.DefaultUpdatedObjectInfo(op), rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{})
 		if err != nil {

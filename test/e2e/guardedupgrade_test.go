@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -21,10 +22,22 @@ func TestGuardedUpgrade(t *testing.T) {
 			d.write("precious", blogWeb, blogDB)
 			old := d.volumesOf(blogWebClaim)
 
-			d.ends(d.upgradeTo("2.0.0", "onFailure: RollbackAndRestore"), "Failed/HelmUpgradeFailed: has put its data back")
+			upgrade := d.ends(d.upgradeTo("2.0.0", "onFailure: RollbackAndRestore"), "Failed/HelmUpgradeFailed: has put its data back")
 			d.wantVersion("1.0.0")
 			d.wantRead("precious", blogWeb, blogDB)
 			d.wantOnVolume(old[0], "damaged")
+			steps := d.kubectl("get", "operation", upgrade.Name, "--output=jsonpath={range .status.steps[*]}{.name}={.state} {end}")
+			if want := "BackingUp=Undone ChangingInstance=Undone AwaitingRelease=Failed"; strings.TrimSpace(steps) != want {
+				t.Errorf("the steps are %s, want %s", steps, want)
+			}
+
+			// In the foreground, the garbage collector has deleted all that the Upgrade owns by the time that it is gone.
+			d.kubectl("delete", "operation", upgrade.Name, "--cascade=foreground")
+			for _, output := range []string{"backupOperation", "restoreOperation"} {
+				if deleted := d.kubectl("get", "operation", upgrade.Status.Outputs[output], "--output=jsonpath={.metadata.deletionTimestamp}"); deleted != "" {
+					t.Errorf("the %s goes with its parent", output)
+				}
+			}
 		})
 	}
 }

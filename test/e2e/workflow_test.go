@@ -147,7 +147,7 @@ func TestMigrationWithBackupExample(t *testing.T) {
 	if child.Spec.Type != opsv1alpha1.TypeBackup || child.Status.Phase != opsv1alpha1.PhaseSucceeded || child.Status.Outputs["backupName"] == "" {
 		t.Errorf("the child is no finished Backup: %+v", child.Status)
 	}
-	if len(child.OwnerReferences) != 1 || child.OwnerReferences[0].UID != parent.UID {
-		t.Errorf("the child's owners are %v", child.OwnerReferences)
+	if len(child.OwnerReferences) > 0 {
+		t.Errorf("the Backup would be deleted with its owners %v", child.OwnerReferences)
 	}
 }

@@ -40,6 +40,9 @@ func TestOperationUpgrades(t *testing.T) {
 	if outputs := op.Status.Outputs; outputs["fromVersion"] != cluster.SampleVersion || outputs["toVersion"] != cluster.SampleNewVersion {
 		t.Errorf("outputs = %v", outputs)
 	}
+	if steps := op.Status.Steps; len(steps) != 2 || steps[1].State != opsv1alpha1.StepSucceeded || op.Status.Execution != nil {
+		t.Errorf("steps = %+v, execution = %+v", steps, op.Status.Execution)
+	}
 	o.Eventually(t, func() error {
 		reasons := o.Kubectl(t, "get", "events", "-n", op.Namespace, "--field-selector=involvedObject.name=up", "-o=jsonpath={.items[*].reason}")
 		if !strings.Contains(reasons, "Started") || !strings.Contains(reasons, "HelmUpgradeSucceeded") {
@@ -51,6 +54,36 @@ func TestOperationUpgrades(t *testing.T) {
 	gitOps := `{"apiVersion":"apps.vworkspace.io/v1alpha1","kind":"ApplicationInstance","metadata":{"name":"blog"},"spec":{"chart":{"version":"1.1.0"}}}`
 	harness.Must(t, o.TryKubectl(t, gitOps, "apply", "-n", op.Namespace, "--server-side", "--field-manager=kustomize-controller", "-f", "-").Err)
 	o.wantWarnings(o.operation("down", opsv1alpha1.TypeUpgrade, `{"targetVersion":"1.0.0"}`), "kustomize-controller, which will revert")
+}
+
+func TestUpgradeThatHasWaitedIsJudgedAgain(t *testing.T) {
+	t.Parallel()
+	for want, meanwhile := range map[string]func(*opTarget){
+		"is forbidden": func(o *opTarget) {
+			entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: o.instance.Namespace}}
+			entry.Spec.DisplayName, entry.Spec.Versions = "Blog", &appsv1alpha1.VersionRules{Forbidden: []string{cluster.SampleNewVersion}}
+			o.Create(o.t, entry)
+		},
+		"catalogId has changed": func(o *opTarget) { o.patch(o.instance, `{"spec":{"appRef":{"catalogId":"another"}}}`) },
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			o := newOpTarget(t, func(instance *appsv1alpha1.ApplicationInstance) {
+				instance.Spec.AppRef.CatalogID, instance.Spec.Values.Inline.Raw = instance.Namespace, []byte(`{"message":"old"}`)
+			})
+			op := o.operation("up", opsv1alpha1.TypeUpgrade, `{"targetVersion":"1.1.0"}`)
+			op.Spec.Approvals = &opsv1alpha1.Approvals{Required: new(true)}
+			o.Create(t, op)
+			o.await(op, "Blocked/AwaitingApproval")
+			meanwhile(o)
+			o.Kubectl(t, "patch", "operation/up", "-n", op.Namespace, "--as=approver", "--as-group=system:masters",
+				"--type=merge", `--patch={"spec":{"approvals":{"decision":"Approved"}}}`)
+			if message := o.await(op, "Failed/Stale"); !strings.Contains(message, want) {
+				t.Errorf("message = %q", message)
+			}
+			o.wantDeployed(cluster.SampleVersion, "old")
+		})
+	}
 }
 
 func TestOperationRollsBack(t *testing.T) {

@@ -16,6 +16,7 @@ const (
 	startsOnce      promise = "no Operation starts twice"
 	noOverlap       promise = "conflicting Operations never overlap"
 	honestSuccess   promise = "Succeeded means that the work was done"
+	upgradesResume  promise = "a crash costs no Upgrade"
 	noFalseRefusal  promise = "an outage is never taken for a refusal"
 	noUninstall     promise = "no release is uninstalled unasked"
 	finalizersLetGo promise = "no finalizer hangs"

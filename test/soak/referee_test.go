@@ -76,6 +76,10 @@ func (r *referee) operation(op *opsv1alpha1.Operation, gone bool) {
 	if phase == opsv1alpha1.PhaseSucceeded && !story.done {
 		r.found.add(honestSuccess, "%s, a %s", story.key, op.Spec.Type)
 	}
+	wasGivenUp := slices.Contains([]string{"StartInterrupted", opsv1alpha1.ReasonExternalDeletion}, reasonOf(op, string(phase)))
+	if wasGivenUp && op.Spec.Type == opsv1alpha1.TypeUpgrade {
+		r.found.add(upgradesResume, "%s was given up", story.key)
+	}
 	// An Upgrade has no object of its own, so its work lasts as long as it does.
 	if op.Spec.Type == opsv1alpha1.TypeUpgrade {
 		r.atWork.Delete(story)

@@ -23,7 +23,7 @@ func Create(ctx context.Context, run engines.Run, claim *corev1.PersistentVolume
 		return new(engines.Report(engines.Failed, reasonClaimExists,
 			"something else created claim %s as the restore began, and it was left alone; stop what creates it, remove it and restore again", claim.Name)), nil
 	}
-	if err != nil {
+	if err := run.IgnoreRepeated(ctx, err, engines.ClaimKind, claim); err != nil {
 		result, err := Refused("claim", claim.Name, err)
 		return &result, err
 	}

@@ -29,6 +29,11 @@ func (b ByType) of(operation *opsv1alpha1.Operation) Work {
 	return b.Backup
 }
 
+// SafeToRepeat implements engines.Engine. A second Start finds the objects of the first by their names.
+func (ByType) SafeToRepeat() bool {
+	return true
+}
+
 // Admit implements engines.Engine.
 func (b ByType) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
 	return b.of(request.Operation).Admit(ctx, request)

@@ -25,7 +25,9 @@ func (m *machine) halt(ctx context.Context) (engines.Result, error) {
 			return engines.Result{}, err
 		}
 		if result.Outcome == engines.Running {
-			return m.wait("%s", result.Message), nil
+			waiting := m.wait("%s", result.Message)
+			waiting.WakeOn = append(waiting.WakeOn, result.WakeOn...)
+			return waiting, nil
 		}
 	}
 	return m.enter(stepDiscard), nil

@@ -45,7 +45,7 @@ func (m *machine) follow(ctx context.Context, do method) (engines.Result, error)
 	}
 	m.Step = stepFill
 	waiting := with(m.report(engines.Running, result.Reason, "%s", result.Message), result)
-	waiting.RecheckAfter = result.RecheckAfter
+	waiting.WakeOn, waiting.RecheckAfter = append(m.watchApplication(), result.WakeOn...), result.RecheckAfter
 	return waiting, nil
 }
 

@@ -9,11 +9,8 @@ package inplace
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -84,9 +81,7 @@ func (w work) Prepare(ctx context.Context, run engines.Run) (engines.Result, err
 }
 
 func (w work) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
-	return w.call(ctx, run, w.restore.Start, func(m *machine, _ context.Context) (engines.Result, error) {
-		return m.enter(stepHold), nil
-	})
+	return w.call(ctx, run, w.restore.Start, (*machine).advance)
 }
 
 func (w work) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
@@ -128,7 +123,7 @@ func (w work) call(ctx context.Context, run engines.Run, plain method, inPlace f
 func (m *machine) inner() engines.Run {
 	run := m.run
 	run.Operation = run.Operation.DeepCopy()
-	run.Operation.Status.Checkpoint = &runtime.RawExtension{Raw: m.Engine}
+	run.Operation.Status.Checkpoint = m.Engine
 	return run
 }
 
@@ -139,8 +134,8 @@ func (m *machine) delegate(ctx context.Context, do method) (engines.Result, erro
 		return engines.Result{}, err
 	}
 	if result.Checkpoint != nil {
-		if m.Engine, err = json.Marshal(result.Checkpoint); err != nil {
-			return engines.Result{}, fmt.Errorf("encoding the engine's checkpoint: %w", err)
+		if m.Engine, err = engines.EncodeCheckpoint(result.Checkpoint); err != nil {
+			return engines.Result{}, err
 		}
 	}
 	result.Checkpoint = nil

@@ -2,20 +2,18 @@ package inplace
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
-	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // step is a stage of the work, and the reason of the Running condition meanwhile.
@@ -73,15 +71,12 @@ const (
 	reasonEngineAPIIsGone = "EngineRemoved"
 )
 
-// recheck is the pace of the waits, which no watch ends.
-const recheck = 2 * time.Second
-
 // state is the checkpoint.
 type state struct {
 	Step  step        `json:"step,omitempty"`
 	Since metav1.Time `json:"since,omitzero"`
 	// Engine is the checkpoint of the engine's restore.
-	Engine json.RawMessage `json:"engine,omitempty"`
+	Engine *runtime.RawExtension `json:"engine,omitempty"`
 
 	// Release is the HelmRelease to hold. A placeholder has none.
 	Release string `json:"release,omitempty"`
@@ -106,6 +101,11 @@ type state struct {
 	Lost []string `json:"lost,omitempty"`
 }
 
+// Format implements engines.Checkpoint.
+func (state) Format() engines.Format {
+	return engines.Format{Kind: "RestoreInPlace", Version: 1}
+}
+
 type failure struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
@@ -128,8 +128,7 @@ func (m *machine) advance(ctx context.Context) (engines.Result, error) {
 		stepHalt: m.halt, stepDiscard: m.discard, stepRebind: m.rebind, stepRestart: m.restart,
 	}[m.Step]
 	if m.Step == "" {
-		return engines.Report(engines.Failed, opsv1alpha1.ReasonExternalDeletion,
-			"the controller was interrupted as the restore began; nothing was changed: create a new Restore"), nil
+		return m.enter(stepHold), nil
 	}
 	if !known {
 		return engines.Result{}, fmt.Errorf("step %s is of a later release of the controller, which must finish this restore", m.Step)
@@ -175,7 +174,10 @@ func (m *machine) wait(format string, args ...any) engines.Result {
 	if m.Failure != nil {
 		result.Message += "; the restore is being undone: " + m.Failure.Message
 	}
-	result.RecheckAfter = recheck
+	result.WakeOn = m.watchApplication()
+	if m.Step == stepResume || m.Step == stepRestart {
+		result.RecheckAfter = m.Patience.Duration - m.run.Clock.Since(m.Since.Time)
+	}
 	return result
 }
 
@@ -189,6 +191,7 @@ func (m *machine) fail(reason, format string, args ...any) engines.Result {
 func (m *machine) report(outcome engines.Outcome, reason, format string, args ...any) engines.Result {
 	result := engines.Report(outcome, reason, format, args...)
 	result.Checkpoint = m.state
+	result.Undoing = slices.Contains([]step{stepHalt, stepDiscard, stepRebind, stepRestart}, m.Step)
 	result.Outputs = map[string]string{Output: strings.Join(m.Retained, ",")}
 	return result
 }

@@ -9,7 +9,6 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
@@ -118,9 +117,9 @@ func (r *restore) turn() {
 	result, err := call(r.T.Context(), r.op.Run)
 	if !r.killed || !r.wrote {
 		r.Must(err)
-		raw, err := json.Marshal(result.Checkpoint)
+		checkpoint, err := engines.EncodeCheckpoint(result.Checkpoint)
 		r.Must(err)
-		r.result, r.op.Operation.Status.Checkpoint = result, &runtime.RawExtension{Raw: raw}
+		r.result, r.op.Operation.Status.Checkpoint = result, checkpoint
 	}
 	r.act(r)
 	r.tick()

@@ -1,15 +1,21 @@
 package all
 
 import (
+	"errors"
+	"os"
+	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -26,6 +32,8 @@ func TestContract(t *testing.T) {
 		{"Start finds its own work", startFindsItsOwnWork},
 		{"Observe never starts the work", observeNeverStarts},
 		{"vanished work is not started again", vanishedWorkStaysGone},
+		{"the checkpoint of the first release is read", firstCheckpointIsRead},
+		{"only commands are given up after a crash", onlyCommandsAreNotRepeated},
 		{"an outage ends nothing", outageEndsNothing},
 		{"work that never began can be stopped and cleaned up", unstartedWorkEnds},
 	}
@@ -96,16 +104,57 @@ func startFindsItsOwnWork(t *testing.T, w *world) {
 			}
 		}
 	}
-	// As after a response that was lost.
-	w.run.Operation, w.writes = prepared, 0
-	if result := w.call(w.engine.Start); result.Outcome != engines.Running || w.writes > 0 {
-		t.Errorf("the second Start made %d writes and reported %+v", w.writes, result)
+	// As after a crash, or a response that was lost. The first call's objects may have filled a quota.
+	for _, w.isQuotaFull = range []bool{false, true} {
+		w.run.Operation, w.writes = prepared.DeepCopy(), 0
+		if result := w.call(w.engine.Start); result.Outcome != engines.Running || w.writes > 0 {
+			t.Errorf("another Start made %d writes and reported %+v", w.writes, result)
+		}
 	}
 }
 
 func observeNeverStarts(_ *testing.T, w *world) {
-	w.prepare()
-	w.wantVanished()
+	// A procedure takes its stored step in either method, and package stepstest holds it to that.
+	if isProcedure := len(w.prepare().Steps) > 0; !isProcedure {
+		w.wantVanished(opsv1alpha1.ReasonExternalDeletion)
+	}
+}
+
+func onlyCommandsAreNotRepeated(t *testing.T, w *world) {
+	mustSurvive := slices.Contains([]opsv1alpha1.OperationType{opsv1alpha1.TypeBackup, opsv1alpha1.TypeRestore, opsv1alpha1.TypeUpgrade}, w.template.Type)
+	if got := w.engine.SafeToRepeat(); got != mustSurvive {
+		t.Errorf("SafeToRepeat = %t for a %s", got, w.template.Type)
+	}
+}
+
+// firstCheckpointIsRead takes the checkpoint that the first release had stored after these same calls.
+func firstCheckpointIsRead(t *testing.T, w *world) {
+	if isProcedure := len(w.prepare().Steps) > 0; isProcedure {
+		// Its engine has a fixture for each step.
+		return
+	}
+	w.start()
+	w.call(w.engine.Observe)
+	w.call(w.engine.Stop)
+	current := w.run.Operation.Status.Checkpoint
+	recorded, err := os.ReadFile(filepath.Join("testdata/checkpoints/v1", w.template.Name+".json"))
+	if current == nil && os.IsNotExist(err) {
+		return
+	} else if err != nil {
+		t.Fatal(err)
+	}
+	first := &runtime.RawExtension{Raw: recorded}
+	got, gotErr := freeform.Decode(current)
+	want, wantErr := freeform.Decode(first)
+	if err := errors.Join(gotErr, wantErr); err != nil {
+		t.Fatal(err)
+	}
+	want["kind"], want["version"] = got["kind"], int64(1)
+	if diff := cmp.Diff(want, got); diff != "" || got["kind"] == "" {
+		t.Errorf("the checkpoint needs a kind, and a changed format a new version:\n%s", diff)
+	}
+	w.run.Operation.Status.Checkpoint = first
+	w.call(w.engine.Stop)
 }
 
 func vanishedWorkStaysGone(t *testing.T, w *world) {
@@ -117,7 +166,9 @@ func vanishedWorkStaysGone(t *testing.T, w *world) {
 			t.Fatal(err)
 		}
 	}
+	reason := opsv1alpha1.ReasonExternalDeletion
 	if len(w.created) == 0 {
+		reason = "HelmUpgradeSuperseded"
 		// The work was an edit of the target.
 		original := w.run.Target.DeepCopy()
 		original.ResourceVersion = ""
@@ -128,7 +179,7 @@ func vanishedWorkStaysGone(t *testing.T, w *world) {
 			t.Fatal(err)
 		}
 	}
-	w.wantVanished()
+	w.wantVanished(reason)
 }
 
 func outageEndsNothing(t *testing.T, w *world) {
@@ -208,10 +259,10 @@ func (w *world) start() {
 	}
 }
 
-func (w *world) wantVanished() {
+func (w *world) wantVanished(reason string) {
 	w.t.Helper()
 	w.writes = 0
-	if result := w.settle(w.engine.Observe); result.Outcome != engines.Failed || result.Reason != opsv1alpha1.ReasonExternalDeletion || w.writes > 0 {
-		w.t.Errorf("Observe made %d writes and reported %+v, want none and ExternalDeletion", w.writes, result)
+	if result := w.settle(w.engine.Observe); result.Outcome != engines.Failed || result.Reason != reason || w.writes > 0 {
+		w.t.Errorf("Observe made %d writes and reported %+v, want none and %s", w.writes, result, reason)
 	}
 }

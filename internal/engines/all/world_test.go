@@ -2,7 +2,6 @@ package all
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"maps"
@@ -19,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/client-go/rest"
@@ -53,6 +53,8 @@ type world struct {
 	created []client.Object
 	writes  int
 	down    bool
+	// isQuotaFull refuses each creation, as Kubernetes does before it looks at the name.
+	isQuotaFull bool
 }
 
 func newWorld(t *testing.T, engine engines.Engine, template engines.Template) *world {
@@ -122,6 +124,9 @@ func (w *world) recording() client.Client {
 			})
 		},
 		Create: func(ctx context.Context, c client.WithWatch, o client.Object, options ...client.CreateOption) error {
+			if w.isQuotaFull {
+				return apierrors.NewForbidden(schema.GroupResource{}, o.GetName(), errors.New("exceeded quota"))
+			}
 			o.SetUID(uuid.NewUUID())
 			o.SetCreationTimestamp(metav1.NewTime(w.clock.Now()))
 			err := through(true, func() error { return c.Create(ctx, o, options...) })
@@ -181,11 +186,11 @@ func (w *world) call(do method) engines.Result {
 	result := w.checked(do, run)
 	status := &w.run.Operation.Status
 	if result.Checkpoint != nil {
-		raw, err := json.Marshal(result.Checkpoint)
-		if err != nil || raw[0] != '{' {
-			w.t.Fatalf("the checkpoint must encode as an object, got %s, %v", raw, err)
+		checkpoint, err := engines.EncodeCheckpoint(result.Checkpoint)
+		if err != nil {
+			w.t.Fatal(err)
 		}
-		status.Checkpoint = &runtime.RawExtension{Raw: raw}
+		status.Checkpoint = checkpoint
 	}
 	if status.Outputs == nil {
 		status.Outputs = map[string]string{}

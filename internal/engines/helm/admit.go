@@ -13,6 +13,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // gitOpsManagers are the field managers of tools that keep applying what Git holds.
@@ -29,7 +30,7 @@ func (engine) Admit(ctx context.Context, request engines.Request) (engines.Admis
 		return engines.Admission{}, err
 	}
 	target := request.Target
-	admission := engines.Admission{Steps: steps(all)}
+	admission := engines.Admission{Steps: plannedChildren(all)}
 	if supplied.ValuesPatch != nil {
 		admission.Rights = []engines.Right{{
 			Field: engines.ParametersPath("valuesPatch"),
@@ -42,6 +43,7 @@ func (engine) Admit(ctx context.Context, request engines.Request) (engines.Admis
 	if len(admission.Errors) > 0 {
 		return admission, nil
 	}
+	admission.Facts = factsOf(target)
 	if target.Spec.Suspend {
 		admission.Warnings = append(admission.Warnings, fmt.Sprintf(
 			"ApplicationInstance %s is suspended; the upgrade fails unless spec.suspend is false by the time it starts", target.Name))
@@ -55,6 +57,17 @@ func (engine) Admit(ctx context.Context, request engines.Request) (engines.Admis
 	}
 	admission.Warnings = append(admission.Warnings, gitOpsWarnings(target.ManagedFields, request.Target, admission.Becomes)...)
 	return admission, nil
+}
+
+// plannedChildren lists the children that an upgrade may create, each with the parameter that asks for it.
+func plannedChildren(p parameters) []engines.Step {
+	switch onFailure := engines.ParametersPath("onFailure"); {
+	case p.restores():
+		return []engines.Step{{Type: opsv1alpha1.TypeBackup, Field: onFailure}, {Type: opsv1alpha1.TypeRestore, Field: onFailure}}
+	case p.backsUp():
+		return []engines.Step{{Type: opsv1alpha1.TypeBackup, Field: engines.ParametersPath("backupFirst")}}
+	}
+	return nil
 }
 
 // gitOpsWarnings names the changed fields that a GitOps tool will set back.

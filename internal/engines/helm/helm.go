@@ -23,6 +23,7 @@ const (
 	reasonFailed        = "HelmUpgradeFailed"
 	reasonRefused       = "HelmUpgradeRefused"
 	reasonSuperseded    = "HelmUpgradeSuperseded"
+	reasonStale         = "Stale"
 	reasonBackingUp     = "BackupInProgress"
 	reasonBackupFailed  = "BackupFailed"
 	reasonRestoring     = "RestoreInProgress"
@@ -119,6 +120,11 @@ func (engine) APIs() []engines.API {
 		{GroupVersionKind: helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind)},
 		{GroupVersionKind: sourcev1.GroupVersion.WithKind(sourcev1.OCIRepositoryKind)},
 	}
+}
+
+// SafeToRepeat is true: each step finds what an earlier call has done.
+func (engine) SafeToRepeat() bool {
+	return true
 }
 
 func (engine) Cleanup(context.Context, engines.Run) (engines.Result, error) {

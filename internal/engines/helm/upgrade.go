@@ -2,190 +2,105 @@ package helm
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"time"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
+// The steps' names are stored in checkpoints.
 const (
-	instanceKind = "ApplicationInstance"
-	// sourceGrace is how long a chart may stay out of reach before the upgrade fails.
-	sourceGrace = 30 * time.Second
-	// recheck paces the waits that end by the clock and not by a change of the instance.
-	recheck = 5 * time.Second
+	stepBackUp = "BackingUp"
+	stepChange = "ChangingInstance"
+	stepAwait  = "AwaitingRelease"
 )
 
-// checkpoint lets the engine tell, from the instance alone, which of its two writes have happened.
-type checkpoint struct {
-	// Generation is the instance's before the upgrade. The upgrade makes the next, and a rollback the one after.
-	Generation  int64  `json:"generation"`
-	FromVersion string `json:"fromVersion"`
-	// Before and After are fingerprints.
-	Before string `json:"before"`
-	After  string `json:"after"`
-	// Undo holds encoded edits. It is dropped when the upgrade ends.
-	Undo []byte `json:"undo,omitempty"`
-
-	UnreachableSince time.Time `json:"unreachableSince,omitzero"`
-	StoppingSince    time.Time `json:"stoppingSince,omitzero"`
-	Rollback         *rollback `json:"rollback,omitempty"`
-
-	// Stage is set while a child Operation is at work, or about to be.
-	Stage stage `json:"stage,omitempty"`
-	// Failure is the message of the failed upgrade whose data is being put back.
-	Failure string `json:"failure,omitempty"`
+// upgrade is one call's view of an Upgrade.
+type upgrade struct {
+	checkpoint
+	run        engines.Run
+	parameters parameters
 }
 
-func (c checkpoint) changesNothing() bool {
-	return c.Before == c.After
+// procedure is the whole of an upgrade. Undoing it in reverse puts the old version back first, and then the old data.
+func (u *upgrade) procedure() steps.Procedure {
+	procedure := steps.Procedure{
+		{
+			Name: stepBackUp, Do: u.backUp, Stop: u.stopBackup, Reason: reasonBackingUp,
+			Undo: u.restoreData, UndoIf: u.mustRestoreData, UndoReason: reasonRestoring,
+		},
+		{
+			Name: stepChange, Do: u.changeInstance, Stop: u.stopChange, Reason: reasonUpgrading,
+			Undo: u.revertInstance, UndoIf: u.mustRevertInstance, UndoReason: reasonRollingBack,
+		},
+		{Name: stepAwait, Do: u.awaitRelease, Stop: u.awaitHelm, Reason: reasonUpgrading},
+	}
+	if !u.parameters.backsUp() {
+		return procedure[1:]
+	}
+	return procedure
 }
 
-// running and ended attach the checkpoint to a report.
-func (c checkpoint) running(reason, format string, args ...any) engines.Result {
-	result := engines.Report(engines.Running, reason, format, args...)
-	result.Checkpoint = c
-	return result
+func (u *upgrade) runner() steps.Runner {
+	return steps.Runner{Run: u.run, Procedure: u.procedure(), Checkpoint: &u.checkpoint, Position: &u.Position, UndoBudget: u.undoBudget()}
 }
 
-func (c checkpoint) ended(outcome engines.Outcome, reason, format string, args ...any) engines.Result {
-	result := engines.Report(outcome, reason, format, args...)
-	c.Undo = nil
-	result.Checkpoint = c
-	return result
+// undoBudget outlasts each wait's own limit: Helm's, and a Restore's with its turn in the queue and its own undoing.
+func (u *upgrade) undoBudget() time.Duration {
+	return helmTimeLimit(u.run.Target) + 2*u.restoreTimeout().Value()
 }
 
-func (engine) Prepare(_ context.Context, run engines.Run) (engines.Result, error) {
-	var p parameters
-	if err := run.Parameters(&p); err != nil {
+func (engine) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
+	u := &upgrade{run: run}
+	if err := run.Parameters(&u.parameters); err != nil {
 		return engines.Result{}, err
 	}
-	target := run.Target
-	if target.Spec.Suspend {
-		return engines.Report(engines.Failed, reasonRefused, "ApplicationInstance %s is suspended; set its spec.suspend to false and create a new Operation", target.Name), nil
+	wanted, failure, err := u.checkChange(ctx)
+	if wanted == nil {
+		return failure, err
 	}
-	after, errs := upgraded(target, p)
-	if len(errs) > 0 {
-		return engines.Report(engines.Failed, reasonRefused, "%v", errs.ToAggregate()), nil
+	if u.checkpoint, err = newCheckpoint(run.Target, wanted); err != nil {
+		return engines.Result{}, err
 	}
-	saved := checkpoint{Generation: target.Generation, FromVersion: target.Spec.Chart.Version, Before: fingerprint(target), After: fingerprint(after)}
-	if edits := undoEdits(inlineValues(target), inlineValues(after)); len(edits) > 0 {
-		var err error
-		if saved.Undo, err = json.Marshal(edits); err != nil {
-			return engines.Result{}, err
-		}
-	}
-	result := saved.running(reasonUpgrading, "About to upgrade to version %s", after.Spec.Chart.Version)
-	result.Outputs = map[string]string{outputFromVersion: saved.FromVersion, outputToVersion: after.Spec.Chart.Version}
-	if p.backsUp() {
-		saved.Stage = backingUp
-		result.Checkpoint = saved
-	}
-	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: instanceKind, Name: target.Name, Namespace: target.Namespace}
+	result := u.runner().Begin()
+	result.Outputs = map[string]string{outputFromVersion: u.FromVersion, outputToVersion: wanted.Spec.Chart.Version}
+	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: "ApplicationInstance", Name: run.Target.Name, Namespace: run.Target.Namespace}
 	return result, nil
 }
 
 func (engine) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
-	p, saved, err := load(run)
-	if err != nil {
-		return engines.Result{}, err
-	}
-	if saved.Stage == backingUp {
-		return saved.startBackup(ctx, run)
-	}
-	return saved.begin(ctx, run, p)
-}
-
-func load(run engines.Run) (p parameters, saved checkpoint, err error) {
-	err = errors.Join(run.Parameters(&p), run.Checkpoint(&saved))
-	return p, saved, err
-}
-
-// begin changes the instance, unless it has been changed already.
-func (c checkpoint) begin(ctx context.Context, run engines.Run, p parameters) (engines.Result, error) {
-	target := run.Target
-	if fingerprint(target) != c.After {
-		after, errs := upgraded(target, p)
-		if len(errs) > 0 || target.Generation != c.Generation {
-			return c.superseded(target), nil
-		}
-		if err := write(ctx, run.Client, target, after); refusal.Final(err) {
-			return c.ended(engines.Failed, reasonRefused, "The instance is unchanged: %v", err), nil
-		} else if err != nil {
-			return engines.Result{}, fmt.Errorf("upgrading ApplicationInstance %s: %w", target.Name, err)
-		}
-	}
-	return c.running(reasonUpgrading, "Waiting for ApplicationInstance %s to be Ready", target.Name), nil
+	return resume(ctx, run, steps.Runner.Advance)
 }
 
 func (engine) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
-	p, saved, err := load(run)
-	if err != nil {
-		return engines.Result{}, err
-	}
-	return saved.advance(ctx, run, p)
+	return resume(ctx, run, steps.Runner.Advance)
 }
 
 func (engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
-	p, saved, err := load(run)
-	if err != nil {
-		return engines.Result{}, err
+	if run.Target != nil && run.Target.DeletionTimestamp == nil {
+		return resume(ctx, run, steps.Runner.Stop)
 	}
-	if run.Target == nil || run.Target.DeletionTimestamp != nil {
-		return saved.ended(engines.Stopped, reasonStopped, "The release goes with its instance"), nil
-	}
-	if saved.StoppingSince.IsZero() {
-		saved.StoppingSince = run.Clock.Now()
-	}
-	return saved.advance(ctx, run, p)
-}
-
-// follow reports on the upgrade, and decides when to roll back.
-func (c checkpoint) follow(ctx context.Context, run engines.Run) (engines.Result, error) {
-	target, now, stopping := run.Target, run.Clock.Now(), !c.StoppingSince.IsZero()
-	switch {
-	case c.Rollback != nil:
-		return c.rollBack(ctx, run)
-	case fingerprint(target) == c.After:
-	case target.Generation != c.Generation:
-		return c.superseded(target), nil
-	case stopping:
-		return c.ended(engines.Stopped, reasonStopped, "The instance is unchanged"), nil
-	default:
-		return c.ended(engines.Failed, opsv1alpha1.ReasonExternalDeletion,
-			"The controller was interrupted before it changed the instance, and work is never started twice; create a new Operation"), nil
-	}
-
-	state, detail := stateOf(target)
-	switch {
-	case state == ready:
-		return c.ended(engines.Succeeded, reasonSucceeded, "ApplicationInstance %s is Ready at version %s", target.Name, target.Spec.Chart.Version), nil
-	case state == failed:
-		return c.giveUp(now, engines.Failed, reasonFailed, detail), nil
-	case stopping && state == busy && now.Before(c.StoppingSince.Add(patience(target))):
-		result := c.running(reasonUpgrading, "Helm can't be interrupted; waiting for its upgrade to end")
-		result.RecheckAfter = recheck
-		return result, nil
-	case stopping:
-		return c.giveUp(now, engines.Stopped, reasonStopped, "The upgrade had not been deployed: "+detail), nil
-	case state == unreachable && c.UnreachableSince.IsZero():
-		c.UnreachableSince = now
-	case state == unreachable && !now.Before(c.UnreachableSince.Add(sourceGrace)):
-		return c.giveUp(now, engines.Failed, appsv1alpha1.ReasonChartUnreachable, "The chart can't be fetched: "+detail), nil
-	}
-	result := c.running(reasonUpgrading, "Waiting for ApplicationInstance %s to be Ready: %s", target.Name, detail)
-	if state == unreachable {
-		result.RecheckAfter = recheck
-	}
+	result := engines.Report(engines.Stopped, reasonStopped, "The release goes with its instance")
+	// The empty checkpoint replaces one that holds the former values.
+	result.Checkpoint = checkpoint{}
 	return result, nil
 }
 
-func (c checkpoint) superseded(target *appsv1alpha1.ApplicationInstance) engines.Result {
-	return c.ended(engines.Failed, reasonSuperseded,
-		"Someone else changed ApplicationInstance %s during the upgrade; it is left as they set it, at version %s", target.Name, target.Spec.Chart.Version)
+// resume hands the stored upgrade to a method of the runner.
+func resume(ctx context.Context, run engines.Run, method func(steps.Runner, context.Context) (engines.Result, error)) (engines.Result, error) {
+	u := &upgrade{run: run}
+	err := run.Parameters(&u.parameters)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	if u.checkpoint, err = readCheckpoint(run); err != nil {
+		return engines.Result{}, err
+	}
+	result, err := method(u.runner(), ctx)
+	if result.Outcome != engines.Running {
+		// Whoever reads Operations can read the former values, so they are kept no longer than needed.
+		u.FormerValues = nil
+	}
+	return result, err
 }

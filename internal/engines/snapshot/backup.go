@@ -27,8 +27,18 @@ const (
 	reasonDeleted    = "VolumeSnapshotDeleted"
 )
 
-// backup takes one snapshot of each claim. Its checkpoint is the claims.Record that each snapshot carries.
+// backup takes one snapshot of each claim.
 type backup struct{}
+
+// backupPlan is a backup's checkpoint: the record that each snapshot carries.
+type backupPlan struct {
+	claims.Record
+}
+
+// Format implements engines.Checkpoint.
+func (backupPlan) Format() engines.Format {
+	return engines.Format{Kind: "SnapshotBackup", Version: 1}
+}
 
 func (backup) Admit(context.Context, engines.Request) (engines.Admission, error) {
 	return engines.Admission{}, nil
@@ -66,7 +76,7 @@ func (backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, err
 	result := engines.Report(engines.Running, reasonInProgress, "taking the %s", snapshotsOf(record.ClaimNames()))
 	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: snapshotKind, Namespace: run.Operation.Namespace, Name: names[0]}
 	result.Outputs = map[string]string{"volumeSnapshotName": strings.Join(names, ",")}
-	result.Checkpoint = record
+	result.Checkpoint = backupPlan{record}
 	return result, nil
 }
 
@@ -75,7 +85,7 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 	if err := run.Parameters(&p); err != nil {
 		return engines.Result{}, err
 	}
-	var record claims.Record
+	var record backupPlan
 	if err := run.Checkpoint(&record); err != nil {
 		return engines.Result{}, err
 	}
@@ -94,7 +104,7 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 			snapshot.Spec.VolumeSnapshotClassName = &p.VolumeSnapshotClassName
 		}
 		err := run.Client.Create(ctx, snapshot, client.FieldOwner(appsv1alpha1.ManagedByOperator), client.FieldValidation(metav1.FieldValidationStrict))
-		if client.IgnoreAlreadyExists(err) != nil {
+		if err := run.IgnoreRepeated(ctx, err, snapshotv1.SchemeGroupVersion.WithKind(snapshotKind), snapshot); err != nil {
 			return claims.Refused(snapshotKind, snapshot.Name, err)
 		}
 	}
@@ -102,7 +112,7 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 }
 
 func (backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
-	var record claims.Record
+	var record backupPlan
 	if err := run.Checkpoint(&record); err != nil {
 		return engines.Result{}, err
 	}
@@ -182,7 +192,7 @@ func remove(ctx context.Context, run engines.Run, done engines.Outcome) (engines
 		if ours && source.Kind == snapshotKind && claim.Status.Phase != corev1.ClaimBound && claim.DeletionTimestamp == nil {
 			result := engines.Report(engines.Running, claims.ReasonAwaitingConsumer,
 				"VolumeSnapshot %s is kept until claim %s has been filled from it; use that claim in a Pod, or delete it", source.Name, claim.Name)
-			result.RecheckAfter = 5 * recheck
+			result.WakeOn = run.WatchAll(engines.ClaimKind)
 			return result, nil
 		}
 	}
@@ -194,7 +204,5 @@ func remove(ctx context.Context, run engines.Run, done engines.Outcome) (engines
 			return engines.Result{}, fmt.Errorf("deleting VolumeSnapshot %s: %w", snapshot.Name, err)
 		}
 	}
-	result := engines.Report(engines.Running, reasonDeleting, "waiting for VolumeSnapshot %s to be deleted", snapshots[0].Name)
-	result.RecheckAfter = recheck
-	return result, nil
+	return engines.Report(engines.Running, reasonDeleting, "waiting for VolumeSnapshot %s to be deleted", snapshots[0].Name), nil
 }

@@ -4,7 +4,6 @@ package snapshot
 import (
 	"context"
 	"fmt"
-	"time"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -20,8 +19,6 @@ import (
 const (
 	snapshotKind = "VolumeSnapshot"
 	claimKind    = "PersistentVolumeClaim"
-	// recheck is the pace for what no watch reports.
-	recheck = 2 * time.Second
 )
 
 // Engine is the snapshot engine.

@@ -39,7 +39,7 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 	if object == nil {
 		return result, err
 	}
-	if err := engines.Create(ctx, run.Client, backupKind, object); client.IgnoreAlreadyExists(err) != nil {
+	if err := run.IgnoreRepeated(ctx, engines.Create(ctx, run.Client, backupKind, object), backupKind, object); err != nil {
 		return claims.Refused("Velero Backup", object.Name, err)
 	}
 	return result, nil

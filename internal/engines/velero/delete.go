@@ -49,7 +49,8 @@ func (b backup) Cleanup(ctx context.Context, run engines.Run) (engines.Result, e
 	}
 	refused := deleting("DeletionRefused", "Velero could not delete Backup %s, and is asked again: %s; set deletionPolicy to Retain to keep it instead",
 		name, strings.Join(request.Status.Errors, "; "))
-	if run.Clock.Since(request.CreationTimestamp.Time) < retryDeletionAfter {
+	if left := retryDeletionAfter - run.Clock.Since(request.CreationTimestamp.Time); left > 0 {
+		refused.RecheckAfter = left
 		return refused, nil
 	}
 	return withdraw(refused)
@@ -63,7 +64,9 @@ func (b backup) requestDeletion(ctx context.Context, run engines.Run) (engines.R
 	}
 	for _, restore := range restores {
 		if restore.Spec.BackupName == name && !restore.Status.finished() {
-			return deleting("InUse", "Velero Backup %s is being restored, and is deleted after that", name), nil
+			inUse := deleting("InUse", "Velero Backup %s is being restored, and is deleted after that", name)
+			inUse.WakeOn = []engines.Watch{{Kind: restoreKind, Namespace: b.namespace, NamePrefix: restore.Name}}
+			return inUse, nil
 		}
 	}
 	request := &deleteRequest{ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, Name: name, Labels: run.Labels()}}
@@ -76,9 +79,7 @@ func (b backup) requestDeletion(ctx context.Context, run engines.Run) (engines.R
 
 // deleting takes a state for each cause, since Events of one reason are folded into the first.
 func deleting(state, format string, args ...any) engines.Result {
-	result := engines.Report(engines.Running, reason(backupKind, state), format, args...)
-	result.RecheckAfter = recheck
-	return result
+	return engines.Report(engines.Running, reason(backupKind, state), format, args...)
 }
 
 // Cleanup deletes the Restore and with it Velero's log of it. What it restored stays.

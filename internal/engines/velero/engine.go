@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -20,9 +19,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
-
-// recheck is the pace for what no watch reports.
-const recheck = 3 * time.Second
 
 // Engine is the velero engine.
 type Engine struct {
@@ -45,7 +41,7 @@ func (Engine) APIs() []engines.API {
 	return []engines.API{
 		{GroupVersionKind: backupKind, Watch: true},
 		{GroupVersionKind: restoreKind, Watch: true},
-		{GroupVersionKind: deleteRequestKind},
+		{GroupVersionKind: deleteRequestKind, Watch: true},
 	}
 }
 

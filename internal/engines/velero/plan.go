@@ -38,6 +38,11 @@ type plan struct {
 	Helpers bool           `json:"helpers,omitempty"`
 }
 
+// Format implements engines.Checkpoint.
+func (plan) Format() engines.Format {
+	return engines.Format{Kind: "VeleroRestore", Version: 1}
+}
+
 func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
 	var p restoreParameters
 	if err := run.Parameters(&p); err != nil {

@@ -57,7 +57,7 @@ func (r restore) Start(ctx context.Context, run engines.Run) (engines.Result, er
 			return engines.Result{}, err
 		}
 	}
-	if err := engines.Create(ctx, run.Client, restoreKind, object); client.IgnoreAlreadyExists(err) != nil {
+	if err := run.IgnoreRepeated(ctx, engines.Create(ctx, run.Client, restoreKind, object), restoreKind, object); err != nil {
 		return claims.Refused("Velero Restore", object.Name, err)
 	}
 	return object.Status.result(restoreKind, object.Name), nil
@@ -85,7 +85,7 @@ func (r restore) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 	}
 	switch result.Outcome {
 	case engines.Running:
-		result.RecheckAfter = recheck
+		result.WakeOn = append(run.WatchAll(engines.PodKind), r.watchTransfers(restoreKind, object.Name)...)
 		// Until such a copy ends, Velero starts no Restore of any tenant.
 		return result, cancel(ctx, run.Client, orphaned)
 	case engines.Failed:

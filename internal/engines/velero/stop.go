@@ -28,7 +28,6 @@ func (v velero) stop(ctx context.Context, run engines.Run, kind schema.GroupVers
 	if object.Status.waiting() {
 		// The deletion fails if Velero has begun since we looked.
 		result := engines.Report(engines.Running, reason(kind, "Stopping"), "deleting Velero %s %s, which has not begun", kind.Kind, name)
-		result.RecheckAfter = recheck
 		return result, engines.Delete(ctx, run.Client, engines.Partial(kind, object.ObjectMeta))
 	}
 	transfers, err := v.transfers(ctx, run.Client, kind, name)
@@ -41,7 +40,7 @@ func (v velero) stop(ctx context.Context, run engines.Run, kind schema.GroupVers
 	if !object.Status.finished() {
 		result := engines.Report(engines.Running, reason(kind, "Stopping"),
 			"Velero can't stop a %s that has begun; its volume copies are cancelled, and it is waited for", kind.Kind)
-		result.RecheckAfter = recheck
+		result.WakeOn = v.watchTransfers(kind, name)
 		return result, nil
 	}
 	result, err := observe(ctx, run)

@@ -16,15 +16,30 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
+// transferKinds returns the kinds of the volume copies of a Backup or a Restore, and the labels that select them.
+func transferKinds(of schema.GroupVersionKind, name string) ([]schema.GroupVersionKind, map[string]string) {
+	if of == restoreKind {
+		return []schema.GroupVersionKind{podVolumeRestoreKind, dataDownloadKind}, map[string]string{restoreNameLabel: labelValue(name)}
+	}
+	return []schema.GroupVersionKind{podVolumeBackupKind, dataUploadKind}, map[string]string{backupNameLabel: labelValue(name)}
+}
+
+// watchTransfers names the volume copies of a Backup or a Restore, to wait on.
+func (v velero) watchTransfers(of schema.GroupVersionKind, name string) []engines.Watch {
+	kinds, labels := transferKinds(of, name)
+	var watches []engines.Watch
+	for _, kind := range kinds {
+		watches = append(watches, engines.Watch{Kind: kind, Namespace: v.namespace, Labels: labels})
+	}
+	return watches
+}
+
 // transfers lists the volume copies of a Backup or a Restore.
 func (v velero) transfers(ctx context.Context, reader client.Reader, of schema.GroupVersionKind, name string) ([]transfer, error) {
-	label, kinds := backupNameLabel, []schema.GroupVersionKind{podVolumeBackupKind, dataUploadKind}
-	if of == restoreKind {
-		label, kinds = restoreNameLabel, []schema.GroupVersionKind{podVolumeRestoreKind, dataDownloadKind}
-	}
+	kinds, labels := transferKinds(of, name)
 	var all []transfer
 	for _, kind := range kinds {
-		some, err := engines.List[transfer](ctx, reader, kind, client.InNamespace(v.namespace), client.MatchingLabels{label: labelValue(name)})
+		some, err := engines.List[transfer](ctx, reader, kind, client.InNamespace(v.namespace), client.MatchingLabels(labels))
 		if err != nil && !meta.IsNoMatchError(err) {
 			return nil, fmt.Errorf("listing Velero's %ss: %w", kind.Kind, err)
 		}

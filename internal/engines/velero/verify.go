@@ -46,7 +46,8 @@ func verify(ctx context.Context, run engines.Run, result engines.Result, transfe
 		result.Message += fmt.Sprintf(", but restored no data to %s: the backup holds none, or the claim existed already, or the filters left it or its Pod out",
 			claims.Join(stages[claims.Unfilled]))
 	case len(stages[claims.Provisioning]) > 0:
-		result.Outcome, result.Reason, result.RecheckAfter = engines.Running, reason(restoreKind, "InProgress"), recheck
+		result.Outcome, result.Reason = engines.Running, reason(restoreKind, "InProgress")
+		result.WakeOn = run.WatchAll(engines.ClaimKind, snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshot"))
 		result.Message += fmt.Sprintf("; waiting for the driver to fill %s", claims.Join(stages[claims.Provisioning]))
 	case len(stages[claims.AwaitingConsumer]) > 0:
 		result.Reason = claims.ReasonAwaitingConsumer

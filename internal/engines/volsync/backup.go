@@ -32,6 +32,11 @@ type backupPlan struct {
 	Identity *corev1.PodSecurityContext `json:"identity,omitempty"`
 }
 
+// Format implements engines.Checkpoint.
+func (backupPlan) Format() engines.Format {
+	return engines.Format{Kind: "VolSyncBackup", Version: 1}
+}
+
 func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
 	var p backupParameters
 	if err := run.Parameters(&p); err != nil {

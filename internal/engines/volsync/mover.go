@@ -3,7 +3,6 @@ package volsync
 import (
 	"context"
 	"fmt"
-	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -38,7 +37,7 @@ func (mover) Admit(_ context.Context, request engines.Request) (engines.Admissio
 }
 
 // announce names the object that Start will create.
-func (m mover) announce(run engines.Run, checkpoint any, format string, args ...any) engines.Result {
+func (m mover) announce(run engines.Run, checkpoint engines.Checkpoint, format string, args ...any) engines.Result {
 	result := engines.Report(engines.Running, reasonInProgress, format, args...)
 	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: m.kind.Kind, Namespace: run.Operation.Namespace, Name: run.ObjectName()}
 	result.Outputs = map[string]string{"replicationName": run.ObjectName()}
@@ -56,7 +55,7 @@ func (m mover) create(ctx context.Context, run engines.Run, spec replicationSpec
 	}
 	// Brought back by Velero, it would have no status and so would run again.
 	object.Labels[opsv1alpha1.ExcludeFromBackupLabel] = "true"
-	if err := engines.Create(ctx, run.Client, m.kind, object); client.IgnoreAlreadyExists(err) != nil {
+	if err := run.IgnoreRepeated(ctx, engines.Create(ctx, run.Client, m.kind, object), m.kind, object); err != nil {
 		return claims.Refused(m.kind.Kind, object.Name, err)
 	}
 	return m.progress(object), nil
@@ -110,7 +109,8 @@ func (m mover) remove(ctx context.Context, run engines.Run, outcome engines.Outc
 		return engines.Result{}, err
 	}
 	var pods corev1.PodList
-	err = run.Client.List(ctx, &pods, client.InNamespace(run.Operation.Namespace), client.MatchingLabels{opsv1alpha1.OperationLabel: string(run.Operation.UID)})
+	moverLabels := map[string]string{opsv1alpha1.OperationLabel: string(run.Operation.UID)}
+	err = run.Client.List(ctx, &pods, client.InNamespace(run.Operation.Namespace), client.MatchingLabels(moverLabels))
 	if err != nil {
 		return engines.Result{}, fmt.Errorf("listing the mover's Pods: %w", err)
 	}
@@ -121,7 +121,7 @@ func (m mover) remove(ctx context.Context, run engines.Run, outcome engines.Outc
 		err = m.delete(ctx, run, object)
 	}
 	result := engines.Report(engines.Running, reasonStopping, "waiting for %s %s and its mover to be deleted", m.kind.Kind, run.ObjectName())
-	result.RecheckAfter = 2 * time.Second
+	result.WakeOn = []engines.Watch{{Kind: engines.PodKind, Namespace: run.Operation.Namespace, Labels: moverLabels}}
 	return result, err
 }
 

@@ -39,6 +39,11 @@ type restorePlan struct {
 	Origin   inplace.Origin             `json:"origin,omitzero"`
 }
 
+// Format implements engines.Checkpoint.
+func (restorePlan) Format() engines.Format {
+	return engines.Format{Kind: "VolSyncRestore", Version: 1}
+}
+
 func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
 	var p restoreParameters
 	if err := run.Parameters(&p); err != nil {

@@ -70,6 +70,11 @@ func (Engine) APIs() []engines.API {
 	return []engines.API{{GroupVersionKind: workflowKind, Watch: true}, {GroupVersionKind: templateKind}}
 }
 
+// SafeToRepeat implements engines.Engine. A Workflow that is gone may have run.
+func (Engine) SafeToRepeat() bool {
+	return false
+}
+
 // Admit implements engines.Engine. Argo or the template may yet be installed, so their
 // absence refuses nothing: Prepare checks the arguments again.
 func (Engine) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {

@@ -24,12 +24,16 @@ const (
 	exitHandlerGrace = 3 * time.Minute
 	// pickUpGrace covers an Argo controller that is just creating a new Workflow's first Pods.
 	pickUpGrace = 15 * time.Second
-	stopRecheck = 3 * time.Second
 )
 
-// memory is the checkpoint.
-type memory struct {
+// checkpoint is stored once the Workflow is being stopped.
+type checkpoint struct {
 	StoppingSince metav1.Time `json:"stoppingSince,omitzero"`
+}
+
+// Format implements engines.Checkpoint.
+func (checkpoint) Format() engines.Format {
+	return engines.Format{Kind: "Workflow", Version: 1}
 }
 
 // Observe implements engines.Engine.
@@ -59,11 +63,11 @@ func (Engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error)
 	if found.gone() {
 		return pods.Settle(stopped), pods.DeleteActive(ctx, run.Client)
 	}
-	remembered := memory{StoppingSince: metav1.NewTime(run.Clock.Now())}
-	if err := run.Checkpoint(&remembered); err != nil {
-		return engines.Result{}, fmt.Errorf("reading the checkpoint: %w", err)
+	saved := checkpoint{StoppingSince: metav1.NewTime(run.Clock.Now())}
+	if err := run.Checkpoint(&saved); err != nil {
+		return engines.Result{}, err
 	}
-	waited := run.Clock.Since(remembered.StoppingSince.Time)
+	waited := run.Clock.Since(saved.StoppingSince.Time)
 
 	result := found.report()
 	switch {
@@ -86,9 +90,13 @@ func (Engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error)
 		}
 		err = found.shutDown(ctx, run.Client, strategy)
 		result = engines.Report(engines.Running, reasonStopping, "Waiting for Argo to stop Workflow %s", found.Name)
-		result.RecheckAfter = stopRecheck
 	}
-	result.Checkpoint = remembered
+	for _, grace := range []time.Duration{exitHandlerGrace, pickUpGrace} {
+		if waited < grace {
+			result.RecheckAfter = grace - waited
+		}
+	}
+	result.Checkpoint = saved
 	return result, err
 }
 

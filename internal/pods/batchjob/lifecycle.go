@@ -3,7 +3,6 @@ package batchjob
 import (
 	"context"
 	"fmt"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,15 +14,17 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// pendingRecheck is how often a Job without a running Pod is looked at: no watch sees its Events.
-const pendingRecheck = 3 * time.Second
-
 // Lifecycle is the part of an engines.Engine that is the same for every Job.
 type Lifecycle struct{}
 
 // APIs implements engines.Engine.
 func (Lifecycle) APIs() []engines.API {
 	return []engines.API{{GroupVersionKind: batchv1.SchemeGroupVersion.WithKind(kind), Watch: true}}
+}
+
+// SafeToRepeat implements engines.Engine. A Job that is gone may have run.
+func (Lifecycle) SafeToRepeat() bool {
+	return false
 }
 
 // Observe implements engines.Engine.
@@ -38,7 +39,7 @@ func (Lifecycle) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 	if seen.gone() {
 		return seen.pods.Settle(engines.Vanished(kind, run.ObjectName())), seen.pods.DeleteActive(ctx, run.Client)
 	}
-	if stuck := seen.memory.Obstacle; seen.memory.GivenUp {
+	if stuck := seen.checkpoint.Obstacle; seen.checkpoint.GivenUp {
 		return seen.suspend(ctx, run, engines.Report(engines.Failed, stuck.Reason, "%s", stuck.Message))
 	}
 	obstacle, err := seen.obstacle(ctx, run.Client)
@@ -46,7 +47,9 @@ func (Lifecycle) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 		return engines.Result{}, err
 	}
 	result := seen.activity(obstacle)
-	result.Checkpoint = seen.memory.after(obstacle, run.Clock.Now())
+	now := run.Clock.Now()
+	saved := seen.checkpoint.after(obstacle, now)
+	result.Checkpoint, result.RecheckAfter = saved, saved.untilGivenUp(now)
 	return result, nil
 }
 
@@ -59,7 +62,7 @@ func (Lifecycle) Stop(ctx context.Context, run engines.Run) (engines.Result, err
 	if ending, ended := seen.ending(); ended {
 		return seen.pods.Settle(ending), nil
 	}
-	stopped := engines.Report(engines.Stopped, reasonJobStopped, "Job %s was stopped%s", run.ObjectName(), seen.memory.explanation())
+	stopped := engines.Report(engines.Stopped, reasonJobStopped, "Job %s was stopped%s", run.ObjectName(), seen.checkpoint.explanation())
 	if seen.gone() {
 		return seen.pods.Settle(stopped), seen.pods.DeleteActive(ctx, run.Client)
 	}
@@ -81,9 +84,7 @@ func (s state) suspend(ctx context.Context, run engines.Run, final engines.Resul
 	}
 	// Only the condition shows that the Job controller has seen the suspension.
 	if !s.suspended() || s.condition(batchv1.JobSuspended) == nil {
-		stopping := engines.Report(engines.Running, podrun.ReasonWaitingForPods, "Waiting for Job %s to stop", s.job.Name)
-		stopping.RecheckAfter = pendingRecheck
-		return stopping, nil
+		return engines.Report(engines.Running, podrun.ReasonWaitingForPods, "Waiting for Job %s to stop", s.job.Name), nil
 	}
 	return s.pods.Settle(final), nil
 }
@@ -94,7 +95,7 @@ func (s state) activity(obstacle *podrun.Obstacle) engines.Result {
 		return engines.Report(engines.Running, reasonJobSuspended, "Job %s is suspended; set its spec.suspend to false, or cancel the Operation", s.job.Name)
 	}
 	result := engines.Report(engines.Running, reasonJobPending, "Job %s is starting", s.job.Name)
-	result.RecheckAfter = pendingRecheck
+	result.WakeOn = s.watchObstacles()
 	if obstacle != nil {
 		result.Reason, result.Message = obstacle.Reason, obstacle.Message
 		return result

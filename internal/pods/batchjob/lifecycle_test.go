@@ -173,7 +173,7 @@ func TestAPodThatCannotStartIsGivenUp(t *testing.T) {
 	pod := w.pod(unpullablePod)
 	for range 2 {
 		w.Want(observe, engines.Running, "ImagePullFailed", "")
-		w.Pass(patience / 2)
+		w.Pass(obstacleTimeLimit / 2)
 	}
 	w.Want(observe, engines.Running, "ImagePullFailed", "")
 	if w.job().Spec.Suspend != nil {

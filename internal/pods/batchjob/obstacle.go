@@ -6,46 +6,64 @@ import (
 	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 )
 
-// patience is how long a Pod may be refused, or be unable to start, before the Job is
+// obstacleTimeLimit is how long a Pod may be refused, or be unable to start, before the Job is
 // given up. It covers three attempts to pull an image.
-const patience = time.Minute
+const obstacleTimeLimit = time.Minute
 
-// memory is the checkpoint. A Job that is stopped or passes its deadline deletes its
+// checkpoint remembers the last obstacle. A Job that is stopped or passes its deadline deletes its
 // Pod, and with it the only sign of why nothing ran.
-type memory struct {
+type checkpoint struct {
 	Obstacle *podrun.Obstacle `json:"obstacle,omitempty"`
 	Since    metav1.Time      `json:"since,omitzero"`
 	GivenUp  bool             `json:"givenUp,omitempty"`
 }
 
-// after returns the memory once an obstacle, or none, has been seen.
-func (m memory) after(obstacle *podrun.Obstacle, now time.Time) memory {
+// Format implements engines.Checkpoint.
+func (checkpoint) Format() engines.Format {
+	return engines.Format{Kind: "Job", Version: 1}
+}
+
+// after returns the checkpoint once an obstacle, or none, has been seen.
+func (c checkpoint) after(obstacle *podrun.Obstacle, now time.Time) checkpoint {
 	if obstacle == nil {
-		return memory{}
+		return checkpoint{}
 	}
-	if m.Obstacle == nil || m.Obstacle.Reason != obstacle.Reason {
-		m.Since = metav1.NewTime(now)
+	if c.Obstacle == nil || c.Obstacle.Reason != obstacle.Reason {
+		c.Since = metav1.NewTime(now)
 	}
-	m.Obstacle = obstacle
-	// A node or a volume can take many minutes to arrive, so those get the whole timeout.
-	slow := obstacle.Reason == podrun.ReasonPodUnschedulable || obstacle.Reason == reasonMountFailed
-	m.GivenUp = !slow && now.Sub(m.Since.Time) >= patience
-	return m
+	c.Obstacle = obstacle
+	c.GivenUp = c.hasTimeLimit() && c.untilGivenUp(now) == 0
+	return c
+}
+
+// hasTimeLimit is false while a node or a volume is awaited, which can take many minutes. Those get the whole timeout.
+func (c checkpoint) hasTimeLimit() bool {
+	return c.Obstacle != nil && c.Obstacle.Reason != podrun.ReasonPodUnschedulable && c.Obstacle.Reason != reasonMountFailed
+}
+
+// untilGivenUp returns what is left of the obstacle's time limit, or zero.
+func (c checkpoint) untilGivenUp(now time.Time) time.Duration {
+	if !c.hasTimeLimit() {
+		return 0
+	}
+	return max(0, obstacleTimeLimit-now.Sub(c.Since.Time))
 }
 
 // explanation is a clause to end a message with, if something held the Job up.
-func (m memory) explanation() string {
-	if m.Obstacle == nil {
+func (c checkpoint) explanation() string {
+	if c.Obstacle == nil {
 		return ""
 	}
-	return "; " + m.Obstacle.Message
+	return "; " + c.Obstacle.Message
 }
 
 // obstacle returns what holds the Job up, or nil.
@@ -60,7 +78,7 @@ func (s state) obstacle(ctx context.Context, reader client.Reader) (*podrun.Obst
 	switch {
 	case len(active) == 0 && len(s.job.Status.Conditions) > 0:
 		// The outcome is decided, and the Pods are being removed.
-		return s.memory.Obstacle, nil
+		return s.checkpoint.Obstacle, nil
 	case len(active) == 0:
 		event, err := lastEvent(ctx, reader, s.job, "FailedCreate")
 		// A Pod that came later shows that the refusal has passed.
@@ -69,7 +87,7 @@ func (s state) obstacle(ctx context.Context, reader client.Reader) (*podrun.Obst
 		}
 		return &podrun.Obstacle{Reason: reasonPodRefused, Message: fmt.Sprintf("The cluster refused the Pod of Job %s: %s", s.job.Name, event.Message)}, nil
 	case active[0].DeletionTimestamp != nil:
-		return s.memory.Obstacle, nil
+		return s.checkpoint.Obstacle, nil
 	case active[0].Status.Phase == corev1.PodPending && !hasSandbox(active[0]):
 		event, err := lastEvent(ctx, reader, &active[0], "FailedMount", "FailedAttachVolume")
 		if event == nil {
@@ -78,6 +96,20 @@ func (s state) obstacle(ctx context.Context, reader client.Reader) (*podrun.Obst
 		return &podrun.Obstacle{Reason: reasonMountFailed, Message: fmt.Sprintf("Pod %s can't mount a volume: %s", active[0].Name, event.Message)}, nil
 	}
 	return nil, nil
+}
+
+// watchObstacles names all that obstacle reads. An Event's name begins with that of its object.
+func (s state) watchObstacles() []engines.Watch {
+	warningsOf := func(name string) engines.Watch {
+		kind := corev1.SchemeGroupVersion.WithKind("Event")
+		return engines.Watch{Kind: kind, Namespace: s.job.Namespace, FieldSelector: "type=" + corev1.EventTypeWarning, NamePrefix: name}
+	}
+	pods := engines.Watch{Kind: engines.PodKind, Namespace: s.job.Namespace, Labels: map[string]string{batchv1.JobNameLabel: s.job.Name}}
+	watches := []engines.Watch{pods, warningsOf(s.job.Name)}
+	for _, pod := range s.pods.Active() {
+		watches = append(watches, warningsOf(pod.Name))
+	}
+	return watches
 }
 
 // hasSandbox is true once a Pod's volumes are mounted.

@@ -18,16 +18,16 @@ import (
 // state is a Job as it was just read.
 type state struct {
 	// job is nil if there is none.
-	job    *batchv1.Job
-	pods   podrun.Pods
-	memory memory
+	job        *batchv1.Job
+	pods       podrun.Pods
+	checkpoint checkpoint
 }
 
 func look(ctx context.Context, run engines.Run) (state, error) {
 	var seen state
-	err := run.Checkpoint(&seen.memory)
+	err := run.Checkpoint(&seen.checkpoint)
 	if err != nil {
-		return state{}, fmt.Errorf("reading the checkpoint: %w", err)
+		return state{}, err
 	}
 	// The Job comes first: once it is seen to have stopped, the list misses no Pod.
 	if seen.job, err = get(ctx, run); err != nil {
@@ -75,7 +75,7 @@ func (s state) ending() (engines.Result, bool) {
 	}
 	if failed.Reason == batchv1.JobReasonDeadlineExceeded {
 		return engines.Report(engines.Failed, reasonDeadlineExceeded, "Job %s passed its deadline of %s%s",
-			s.job.Name, engines.Count(ptr.Deref(s.job.Spec.ActiveDeadlineSeconds, 0), "second"), s.memory.explanation()), true
+			s.job.Name, engines.Count(ptr.Deref(s.job.Spec.ActiveDeadlineSeconds, 0), "second"), s.checkpoint.explanation()), true
 	}
 	for _, pod := range slices.Backward(s.pods) {
 		if pod.Status.Phase == corev1.PodFailed {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -49,7 +48,7 @@ func (p Pods) Settle(final engines.Result) engines.Result {
 		return final
 	}
 	waiting := engines.Report(engines.Running, ReasonWaitingForPods, "Waiting for Pod %s to end", active[0].Name)
-	waiting.RecheckAfter = 2 * time.Second
+	waiting.WakeOn = []engines.Watch{{Kind: engines.PodKind, Namespace: active[0].Namespace, NamePrefix: active[0].Name}}
 	return waiting
 }
 

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
@@ -26,10 +25,10 @@ func failed(reason, format string, args ...any) *ending {
 }
 
 // causeToEnd returns why an unfinished Operation must not go on, if it must not.
-func causeToEnd(op *opsv1alpha1.Operation, around surroundings, now time.Time) *ending {
+func causeToEnd(op *opsv1alpha1.Operation, related relatives, now time.Time) *ending {
 	target := op.Spec.TargetRef.Name
 	switch {
-	case pending(op) && policy.Restored(op):
+	case isWaiting(op) && policy.Restored(op):
 		return failed(reasonRestored, "This Operation was restored from a backup, and is never run again")
 	case op.Status.Admitted == nil:
 		return failed(reasonNotAdmitted, "This Operation has no status.admitted to run from; create it again")
@@ -39,17 +38,17 @@ func causeToEnd(op *opsv1alpha1.Operation, around surroundings, now time.Time) *
 		return cancelled(reasonCancelRequested, "Cancelled through spec.cancel")
 	case op.DeletionTimestamp != nil:
 		return cancelled(reasonDeleted, "The Operation is being deleted")
-	case around.instance != nil && around.instance.UID != op.Status.Admitted.TargetUID:
+	case related.instance != nil && related.instance.UID != op.Status.Admitted.TargetUID:
 		return failed(opsv1alpha1.ReasonTargetReplaced, "ApplicationInstance %s was deleted and created again since this Operation was admitted", target)
-	case around.instance == nil || around.instance.DeletionTimestamp != nil:
+	case related.instance == nil || related.instance.DeletionTimestamp != nil:
 		return cancelled(reasonTargetDeleted, "ApplicationInstance %s was deleted", target)
-	case policy.ParentUID(op) != "" && calledOff(op, around.parent):
-		return cancelled(reasonParentStopped, "The Operation that this one is a step of was stopped")
+	case policy.ParentUID(op) != "" && stopsItsChildren(related.parent):
+		return cancelled(reasonParentStopped, "This Operation's parent was stopped")
 	}
 	if limit := deadline(op); limit.IsZero() || now.Before(limit) {
 		return nil
 	}
-	if !pending(op) {
+	if !isWaiting(op) {
 		return failed(reasonTimedOut, "The work did not finish within %s", op.Status.Admitted.Timeout)
 	}
 	end := failed(reasonWaitTimedOut, "The Operation could not start within %s", op.Spec.WaitTimeout)
@@ -59,44 +58,25 @@ func causeToEnd(op *opsv1alpha1.Operation, around surroundings, now time.Time) *
 	return end
 }
 
-// calledOff reports whether a child must end with its parent. Only success lets it go on alone.
-func calledOff(child, parent *opsv1alpha1.Operation) bool {
-	if parent == nil || parent.UID != policy.ParentUID(child) {
-		return true
-	}
-	if parent.Status.Phase.Terminal() {
-		return parent.Status.Phase != opsv1alpha1.PhaseSucceeded
-	}
-	return parent.Spec.CancelRequested() || parent.DeletionTimestamp != nil || recordedCause(parent) != nil
-}
-
-// deadline returns when the current phase has lasted too long, or zero.
+// deadline returns when an Operation has waited or run for too long, or zero if no limit applies.
 func deadline(op *opsv1alpha1.Operation) time.Time {
-	since, limit := &op.CreationTimestamp, op.Spec.WaitTimeout.Value()
-	if !pending(op) {
-		since, limit = op.Status.StartedAt, op.Status.Admitted.Timeout.Value()
-	}
-	if since == nil || limit <= 0 {
+	switch state := classify(&op.Status); {
+	case state == stateWaiting:
+		return periodEnd(&op.CreationTimestamp, op.Spec.WaitTimeout.Value())
+	case state == stateFinished || state == stateUndoing:
+		return time.Time{}
+	case op.Status.Execution == nil:
+		// The first release didn't record that it was undoing the work, so the engine is asked first.
 		return time.Time{}
 	}
-	// Stored times are cut to the second, which must not shorten the limit.
-	return since.Add(limit).Add(time.Second)
+	return periodEnd(op.Status.StartedAt, op.Status.Admitted.Timeout.Value())
 }
 
-// stopCondition returns the condition that is Unknown while the engine is being stopped.
-// It keeps the first cause: a timeout stays a timeout when a cancellation follows.
-func stopCondition(op *opsv1alpha1.Operation) *metav1.Condition {
-	for _, name := range []string{opsv1alpha1.ConditionCancelled, opsv1alpha1.ConditionFailed} {
-		if condition := meta.FindStatusCondition(op.Status.Conditions, name); condition != nil && condition.Status == metav1.ConditionUnknown {
-			return condition
-		}
+// periodEnd returns when a period that began at a stored time ends, or zero if either is unset.
+func periodEnd(start *metav1.Time, period time.Duration) time.Time {
+	if start == nil || period <= 0 {
+		return time.Time{}
 	}
-	return nil
-}
-
-func recordedCause(op *opsv1alpha1.Operation) *ending {
-	if condition := stopCondition(op); condition != nil {
-		return &ending{opsv1alpha1.OperationPhase(condition.Type), condition.Reason, condition.Message}
-	}
-	return nil
+	// Stored times are cut to the second, which must not shorten the period.
+	return start.Add(period).Add(time.Second)
 }

@@ -25,8 +25,10 @@ func (r *reconciler) announce(old, op *opsv1alpha1.Operation) {
 		tell(corev1.EventTypeWarning, opsv1alpha1.ConditionFailed)
 	case entered:
 		tell(corev1.EventTypeNormal, string(phase))
-	case recordedCause(old) == nil && recordedCause(op) != nil:
-		r.event(op, corev1.EventTypeNormal, reasonStopping, recordedCause(op).message)
+	case stopRequest(old) == nil && stopRequest(op) != nil:
+		r.event(op, corev1.EventTypeNormal, reasonStopping, stopRequest(op).Message)
+	case blockedReason(op) == reasonEngineError:
+		// The call that failed has sent a warning.
 	case blockedReason(op) != "" && blockedReason(op) != blockedReason(old):
 		tell(corev1.EventTypeNormal, opsv1alpha1.ConditionBlocked)
 	}

@@ -19,8 +19,8 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// letGoAfter leaves room, within the promised five minutes, for a last Stop and Cleanup that both hang.
-const letGoAfter = 3 * time.Minute
+// abandonAfter leaves room, within the promised five minutes, for a last Stop and Cleanup that both hang.
+const abandonAfter = 3 * time.Minute
 
 // finished looks after an Operation in a final phase: its finalizer, its TTL, and later edits.
 func (r *reconciler) finished(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
@@ -53,6 +53,9 @@ func (r *reconciler) finalize(ctx context.Context, op *opsv1alpha1.Operation) (t
 			return after, err
 		}
 	}
+	if err := r.detachChildren(ctx, op); err != nil {
+		return never, err
+	}
 	patch := client.MergeFromWithOptions(op.DeepCopy(), client.MergeFromWithOptimisticLock{})
 	controllerutil.RemoveFinalizer(op, opsv1alpha1.Finalizer)
 	return never, client.IgnoreNotFound(r.live.Patch(ctx, op, patch))
@@ -79,13 +82,13 @@ func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (ti
 	result, cleanupErr := r.call(ctx, r.engine.Cleanup, run)
 	if cleanupErr == nil && result.Outcome != engines.Running {
 		if result.Outcome == engines.Failed {
-			r.letGo(ctx, op, "its clean-up failed ("+oneline.Of(result.Message, maxMessage/2)+")", "may remain")
+			r.announceAbandoned(ctx, op, "its clean-up failed ("+oneline.Of(result.Message, maxMessage/2)+")", "may remain")
 		}
 		return never, nil
 	}
-	why, err := r.reasonToLetGo(ctx, op, op.DeletionTimestamp.Time)
+	why, err := r.reasonToAbandon(ctx, op, op.DeletionTimestamp.Time)
 	if why != "" {
-		r.letGo(ctx, op, why, "may remain")
+		r.announceAbandoned(ctx, op, why, "may remain")
 		return never, nil
 	}
 	if err = errors.Join(cleanupErr, err); err != nil {
@@ -107,27 +110,25 @@ func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (ti
 	return after, err
 }
 
-// reasonToLetGo says why an engine that has been waited for since a time is waited for no
-// longer, or nothing. In a living namespace, and while its APIs exist, there is no limit.
-func (r *reconciler) reasonToLetGo(ctx context.Context, op *opsv1alpha1.Operation, since time.Time) (string, error) {
-	if missing := engines.Missing(r.engine, r.served); len(missing) > 0 && r.clock.Since(since) >= letGoAfter {
+// reasonToAbandon says why to stop waiting for an engine that was asked to stop or clean up at a given
+// time. It returns nothing while the namespace lives and either the engine's APIs exist or it is undoing its work.
+func (r *reconciler) reasonToAbandon(ctx context.Context, op *opsv1alpha1.Operation, since time.Time) (string, error) {
+	missing, isUndoing := engines.Missing(r.engine, r.served), classify(&op.Status) == stateUndoing
+	if len(missing) > 0 && !isUndoing && r.clock.Since(since) >= abandonAfter {
 		return "the cluster no longer serves " + strings.Join(missing, ", "), nil
 	}
 	namespace, err := read[corev1.Namespace](ctx, r.live, "", op.Namespace)
-	if err == nil && (namespace == nil || namespace.DeletionTimestamp != nil && r.clock.Since(namespace.DeletionTimestamp.Time) >= letGoAfter) {
+	if err == nil && (namespace == nil || namespace.DeletionTimestamp != nil && r.clock.Since(namespace.DeletionTimestamp.Time) >= abandonAfter) {
 		return "its namespace is being deleted", nil
 	}
 	return "", err
 }
 
-// letGo tells of what is left behind, and returns what it said.
-func (r *reconciler) letGo(ctx context.Context, op *opsv1alpha1.Operation, why, state string) string {
-	remains := "what engine " + string(r.engine.Name()) + " made"
-	if ref := op.Status.EngineRef; ref != nil {
-		remains = ref.Kind + " " + strings.TrimPrefix(ref.Namespace+"/"+ref.Name, "/")
-	}
+// announceAbandoned tells of what is left behind, and returns what it said.
+func (r *reconciler) announceAbandoned(ctx context.Context, op *opsv1alpha1.Operation, why, state string) string {
+	remains := r.describeWork(op)
 	message := clean(fmt.Sprintf("Operation %s/%s no longer waits for its engine, because %s; %s %s", op.Namespace, op.Name, why, remains, state))
-	log.FromContext(ctx).Info("Letting go of an Operation's engine", "why", why, "remains", remains)
+	log.FromContext(ctx).Info("Abandoning an Operation's engine", "why", why, "remains", remains)
 	// A namespace that is being deleted takes no Events, but those about it are kept elsewhere.
 	if namespace, _ := read[corev1.Namespace](ctx, r.cache, "", op.Namespace); namespace != nil && namespace.DeletionTimestamp != nil {
 		r.events.Eventf(namespace, op, corev1.EventTypeWarning, reasonLeftBehind, eventAction, "%s", message)

@@ -37,9 +37,10 @@ func indexers() toolscache.Indexers {
 	}
 }
 
-// active reports whether an Operation may still need its engine.
+// active reports whether an Operation may still need its engine, or has yet to be detached from its parent.
 func active(op *opsv1alpha1.Operation) bool {
-	return !op.Status.Phase.Terminal() || op.DeletionTimestamp != nil && slices.Contains(op.Finalizers, opsv1alpha1.Finalizer)
+	awaitsCleanup := op.DeletionTimestamp != nil && slices.Contains(op.Finalizers, opsv1alpha1.Finalizer)
+	return !op.Status.Phase.Terminal() || awaitsCleanup || mustDetach(op)
 }
 
 func (i index) get(key types.NamespacedName) *opsv1alpha1.Operation {
@@ -49,7 +50,8 @@ func (i index) get(key types.NamespacedName) *opsv1alpha1.Operation {
 	return op
 }
 
-func (i index) active(name, value string) []*opsv1alpha1.Operation {
+// lookUp returns the Operations that have a value in the named index.
+func (i index) lookUp(name, value string) []*opsv1alpha1.Operation {
 	// The only possible error is an unknown index.
 	objects, _ := i.ByIndex(name, value)
 	ops := make([]*opsv1alpha1.Operation, 0, len(objects))
@@ -61,6 +63,20 @@ func (i index) active(name, value string) []*opsv1alpha1.Operation {
 	return ops
 }
 
+// withUID returns nil if the namespace has no such Operation. Only the search for a finished one grows with history.
+func (i index) withUID(namespace string, uid types.UID) *opsv1alpha1.Operation {
+	candidates := i.lookUp(byUID, string(uid))
+	if len(candidates) == 0 {
+		candidates = i.lookUp(toolscache.NamespaceIndex, namespace)
+	}
+	for _, op := range candidates {
+		if op.UID == uid && op.Namespace == namespace {
+			return op
+		}
+	}
+	return nil
+}
+
 // trim keeps what it takes to see that there is nothing to do. Every write, and
 // every call of an engine, starts from a live read.
 func trim(object any) (any, error) {
@@ -69,7 +85,7 @@ func trim(object any) (any, error) {
 		return object, nil
 	}
 	op.ManagedFields, op.Annotations, op.Spec.Parameters = nil, nil, nil
-	op.Status.RequestedBy, op.Status.Checkpoint, op.Status.Outputs = nil, nil, nil
+	op.Status.RequestedBy, op.Status.Checkpoint, op.Status.Outputs, op.Status.Steps = nil, nil, nil, nil
 	if admitted := op.Status.Admitted; admitted != nil {
 		admitted.Parameters, admitted.Facts = nil, nil
 	}

@@ -127,6 +127,11 @@ func TestChildren(t *testing.T) {
 	}
 }
 
+// unsorted is a checkpoint whose keys the server would put in another order.
+type unsorted struct{ B, A int }
+
+func (unsorted) Format() engines.Format { return engines.Format{Kind: "Unsorted", Version: 1} }
+
 func TestNothingIsWrittenAtRest(t *testing.T) {
 	b := newRig(t)
 	b.create("done", opsv1alpha1.TypeBackup)
@@ -134,7 +139,7 @@ func TestNothingIsWrittenAtRest(t *testing.T) {
 	b.run("done")
 	clear(b.engine.answers)
 	b.engine.answers["Observe"] = func(engines.Run) engines.Result {
-		return engines.Result{Outcome: engines.Running, Checkpoint: struct{ B, A int }{1, 2}, Progress: &opsv1alpha1.Progress{Total: 2}}
+		return engines.Result{Outcome: engines.Running, Checkpoint: unsorted{1, 2}, Progress: &opsv1alpha1.Progress{Total: 2}}
 	}
 	b.create("running", opsv1alpha1.TypeUpgrade)
 	b.create("waiting", opsv1alpha1.TypeUpgrade)
@@ -146,10 +151,10 @@ func TestNothingIsWrittenAtRest(t *testing.T) {
 	if b.run("done", "waiting"); b.reads > 0 {
 		t.Errorf("%d live reads for Operations at rest", b.reads)
 	}
-	if after := b.run("running"); b.writes > 0 || after != recheck || b.told() != "" {
+	if after := b.run("running"); b.writes > 0 || after != resync || b.told() != "" {
 		t.Errorf("%d writes, and the next look after %v", b.writes, after)
 	}
-	if indexed := b.r.operations.active(byNamespace, "tenant"); len(indexed) != 2 {
+	if indexed := b.r.operations.lookUp(byNamespace, "tenant"); len(indexed) != 2 {
 		t.Errorf("%d Operations are indexed, want the 2 unfinished", len(indexed))
 	}
 }

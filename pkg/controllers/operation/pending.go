@@ -13,11 +13,11 @@ import (
 
 // stillWaiting reports, from the cache, whether an Operation waits for what its status already says.
 func (r *reconciler) stillWaiting(ctx context.Context, cached *opsv1alpha1.Operation) (time.Duration, bool) {
-	around, err := readSurroundings(ctx, r.cache, cached)
-	if err != nil || causeToEnd(cached, around, r.clock.Now()) != nil {
+	related, err := r.readRelatives(ctx, r.cache, cached)
+	if err != nil || causeToEnd(cached, related, r.clock.Now()) != nil {
 		return never, false
 	}
-	queue, err := r.readQueue(ctx, r.cache, cached, around.instance, r.operations.active(byNamespace, cached.Namespace))
+	queue, err := r.readQueue(ctx, r.cache, cached, related.instance, r.operations.lookUp(byNamespace, cached.Namespace))
 	if err != nil {
 		return never, false
 	}
@@ -27,14 +27,14 @@ func (r *reconciler) stillWaiting(ctx context.Context, cached *opsv1alpha1.Opera
 
 // pending ends, blocks or starts an Operation. Only live reads can let it start.
 func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
-	around, err := readSurroundings(ctx, r.live, op)
+	related, err := r.readRelatives(ctx, r.live, op)
 	if err != nil {
 		return never, err
 	}
-	if cause := causeToEnd(op, around, r.clock.Now()); cause != nil {
+	if cause := causeToEnd(op, related, r.clock.Now()); cause != nil {
 		return never, r.save(ctx, op, func(s status) { s.finish(*cause) })
 	}
-	queue, err := r.readQueue(ctx, r.live, op, around.instance, r.operations.active(byNamespace, op.Namespace))
+	queue, err := r.readQueue(ctx, r.live, op, related.instance, r.operations.lookUp(byNamespace, op.Namespace))
 	if err != nil {
 		return never, err
 	}
@@ -44,31 +44,28 @@ func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (ti
 			return never, err
 		}
 		// What finished just before the list may have changed the target.
-		if around.instance, err = readTarget(ctx, r.live, op); err != nil || causeToEnd(op, around, r.clock.Now()) != nil {
+		if related.instance, err = readTarget(ctx, r.live, op); err != nil || causeToEnd(op, related, r.clock.Now()) != nil {
 			return atOnce, err
 		}
-		queue.Targets[around.instance.Name] = around.instance
+		queue.Targets[related.instance.Name] = related.instance
 		wait, after = r.firstWait(op, queue)
 	}
 	if wait != nil {
 		return after, r.save(ctx, op, func(s status) { s.set(opsv1alpha1.ConditionBlocked, metav1.ConditionTrue, wait.Reason, wait.Message) })
 	}
 
-	run, err := r.newRun(ctx, op, around.instance)
+	run, err := r.newRun(ctx, op, related.instance)
 	if err != nil {
 		return never, err
 	}
 	prepared, err := r.call(ctx, r.engine.Prepare, run)
 	if err != nil {
-		if saveErr := r.save(ctx, op, status.unblock); saveErr != nil {
-			return never, saveErr
-		}
-		return never, err
+		return never, r.showError(ctx, op, err)
 	}
 	if prepared.Outcome != engines.Running {
 		return r.report(ctx, op, prepared)
 	}
-	return r.claim(ctx, op, prepared)
+	return r.begin(ctx, op, prepared)
 }
 
 // firstWait returns what an Operation waits for, if anything, and when time alone may change that.
@@ -85,7 +82,7 @@ func (r *reconciler) firstWait(op *opsv1alpha1.Operation, queue policy.Queue) (*
 	}
 	// One ahead can lose its place with no change to its status, as when its window closes.
 	if waits[0].Reason == opsv1alpha1.ReasonConflictingOperation {
-		after = sooner(after, recheck)
+		after = sooner(after, resync)
 	}
 	return &waits[0], after
 }

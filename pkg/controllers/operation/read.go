@@ -37,25 +37,20 @@ func readCluster(ctx context.Context, reader client.Reader) (*opsv1alpha1.Cluste
 	return policy.Oldest(policy.Pointers(list.Items)), nil
 }
 
-// surroundings is what can end an Operation from outside.
-type surroundings struct {
+// relatives are the objects whose fate can end an Operation.
+type relatives struct {
 	// instance has the target's name, but may be another than was admitted. Either may be nil.
 	instance *appsv1alpha1.ApplicationInstance
 	parent   *opsv1alpha1.Operation
 }
 
-func readSurroundings(ctx context.Context, reader client.Reader, op *opsv1alpha1.Operation) (surroundings, error) {
-	var around surroundings
-	var err error
-	if around.instance, err = readTarget(ctx, reader, op); err != nil {
-		return around, err
+func (r *reconciler) readRelatives(ctx context.Context, reader client.Reader, op *opsv1alpha1.Operation) (relatives, error) {
+	instance, err := readTarget(ctx, reader, op)
+	if err != nil {
+		return relatives{}, err
 	}
-	for _, owner := range op.OwnerReferences {
-		if owner.UID == policy.ParentUID(op) {
-			around.parent, err = read[opsv1alpha1.Operation](ctx, reader, op.Namespace, owner.Name)
-		}
-	}
-	return around, err
+	parent, err := r.readParent(ctx, reader, op)
+	return relatives{instance: instance, parent: parent}, err
 }
 
 // readQueue gathers what an Operation's start depends on. Other instances than its own

@@ -2,11 +2,8 @@ package operation
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -17,15 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 const (
-	// callTimeout bounds one call of an engine.
-	callTimeout = 30 * time.Second
-	// recheck is the longest wait between two looks at what no watch is sure to report.
-	recheck = time.Minute
+	// resync is the longest wait between two looks at a running Operation, in case a watch is broken.
+	resync = time.Minute
 	// atOnce is the shortest wait; zero would mean never.
 	atOnce = time.Nanosecond
 	never  = time.Duration(0)
@@ -46,21 +40,26 @@ type process struct {
 	namespaces keymutex.KeyMutex
 }
 
-// reconciler runs the Operations of one engine. Its steps return how soon to look again.
+// reconciler runs the Operations of one engine. Its methods return how soon to look again.
 type reconciler struct {
 	*process
 	engine engines.Engine
-	starts starts
+	memory memories
+	// wakeOn replaces the objects whose changes bring an Operation back.
+	wakeOn func(reconcile.Request, []engines.Watch) error
 }
 
-// Reconcile takes an Operation one step further.
+// Reconcile does what an Operation's state calls for.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	cached := r.operations.get(request.NamespacedName)
-	if cached == nil || cached.Spec.Engine != r.engine.Name() {
-		r.starts.forget(request.NamespacedName)
-		return reconcile.Result{}, nil
+	isOurs := cached != nil && cached.Spec.Engine == r.engine.Name()
+	if !isOurs || !active(cached) {
+		r.memory.forget(request.NamespacedName)
+		if err := r.wakeOn(request, nil); err != nil || !isOurs {
+			return reconcile.Result{}, err
+		}
 	}
-	after, err := r.step(ctx, cached)
+	after, err := r.advance(ctx, cached)
 	if apierrors.IsConflict(err) {
 		return reconcile.Result{RequeueAfter: 200 * time.Millisecond}, nil
 	}
@@ -70,8 +69,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return reconcile.Result{RequeueAfter: after}, nil
 }
 
-// step trusts the cache only to say that there is nothing to do.
-func (r *reconciler) step(ctx context.Context, cached *opsv1alpha1.Operation) (time.Duration, error) {
+// advance trusts the cache only to say that there is nothing to do.
+func (r *reconciler) advance(ctx context.Context, cached *opsv1alpha1.Operation) (time.Duration, error) {
 	if after, resting := r.resting(ctx, cached); resting {
 		return after, nil
 	}
@@ -80,60 +79,32 @@ func (r *reconciler) step(ctx context.Context, cached *opsv1alpha1.Operation) (t
 	if err := r.live.Get(ctx, client.ObjectKeyFromObject(cached), op); err != nil || op.UID != cached.UID {
 		return never, client.IgnoreNotFound(err)
 	}
-	switch {
-	case op.Status.Phase.Terminal():
-		r.starts.forget(client.ObjectKeyFromObject(op))
-		return r.finished(ctx, op)
-	case op.Status.Phase == opsv1alpha1.PhaseRunning:
-		return r.running(ctx, op, readAt)
+	if mustDetach(op) {
+		if err := r.detach(ctx, op); err != nil {
+			return never, err
+		}
 	}
-	return r.pending(ctx, op)
+	switch classify(&op.Status) {
+	case stateWaiting:
+		return r.pending(ctx, op)
+	case stateFinished:
+		return r.finished(ctx, op)
+	}
+	return r.running(ctx, op, readAt)
 }
 
+// resting reports whether the cache shows that there is nothing to do, and for how long.
 func (r *reconciler) resting(ctx context.Context, cached *opsv1alpha1.Operation) (time.Duration, bool) {
 	switch {
-	case cached.Status.ObservedGeneration != cached.Generation || cached.DeletionTimestamp != nil:
+	case cached.Status.ObservedGeneration != cached.Generation || cached.DeletionTimestamp != nil || mustDetach(cached):
 		return never, false
 	case cached.Status.Phase.Terminal():
-		r.starts.forget(client.ObjectKeyFromObject(cached))
 		after, expired := r.untilExpiry(cached)
 		return after, !expired
-	case pending(cached):
+	case isWaiting(cached):
 		return r.stillWaiting(ctx, cached)
 	}
 	return never, false
-}
-
-// call runs one method of the engine. The requester hears of an error through an Event.
-func (r *reconciler) call(ctx context.Context, method func(context.Context, engines.Run) (engines.Result, error), run engines.Run) (engines.Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	op := run.Operation
-	run.Operation = op.DeepCopy()
-	result, err := method(ctx, run)
-	if err == nil && result.Outcome == "" {
-		err = errors.New("no outcome was reported")
-	}
-	if err != nil {
-		if !apierrors.IsConflict(err) && !errors.Is(err, context.Canceled) {
-			r.event(op, corev1.EventTypeWarning, reasonEngineError, fmt.Sprintf("Engine %s will try again: %v", r.engine.Name(), err))
-		}
-		return engines.Result{}, fmt.Errorf("engine %s: %w", r.engine.Name(), err)
-	}
-	return result, nil
-}
-
-// newRun describes an Operation to its engine. Instance is whichever now has the target's name.
-func (r *reconciler) newRun(ctx context.Context, op *opsv1alpha1.Operation, instance *appsv1alpha1.ApplicationInstance) (engines.Run, error) {
-	run := engines.Run{Operation: op, Client: r.live, Config: r.config, Clock: r.clock}
-	if instance != nil && instance.UID == op.Status.Admitted.TargetUID {
-		run.Target = instance
-	}
-	cluster, err := readCluster(ctx, r.cache)
-	if cluster != nil {
-		run.ClusterID = cluster.Spec.ClusterID
-	}
-	return run, err
 }
 
 func (r *reconciler) until(t time.Time) time.Duration {

@@ -35,9 +35,10 @@ type scripted struct {
 	engines.Engine
 	// answers replace the default answer of a method, by its name.
 	answers map[string]func(engines.Run) engines.Result
-	// startErr, if set, is what Start returns.
-	startErr error
-	calls    map[string]int
+	// errs are returned in place of an answer, by the method's name.
+	errs         map[string]error
+	safeToRepeat bool
+	calls        map[string]int
 }
 
 func (*scripted) Name() opsv1alpha1.OperationEngine { return "scripted" }
@@ -46,10 +47,12 @@ func (*scripted) APIs() []engines.API {
 	return []engines.API{{GroupVersionKind: schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Work"}}}
 }
 
+func (e *scripted) SafeToRepeat() bool { return e.safeToRepeat }
+
 func (e *scripted) answer(method string, run engines.Run) (engines.Result, error) {
 	e.calls[method]++
-	if method == "Start" && e.startErr != nil {
-		return engines.Result{}, e.startErr
+	if err := e.errs[method]; err != nil {
+		return engines.Result{}, err
 	}
 	if answer := e.answers[method]; answer != nil {
 		return answer(run), nil
@@ -93,12 +96,16 @@ type rig struct {
 	// onWrite, if set, stands in for each status write.
 	onWrite       func(write func() error) error
 	reads, writes int
+	// dropsExecution has each status write lose status.execution.
+	dropsExecution bool
+	// watched is what the reconciler last asked to be woken by.
+	watched []engines.Watch
 }
 
 func newRig(t *testing.T) *rig {
 	b := &rig{
 		T: t, served: true, events: events.NewFakeRecorder(1000), clock: clocktesting.NewFakePassiveClock(time.Now().Truncate(time.Second)),
-		engine: &scripted{answers: map[string]func(engines.Run) engines.Result{}, calls: map[string]int{}},
+		engine: &scripted{answers: map[string]func(engines.Run) engines.Result{}, errs: map[string]error{}, calls: map[string]int{}},
 	}
 	kinds := runtime.NewScheme()
 	b.must(errors.Join(corev1.AddToScheme(kinds), appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))
@@ -130,6 +137,9 @@ func (b *rig) newProcess(identity string) *reconciler {
 		},
 		SubResourceUpdate: func(ctx context.Context, c client.Client, _ string, o client.Object, _ ...client.SubResourceUpdateOption) error {
 			b.writes++
+			if b.dropsExecution {
+				o.(*operation).Status.Execution = nil
+			}
 			write := func() error { return c.Status().Update(ctx, o) }
 			if b.onWrite != nil {
 				return b.onWrite(write)
@@ -137,8 +147,15 @@ func (b *rig) newProcess(identity string) *reconciler {
 			return write()
 		},
 	})
-	return &reconciler{engine: b.engine, process: &process{
-		identity: identity, operations: index{toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexers())},
+	wakeOn := func(_ reconcile.Request, watches []engines.Watch) error {
+		b.watched = watches
+		return nil
+	}
+	// The manager's informers come with this index.
+	indexes := indexers()
+	indexes[toolscache.NamespaceIndex] = toolscache.MetaNamespaceIndexFunc
+	return &reconciler{engine: b.engine, wakeOn: wakeOn, process: &process{
+		identity: identity, operations: index{toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexes)},
 		cache: b.store, live: live, events: b.events, clock: b.clock, namespaces: keymutex.NewHashed(1),
 		served: func(schema.GroupVersionKind) bool { return b.served },
 	}}

@@ -1,5 +1,3 @@
-// Package operation runs the life cycle of Operations. Engines do the work; phases,
-// the queue, deadlines, cancellation and status are decided here alone.
 package operation
 
 import (
@@ -12,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/metadata"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
@@ -26,6 +25,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/eventqueue"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/wakeup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -83,15 +83,20 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		clock:      clock.RealClock{},
 		namespaces: keymutex.NewHashed(256),
 	}
+	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
 	for _, engine := range options.Engines {
-		if err := add(mgr, &reconciler{process: common, engine: engine}, options.APIs); err != nil {
+		waker := wakeup.New(metadataClient, mgr.GetRESTMapper())
+		if err := add(mgr, &reconciler{process: common, engine: engine, wakeOn: waker.Set}, options.APIs, waker); err != nil {
 			return fmt.Errorf("adding the controller of engine %s: %w", engine.Name(), err)
 		}
 	}
 	return nil
 }
 
-func add(mgr manager.Manager, r *reconciler, apis *apiwatch.Tracker) error {
+func add(mgr manager.Manager, r *reconciler, apis *apiwatch.Tracker, waker *wakeup.Waker) error {
 	labelled, err := labels.Parse(opsv1alpha1.OperationLabel)
 	if err != nil {
 		return err
@@ -104,6 +109,7 @@ func add(mgr manager.Manager, r *reconciler, apis *apiwatch.Tracker) error {
 			NewQueue:                newFairQueue,
 			ReconciliationTimeout:   3 * callTimeout,
 		}).
+		WatchesRawSource(waker).
 		Watches(&opsv1alpha1.Operation{}, r.operationHandler()).
 		Watches(&appsv1alpha1.ApplicationInstance{}, handler.EnqueueRequestsFromMapFunc(r.forInstance)).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.forNamespace)).

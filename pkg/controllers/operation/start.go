@@ -3,84 +3,42 @@ package operation
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
-
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// Work starts at most once, and never beside work that it conflicts with:
+// Work never starts beside work that it conflicts with, and a command never starts twice:
 //
-//  1. A process claims an Operation by the optimistic write that makes it Running. The
-//     Running condition names the process, and no other ever calls Start.
-//  2. It then looks for a conflict once more. Of two leaders that claimed conflicting
+//  1. A process takes the start lease in the optimistic write that makes an Operation Running.
+//     Only the lease's holder calls Start.
+//  2. It then looks for a conflict once more. Of two leaders that took the leases of conflicting
 //     Operations at the same moment, at least one sees the other and gives up.
-//  3. It may call Start only within startWindow of a read that showed its claim. A process
-//     that finds another's claim revokes it, and outwaits that window before it believes
-//     the engine. So a paused leader that wakes up starts nothing behind its successor.
+//  3. It may call Start only within startWindow of a read that showed its lease. A process that
+//     finds another's lease revokes it, and waits out that window before it touches the work.
+//     So a paused leader that wakes up starts nothing behind its successor.
 const (
-	startWindow  = 20 * time.Second
+	startWindow = 20 * time.Second
+	// takeoverWait adds a margin for requests in flight, and for the clocks of two machines.
 	takeoverWait = startWindow + 10*time.Second
 )
 
-// start is what a process remembers between a claim and the engine's first stored report.
-type start struct {
-	uid types.UID
-	// cleared is set once the second look has found no conflict.
-	cleared bool
-	// result is Start's answer. While it is set, Start isn't called again.
-	result *engines.Result
-	// revoked is when this process first knew another's claim to be revoked.
-	revoked time.Time
-}
-
-type starts struct {
-	byKey sync.Map
-	// deleted holds, by key, the UID of each unfinished Operation that has lost an engine object.
-	deleted sync.Map
-}
-
-// of returns an Operation's record. Only the worker that holds the Operation uses it.
-func (s *starts) of(op *opsv1alpha1.Operation) *start {
-	key := client.ObjectKeyFromObject(op)
-	stored, _ := s.byKey.Load(key)
-	record, ok := stored.(*start)
-	if !ok || record.uid != op.UID {
-		record = &start{uid: op.UID}
-		s.byKey.Store(key, record)
-	}
-	return record
-}
-
-func (s *starts) forget(key types.NamespacedName) {
-	s.byKey.Delete(key)
-	s.deleted.Delete(key)
-}
-
-func (r *reconciler) claimMessage() string {
-	return fmt.Sprintf("Controller %s is starting the work", r.identity)
-}
-
-// claim moves a prepared Operation to Running, and starts it.
-func (r *reconciler) claim(ctx context.Context, op *opsv1alpha1.Operation, prepared engines.Result) (time.Duration, error) {
+// begin moves a prepared Operation to Running, and starts it.
+func (r *reconciler) begin(ctx context.Context, op *opsv1alpha1.Operation, prepared engines.Result) (time.Duration, error) {
 	if err := ctx.Err(); err != nil {
 		return never, err
 	}
-	// A shutdown between the claim and Start would cost the requester the Operation.
+	// A shutdown between taking the lease and Start would cost a takeover, and for a command the Operation.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
-	claimedAt := time.Now()
-	if err := r.moveToRunning(ctx, op, prepared); err != nil || pending(op) {
+	leasedAt := time.Now()
+	if err := r.moveToRunning(ctx, op, prepared); err != nil || isWaiting(op) {
 		return atOnce, err
 	}
-	return r.running(ctx, op, claimedAt)
+	r.memory.of(op).tookLease = true
+	return r.running(ctx, op, leasedAt)
 }
 
 // moveToRunning leaves the Operation pending if a conflicting one has begun during Prepare.
@@ -98,8 +56,8 @@ func (r *reconciler) moveToRunning(ctx context.Context, op *opsv1alpha1.Operatio
 	return r.save(ctx, op, func(s status) {
 		s.record(prepared, checkpoint)
 		s.Phase, s.StartedAt = opsv1alpha1.PhaseRunning, &s.now
+		s.Execution = &opsv1alpha1.Execution{StartLease: &opsv1alpha1.StartLease{Holder: r.identity}}
 		s.unblock()
-		s.set(opsv1alpha1.ConditionRunning, metav1.ConditionTrue, reasonStartingEngine, r.claimMessage())
 	})
 }
 
@@ -108,43 +66,45 @@ func (r *reconciler) runningConflict(ctx context.Context, op *opsv1alpha1.Operat
 	return policy.RunningConflict(op, running), err
 }
 
-// claimed reports whether an Operation carries this process's claim.
-func (r *reconciler) claimed(op *opsv1alpha1.Operation) bool {
-	condition := meta.FindStatusCondition(op.Status.Conditions, opsv1alpha1.ConditionRunning)
-	return condition != nil && condition.Reason == reasonStartingEngine && condition.Message == r.claimMessage()
+// holdsLease reports whether this process may start an Operation.
+func (r *reconciler) holdsLease(op *opsv1alpha1.Operation) bool {
+	if classify(&op.Status) != stateStarting {
+		return false
+	}
+	holder := executionOf(&op.Status).StartLease.Holder
+	return holder == r.identity || holder == unnamedHolder && r.memory.of(op).tookLease
 }
 
-// start calls Start for an Operation whose claim was seen to stand at readAt.
+// start calls Start for an Operation that was read at readAt, with this process's lease.
 func (r *reconciler) start(ctx context.Context, run engines.Run, readAt time.Time) (time.Duration, error) {
-	op, record := run.Operation, r.starts.of(run.Operation)
-	if !record.cleared {
+	op, memory := run.Operation, r.memory.of(run.Operation)
+	if !memory.hasNoConflict {
 		other, err := r.runningConflict(ctx, op)
 		if err != nil {
 			return never, err
 		}
+		// After a takeover the work may have begun, so it is stopped and not simply left.
 		if other != nil {
-			return never, r.save(ctx, op, func(s status) {
-				s.finish(*failed(opsv1alpha1.ReasonConflictingOperation,
-					"Operation %s began at the same moment, during a change of controllers. Nothing was started; create this Operation again", other.Name))
-			})
+			return atOnce, r.requestStop(ctx, op, failed(opsv1alpha1.ReasonConflictingOperation,
+				"Operation %s began at the same moment, during a change of controllers; create this Operation again", other.Name))
 		}
-		record.cleared = true
+		memory.hasNoConflict = true
 	}
 	window, cancel := context.WithDeadline(ctx, readAt.Add(startWindow))
 	defer cancel()
 	if err := window.Err(); err != nil {
-		return never, fmt.Errorf("the claim must be read again: %w", err)
+		return never, fmt.Errorf("the start lease must be read again: %w", err)
 	}
 	method := r.engine.Start
 	// An earlier call got through, though its answer was lost. Another would find no object, and create a second.
-	if uid, _ := r.starts.deleted.Load(client.ObjectKeyFromObject(op)); uid == op.UID {
+	if !r.engine.SafeToRepeat() && r.memory.hasLostObject(op) {
 		method = r.engine.Observe
 	}
 	result, err := r.call(window, method, run)
 	if err != nil {
-		return never, err
+		return never, r.showError(ctx, op, err)
 	}
-	record.result = &result
+	memory.startResult = &result
 	return r.reportStart(ctx, op, result)
 }
 
@@ -154,20 +114,31 @@ func (r *reconciler) reportStart(ctx context.Context, op *opsv1alpha1.Operation,
 	return atOnce, err
 }
 
-// takeOver revokes another process's claim, and returns how long its Start could still arrive.
-func (r *reconciler) takeOver(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
-	condition := meta.FindStatusCondition(op.Status.Conditions, opsv1alpha1.ConditionRunning)
-	if condition == nil || r.claimed(op) || condition.Reason != reasonStartingEngine && condition.Reason != reasonTakingOver {
-		return never, nil
+// revokeLease takes the start lease from the process that holds it.
+func (r *reconciler) revokeLease(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
+	return takeoverWait, r.save(ctx, op, func(s status) { s.Execution.StartLease.RevokedAt = &s.now })
+}
+
+// takeoverTime is when a Start by the holder of a revoked lease can no longer arrive.
+func takeoverTime(op *opsv1alpha1.Operation) time.Time {
+	return periodEnd(executionOf(&op.Status).StartLease.RevokedAt, takeoverWait)
+}
+
+// takeOver goes on with work that may or may not have begun. What is safe to repeat is started again.
+// A command is followed if it exists, and otherwise given up, since it may have run and been deleted.
+func (r *reconciler) takeOver(ctx context.Context, run engines.Run) (time.Duration, error) {
+	op := run.Operation
+	if r.engine.SafeToRepeat() {
+		r.memory.forget(requestFor(op).NamespacedName)
+		return atOnce, r.save(ctx, op, func(s status) { s.Execution.StartLease = &opsv1alpha1.StartLease{Holder: r.identity} })
 	}
-	if err := r.save(ctx, op, func(s status) {
-		s.set(opsv1alpha1.ConditionRunning, metav1.ConditionTrue, reasonTakingOver, "The controller was interrupted as it started the work; waiting to see whether the work began")
-	}); err != nil {
-		return never, err
+	result, err := r.call(ctx, r.engine.Observe, run)
+	if err != nil {
+		return never, r.showError(ctx, op, err)
 	}
-	record := r.starts.of(op)
-	if record.revoked.IsZero() {
-		record.revoked = r.clock.Now()
+	if result.Outcome == engines.Failed && result.Reason == opsv1alpha1.ReasonExternalDeletion {
+		result = engines.Report(engines.Failed, reasonStartInterrupted, "The controller was interrupted as it started the work, and %s "+
+			"does not exist. Most likely nothing ran, but a command is never started twice; create a new Operation", r.describeWork(op))
 	}
-	return max(takeoverWait-r.clock.Since(record.revoked), never), nil
+	return r.reportStart(ctx, op, result)
 }

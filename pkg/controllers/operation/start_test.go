@@ -18,12 +18,13 @@ import (
 var errLost = errors.New("connection lost")
 
 // Each status write of a start fails in turn, before or after it is stored, and the process goes on or is replaced.
-func TestStartsAtMostOnce(t *testing.T) {
+func TestStartSurvivesLostWrites(t *testing.T) {
 	for failing := 1; failing <= 2; failing++ {
 		for _, stored := range []bool{false, true} {
-			for _, crash := range []bool{false, true} {
-				t.Run(fmt.Sprintf("write %d, stored %v, crash %v", failing, stored, crash), func(t *testing.T) {
-					b := newRig(t)
+			for _, then := range []string{"goes on", "crashes", "crashes, safe to repeat"} {
+				t.Run(fmt.Sprintf("write %d, stored %v, %s", failing, stored, then), func(t *testing.T) {
+					b, crash := newRig(t), then != "goes on"
+					b.engine.safeToRepeat = then == "crashes, safe to repeat"
 					b.create("a", opsv1alpha1.TypeUpgrade)
 					b.engine.answers["Observe"] = func(engines.Run) engines.Result {
 						if b.engine.calls["Start"] == 0 {
@@ -48,15 +49,17 @@ func TestStartsAtMostOnce(t *testing.T) {
 						b.r = b.newProcess("second")
 					}
 					b.run("a")
-					b.pass(takeoverWait)
+					b.pass(takeoverWait + time.Second)
 					b.run("a")
-					if failing == 1 && stored && crash {
-						b.wantCalls("Start", 0)
-						b.want("a", "Failed/ExternalDeletion")
-						return
+					starts, want := 1, "Succeeded/Done"
+					switch {
+					case failing == 1 && stored && then == "crashes":
+						starts, want = 0, "Failed/StartInterrupted"
+					case failing == 2 && !stored && b.engine.safeToRepeat:
+						starts = 2
 					}
-					b.wantCalls("Start", 1)
-					b.want("a", "Succeeded/Done")
+					b.wantCalls("Start", starts)
+					b.want("a", want)
 				})
 			}
 		}
@@ -67,7 +70,7 @@ func TestStartsAtMostOnce(t *testing.T) {
 func TestWorkDeletedBeforeItsReportIsNotCreatedAgain(t *testing.T) {
 	b := newRig(t)
 	b.create("a", opsv1alpha1.TypeRunCommand)
-	b.engine.startErr = errLost
+	b.engine.errs["Start"] = errLost
 	b.engine.says("Observe", engines.Failed, opsv1alpha1.ReasonExternalDeletion)
 	b.sync(b.r)
 	if _, err := b.once(b.r, "a"); !errors.Is(err, errLost) {
@@ -112,7 +115,7 @@ func TestConflictThatBeginsDuringTheStart(t *testing.T) {
 		b.run("a")
 		b.want("a", "Pending/ConflictingOperation")
 	})
-	t.Run("claimed by another leader at the same moment", func(t *testing.T) {
+	t.Run("begun by another leader at the same moment", func(t *testing.T) {
 		b := newRig(t)
 		b.create("a", opsv1alpha1.TypeUpgrade)
 		b.onWrite = func(write func() error) error {
@@ -120,13 +123,14 @@ func TestConflictThatBeginsDuringTheStart(t *testing.T) {
 			b.create("rival", opsv1alpha1.TypeRestore, rival)
 			return write()
 		}
+		b.engine.says("Stop", engines.Stopped, "Halted")
 		b.run("a")
 		b.want("a", "Failed/ConflictingOperation")
 		b.wantCalls("Start", 0)
 	})
 }
 
-func TestCancellationBeatsTheClaim(t *testing.T) {
+func TestCancellationBeatsTheStart(t *testing.T) {
 	b := newRig(t)
 	b.create("a", opsv1alpha1.TypeUpgrade)
 	b.engine.answers["Prepare"] = func(engines.Run) engines.Result {
@@ -139,25 +143,25 @@ func TestCancellationBeatsTheClaim(t *testing.T) {
 }
 
 func TestOldLeader(t *testing.T) {
-	claimed := func(t *testing.T) *rig {
+	leased := func(t *testing.T) *rig {
 		b := newRig(t)
 		b.create("a", opsv1alpha1.TypeUpgrade)
-		b.engine.startErr = errLost
+		b.engine.errs["Start"] = errLost
 		b.sync(b.r)
 		if _, err := b.once(b.r, "a"); !errors.Is(err, errLost) {
 			t.Fatalf("got %v, want Start's error", err)
 		}
-		b.engine.startErr = nil
+		clear(b.engine.errs)
 		return b
 	}
-	t.Run("tries again while its claim stands", func(t *testing.T) {
-		b := claimed(t)
+	t.Run("tries again while it holds the lease", func(t *testing.T) {
+		b := leased(t)
 		b.run("a")
 		b.wantCalls("Start", 2)
 		b.want("a", "Running/Working")
 	})
 	t.Run("is shut out by its successor, which outwaits it", func(t *testing.T) {
-		b := claimed(t)
+		b := leased(t)
 		old := b.r
 		b.r = b.newProcess("second")
 		if after := b.run("a"); after <= startWindow {
@@ -168,8 +172,21 @@ func TestOldLeader(t *testing.T) {
 		b.wantCalls("Start", 1)
 		b.wantCalls("Observe", 0)
 	})
+	t.Run("is outwaited from a stored time, however often its successors restart", func(t *testing.T) {
+		b := leased(t)
+		b.engine.safeToRepeat = true
+		for waited := time.Duration(0); waited <= takeoverWait; waited += 10 * time.Second {
+			b.r = b.newProcess(waited.String())
+			b.run("a")
+			b.want("a", "Running/TakingOver")
+			b.pass(10 * time.Second)
+		}
+		b.r = b.newProcess("last")
+		b.run("a")
+		b.want("a", "Running/Working")
+	})
 	t.Run("doesn't act on what it read before a pause", func(t *testing.T) {
-		b := claimed(t)
+		b := leased(t)
 		if _, err := b.r.running(t.Context(), b.get("a"), time.Now().Add(-startWindow)); err == nil {
 			t.Error("got no error")
 		}

@@ -3,7 +3,6 @@ package operation
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"reflect"
 	"regexp"
@@ -12,35 +11,38 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // The reasons that the life cycle itself gives.
 const (
-	reasonAdmitted        = "Admitted"
-	reasonUnblocked       = "Unblocked"
-	reasonStartingEngine  = "StartingEngine"
-	reasonTakingOver      = "TakingOver"
-	reasonInProgress      = "InProgress"
-	reasonCancelRequested = "CancelRequested"
-	reasonDenied          = "ApprovalDenied"
-	reasonDeleted         = "OperationDeleted"
-	reasonTargetDeleted   = "TargetDeleted"
-	reasonParentStopped   = "ParentStopped"
-	reasonTimedOut        = "TimedOut"
-	reasonWaitTimedOut    = "WaitTimedOut"
-	reasonRestored        = "RestoredFromBackup"
-	reasonNotAdmitted     = "NotAdmitted"
+	reasonAdmitted         = "Admitted"
+	reasonUnblocked        = "Unblocked"
+	reasonStartingEngine   = "StartingEngine"
+	reasonTakingOver       = "TakingOver"
+	reasonInProgress       = "InProgress"
+	reasonCancelRequested  = "CancelRequested"
+	reasonDenied           = "ApprovalDenied"
+	reasonDeleted          = "OperationDeleted"
+	reasonTargetDeleted    = "TargetDeleted"
+	reasonParentStopped    = "ParentStopped"
+	reasonTimedOut         = "TimedOut"
+	reasonWaitTimedOut     = "WaitTimedOut"
+	reasonRestored         = "RestoredFromBackup"
+	reasonStartInterrupted = "StartInterrupted"
+	reasonEngineError      = "EngineError"
+	reasonNotAdmitted      = "NotAdmitted"
 
 	// These are reasons of Events only.
-	reasonStarted     = "Started"
-	reasonStopping    = "Stopping"
-	reasonEngineError = "EngineError"
-	reasonLeftBehind  = "LeftBehind"
+	reasonStarted    = "Started"
+	reasonStopping   = "Stopping"
+	reasonLeftBehind = "LeftBehind"
 )
 
 const (
@@ -55,7 +57,7 @@ func clean(message string) string {
 	return oneline.Of(message, maxMessage)
 }
 
-// cleanReason keeps a reason that an engine passed on from making the status invalid, or passing for a claim.
+// cleanReason keeps a reason that an engine passed on from making the status invalid, or passing for a start lease.
 func cleanReason(reason, fallback string) string {
 	if !validReason.MatchString(reason) || reason == reasonStartingEngine || reason == reasonTakingOver {
 		return fallback
@@ -71,7 +73,11 @@ func (r *reconciler) save(ctx context.Context, op *opsv1alpha1.Operation, edit f
 	if op.Status.Admitted != nil && !meta.IsStatusConditionTrue(s.Conditions, opsv1alpha1.ConditionAccepted) {
 		s.set(opsv1alpha1.ConditionAccepted, metav1.ConditionTrue, reasonAdmitted, "The request was admitted")
 	}
+	if s.Phase == opsv1alpha1.PhaseRunning {
+		s.Execution = new(executionOf(s.OperationStatus))
+	}
 	edit(s)
+	s.deriveConditions()
 	s.ObservedGeneration = op.Generation
 	for i := range s.Conditions {
 		s.Conditions[i].ObservedGeneration = op.Generation
@@ -87,7 +93,7 @@ func (r *reconciler) save(ctx context.Context, op *opsv1alpha1.Operation, edit f
 	return nil
 }
 
-// status is an Operation's status while it is being edited.
+// status is an Operation's status while it is being edited. Execution is never nil in the phase Running.
 type status struct {
 	*opsv1alpha1.OperationStatus
 	now metav1.Time
@@ -97,13 +103,17 @@ func (s status) set(name string, value metav1.ConditionStatus, reason, message s
 	meta.SetStatusCondition(&s.Conditions, metav1.Condition{Type: name, Status: value, Reason: reason, Message: clean(message), LastTransitionTime: s.now})
 }
 
+func (s status) setRunning(reason, message string) {
+	s.set(opsv1alpha1.ConditionRunning, metav1.ConditionTrue, reason, message)
+}
+
 func (s status) unblock() {
 	s.set(opsv1alpha1.ConditionBlocked, metav1.ConditionFalse, reasonUnblocked, "The Operation waits for nothing")
 }
 
 // finish enters a final phase. Each has a condition of its name.
 func (s status) finish(end ending) {
-	s.Phase, s.FinishedAt = end.phase, &s.now
+	policy.Finish(s.OperationStatus, end.phase, s.now)
 	s.unblock()
 	s.set(opsv1alpha1.ConditionRunning, metav1.ConditionFalse, end.reason, "The Operation has finished")
 	for _, name := range []string{opsv1alpha1.ConditionSucceeded, opsv1alpha1.ConditionFailed, opsv1alpha1.ConditionCancelled} {
@@ -127,6 +137,9 @@ func (s status) record(result engines.Result, checkpoint *runtime.RawExtension) 
 	s.EngineRef = cmp.Or(result.EngineRef, s.EngineRef).DeepCopy()
 	s.LogsRef = cmp.Or(result.LogsRef, s.LogsRef).DeepCopy()
 	s.ServiceAccountName = cmp.Or(result.ServiceAccountName, s.ServiceAccountName)
+	if result.Steps != nil {
+		s.Steps = result.Steps
+	}
 	if checkpoint == nil {
 		return false
 	}
@@ -140,15 +153,19 @@ func (s status) record(result engines.Result, checkpoint *runtime.RawExtension) 
 }
 
 func encodeCheckpoint(result engines.Result) (*runtime.RawExtension, error) {
-	raw, err := json.Marshal(result.Checkpoint)
-	if err != nil || string(raw) == "null" {
+	checkpoint, err := engines.EncodeCheckpoint(result.Checkpoint)
+	if err != nil || checkpoint == nil {
 		return nil, err
 	}
-	checkpoint := &runtime.RawExtension{Raw: raw}
 	if _, err := freeform.Decode(checkpoint); err != nil {
 		return nil, fmt.Errorf("the engine's checkpoint %w", err)
 	}
 	return checkpoint, nil
+}
+
+// runningCondition is empty for an Operation that has none.
+func runningCondition(status *opsv1alpha1.OperationStatus) metav1.Condition {
+	return ptr.Deref(meta.FindStatusCondition(status.Conditions, opsv1alpha1.ConditionRunning), metav1.Condition{})
 }
 
 // blockedReason is empty for an Operation that isn't blocked.

@@ -2,6 +2,7 @@ package operation
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -42,37 +43,45 @@ func (r *reconciler) forOperation(old, op *opsv1alpha1.Operation) []reconcile.Re
 		}
 		return []reconcile.Request{requestFor(op)}
 	case op == nil:
-		return append(r.dependents(old), requestFor(old))
+		return slices.Concat(r.dependents(old), r.parentOf(old), []reconcile.Request{requestFor(old)})
 	case old.UID != op.UID:
 		// A watch that fell behind reports a deletion and a creation as one change.
 		return append(r.forOperation(old, nil), r.forOperation(nil, op)...)
 	}
 	var requests []reconcile.Request
-	before, after := standingOf(old), standingOf(op)
+	before, after := summaryOf(old), summaryOf(op)
 	// Our own reports on running work are no reason to ask the engine again.
 	if op.Spec.Engine == r.engine.Name() && (before != after || after.phase != opsv1alpha1.PhaseRunning) {
 		requests = append(requests, requestFor(op))
 	}
-	// That an Operation first says what it waits for is news to no other.
+	// No other Operation depends on one's first report of what it waits for.
 	if before.blocked == "" {
 		after.blocked = ""
 	}
 	if before != after {
 		requests = append(requests, r.dependents(old)...)
 	}
+	if before.phase != after.phase {
+		requests = append(requests, r.parentOf(op)...)
+	}
 	return requests
 }
 
-// standing is what other Operations can depend on.
-type standing struct {
+// parentOf returns a child's parent, if that is unfinished and of this engine.
+func (r *reconciler) parentOf(child *opsv1alpha1.Operation) []reconcile.Request {
+	return r.requests(byUID, string(policy.ParentUID(child)), active)
+}
+
+// summary is the part of an Operation that others can depend on.
+type summary struct {
 	phase              opsv1alpha1.OperationPhase
 	generation         int64
 	blocked            string
 	deleting, stopping bool
 }
 
-func standingOf(op *opsv1alpha1.Operation) standing {
-	return standing{op.Status.Phase, op.Generation, blockedMessage(op), op.DeletionTimestamp != nil, recordedCause(op) != nil}
+func summaryOf(op *opsv1alpha1.Operation) summary {
+	return summary{op.Status.Phase, op.Generation, blockedMessage(op), op.DeletionTimestamp != nil, stopRequest(op) != nil}
 }
 
 // dependents returns an Operation's children, and those that may be queued behind it. One
@@ -91,11 +100,11 @@ func (r *reconciler) forInstance(_ context.Context, instance client.Object) []re
 }
 
 func (r *reconciler) forNamespace(_ context.Context, namespace client.Object) []reconcile.Request {
-	return r.requests(byNamespace, namespace.GetName(), pending)
+	return r.requests(byNamespace, namespace.GetName(), isWaiting)
 }
 
 func (r *reconciler) forCluster(context.Context, client.Object) []reconcile.Request {
-	return r.requests(byEngine, string(r.engine.Name()), pending)
+	return r.requests(byEngine, string(r.engine.Name()), isWaiting)
 }
 
 func (r *reconciler) engineObjectHandler() handler.EventHandler {
@@ -103,7 +112,7 @@ func (r *reconciler) engineObjectHandler() handler.EventHandler {
 		uid := object.GetLabels()[opsv1alpha1.OperationLabel]
 		for _, request := range r.requests(byUID, uid, active) {
 			if deleted {
-				r.starts.deleted.Store(request.NamespacedName, types.UID(uid))
+				r.memory.lostObject.Store(request.NamespacedName, types.UID(uid))
 			}
 			queue.Add(request)
 		}
@@ -124,16 +133,12 @@ func (r *reconciler) all(context.Context) []reconcile.Request {
 
 func (r *reconciler) requests(index, value string, wanted func(*opsv1alpha1.Operation) bool) []reconcile.Request {
 	var requests []reconcile.Request
-	for _, op := range r.operations.active(index, value) {
+	for _, op := range r.operations.lookUp(index, value) {
 		if op.Spec.Engine == r.engine.Name() && wanted(op) {
 			requests = append(requests, requestFor(op))
 		}
 	}
 	return requests
-}
-
-func pending(op *opsv1alpha1.Operation) bool {
-	return op.Status.Phase == opsv1alpha1.PhasePending
 }
 
 func requestFor(op *opsv1alpha1.Operation) reconcile.Request {

@@ -53,7 +53,7 @@ func TestLosingAPlaceWakesThoseBehind(t *testing.T) {
 	b.run("parent", "running")
 	b.create("older", opsv1alpha1.TypeBackup)
 	b.create("child", opsv1alpha1.TypeUpgrade, childOf(b.get("parent")))
-	if after := b.run("child", "older"); after != recheck {
+	if after := b.run("child", "older"); after != resync {
 		t.Errorf("a queued Operation looks again after %v", after)
 	}
 	b.want("older", "Pending/ConflictingOperation")
@@ -80,5 +80,26 @@ func TestQueueIsFairAcrossNamespaces(t *testing.T) {
 	}
 	if got, want := strings.Join(served, " "), "flood/1 quiet/1 other/1 flood/2 quiet/2 flood/3 flood/4"; got != want {
 		t.Errorf("served %s, want %s", got, want)
+	}
+}
+
+func TestWatchesLastAsLongAsTheWait(t *testing.T) {
+	b := newRig(t)
+	b.create("a", opsv1alpha1.TypeBackup)
+	waits := func(run engines.Run) engines.Result {
+		return engines.Result{Outcome: engines.Running, WakeOn: run.WatchAll(engines.PodKind)}
+	}
+	b.engine.answers["Observe"], b.engine.answers["Stop"] = waits, waits
+	if b.run("a"); len(b.watched) != 1 {
+		t.Fatalf("watching %v", b.watched)
+	}
+	// The engine is abandoned, and so never reports an end.
+	b.edit("a", cancel)
+	b.run("a")
+	b.served = false
+	b.pass(abandonAfter)
+	b.run("a")
+	if b.want("a", "Cancelled/CancelRequested"); len(b.watched) > 0 {
+		t.Errorf("still watching %v", b.watched)
 	}
 }

@@ -3,18 +3,18 @@ package claimstest
 
 import (
 	"context"
-	"encoding/json"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	clienttesting "k8s.io/client-go/testing"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -50,10 +50,14 @@ func New(t *testing.T, engine engines.Engine, objects ...string) *World {
 	kinds := scheme.New()
 	// The default tracker also manages fields, and is slow to set up.
 	tracker := clienttesting.NewObjectTracker(kinds, serializer.NewCodecFactory(kinds).UniversalDecoder())
+	creations := map[client.ObjectKey]int{}
 	w.Client = fake.NewClientBuilder().WithScheme(kinds).WithObjectTracker(tracker).WithInterceptorFuncs(interceptor.Funcs{
 		Create: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.CreateOption) error {
 			if object.GetUID() == "" {
-				object.SetUID(uuid.NewUUID())
+				// The same story gives the same UIDs, so that recorded checkpoints fit it.
+				key := client.ObjectKeyFromObject(object)
+				creations[key]++
+				object.SetUID(types.UID(uuid.NewSHA1(uuid.Nil, fmt.Append(nil, key, creations[key])).String()))
 			}
 			object.SetCreationTimestamp(metav1.NewTime(w.Clock.Now()))
 			return c.Create(ctx, object, options...)
@@ -218,9 +222,9 @@ func (o *Operation) call(method func(context.Context, engines.Run) (engines.Resu
 	result, err := method(o.world.T.Context(), o.Run)
 	o.world.Must(err)
 	if result.Checkpoint != nil {
-		raw, err := json.Marshal(result.Checkpoint)
+		checkpoint, err := engines.EncodeCheckpoint(result.Checkpoint)
 		o.world.Must(err)
-		o.Operation.Status.Checkpoint = &runtime.RawExtension{Raw: raw}
+		o.Operation.Status.Checkpoint = checkpoint
 	}
 	return result
 }

@@ -3,7 +3,6 @@ package podruntest
 
 import (
 	"context"
-	"encoding/json"
 	"strings"
 	"testing"
 	"time"
@@ -116,9 +115,9 @@ func (f *Fixture) Want(call func(context.Context, engines.Run) (engines.Result, 
 		f.t.Fatalf("got %s/%s %q, want %s/%s with %q", result.Outcome, result.Reason, result.Message, outcome, reason, inMessage)
 	}
 	if result.Checkpoint != nil {
-		raw, err := json.Marshal(result.Checkpoint)
+		checkpoint, err := engines.EncodeCheckpoint(result.Checkpoint)
 		f.Must(err)
-		f.Operation.Status.Checkpoint = &runtime.RawExtension{Raw: raw}
+		f.Operation.Status.Checkpoint = checkpoint
 	}
 	return result
 }

@@ -2,10 +2,11 @@ package helm
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
@@ -56,14 +57,6 @@ func inlineValues(instance *appsv1alpha1.ApplicationInstance) freeform.Object {
 	return freeform.Object{}
 }
 
-// fingerprint identifies the two things that an upgrade can change.
-func fingerprint(instance *appsv1alpha1.ApplicationInstance) string {
-	hash := sha256.New()
-	// Decoded JSON always encodes, and a hash accepts every write.
-	_ = json.NewEncoder(hash).Encode([]any{instance.Spec.Chart.Version, inlineValues(instance)})
-	return fmt.Sprintf("%x", hash.Sum(nil))
-}
-
 // edit sets or removes one key of the values. A merge patch won't do for the way
 // back, since it can't restore a null, which means something to Helm.
 type edit struct {
@@ -75,12 +68,13 @@ type edit struct {
 // undoEdits returns the edits that turn after into before.
 func undoEdits(before, after freeform.Object) []edit {
 	var edits []edit
-	for key := range after {
+	for _, key := range slices.Sorted(maps.Keys(after)) {
 		if _, existed := before[key]; !existed {
 			edits = append(edits, edit{Path: []string{key}, Remove: true})
 		}
 	}
-	for key, old := range before {
+	for _, key := range slices.Sorted(maps.Keys(before)) {
+		old := before[key]
 		current, exists := after[key]
 		oldObject, wasObject := old.(freeform.Object)
 		currentObject, isObject := current.(freeform.Object)
@@ -101,11 +95,11 @@ func undoEdits(before, after freeform.Object) []edit {
 func reverted(instance *appsv1alpha1.ApplicationInstance, saved checkpoint) (*appsv1alpha1.ApplicationInstance, error) {
 	before := instance.DeepCopy()
 	before.Spec.Chart.Version = saved.FromVersion
-	if len(saved.Undo) == 0 {
+	if len(saved.FormerValues) == 0 {
 		return before, nil
 	}
 	var edits []edit
-	if err := kjson.Unmarshal(saved.Undo, &edits); err != nil {
+	if err := kjson.Unmarshal(saved.FormerValues, &edits); err != nil {
 		return nil, fmt.Errorf("decoding the former values: %w", err)
 	}
 	values := inlineValues(instance)
@@ -132,21 +126,21 @@ func (e edit) apply(values freeform.Object) {
 	}
 }
 
-// write stores the version and inline values of wanted, unless the instance has changed since it was read.
-func write(ctx context.Context, writer client.Writer, current, wanted *appsv1alpha1.ApplicationInstance) error {
-	type step struct {
+// writeSpec stores the version and inline values of wanted, unless the instance has changed since it was read.
+func writeSpec(ctx context.Context, writer client.Writer, current, wanted *appsv1alpha1.ApplicationInstance) error {
+	type patchOperation struct {
 		Op    string `json:"op"`
 		Path  string `json:"path"`
 		Value any    `json:"value"`
 	}
-	steps := []step{
+	operations := []patchOperation{
 		{"replace", "/metadata/resourceVersion", current.ResourceVersion},
 		{"replace", "/spec/chart/version", wanted.Spec.Chart.Version},
 	}
 	if !reflect.DeepEqual(inlineValues(current), inlineValues(wanted)) {
-		steps = append(steps, step{"add", "/spec/values/inline", wanted.Spec.Values.Inline})
+		operations = append(operations, patchOperation{"add", "/spec/values/inline", wanted.Spec.Values.Inline})
 	}
-	patch, err := json.Marshal(steps)
+	patch, err := json.Marshal(operations)
 	if err != nil {
 		return err
 	}

@@ -9,37 +9,37 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// state is where the instance's current generation stands.
-type state int
+// releaseState is where the instance's current generation stands.
+type releaseState int
 
 const (
-	// waiting means that Helm hasn't begun.
-	waiting state = iota
-	// busy means that Helm is at work, or may be.
-	busy
-	unreachable
-	failed
-	ready
+	// releaseNotBegun means that Helm hasn't begun.
+	releaseNotBegun releaseState = iota
+	// releaseBusy means that Helm is at work, or may be.
+	releaseBusy
+	releaseUnreachable
+	releaseFailed
+	releaseReady
 )
 
-// stateOf classifies an instance, and says why in its own words.
-func stateOf(instance *appsv1alpha1.ApplicationInstance) (state, string) {
+// releaseStateOf classifies an instance, and says why in its own words.
+func releaseStateOf(instance *appsv1alpha1.ApplicationInstance) (releaseState, string) {
 	condition := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReady)
 	if condition == nil || condition.ObservedGeneration != instance.Generation {
-		return busy, "the change has not been picked up yet"
+		return releaseBusy, "the change has not been picked up yet"
 	}
 	notReady := condition.Status == metav1.ConditionFalse
 	switch {
 	case condition.Status == metav1.ConditionTrue:
-		return ready, condition.Message
+		return releaseReady, condition.Message
 	case notReady && (condition.Reason == appsv1alpha1.ReasonRolledBack || condition.Reason == appsv1alpha1.ReasonHelmReleaseFailed):
-		return failed, condition.Message
+		return releaseFailed, condition.Message
 	case condition.Reason == appsv1alpha1.ReasonChartUnreachable:
-		return unreachable, condition.Message
+		return releaseUnreachable, condition.Message
 	case helmAtWork(instance):
-		return busy, condition.Message
+		return releaseBusy, condition.Message
 	}
-	return waiting, condition.Message
+	return releaseNotBegun, condition.Message
 }
 
 func helmAtWork(instance *appsv1alpha1.ApplicationInstance) bool {
@@ -48,8 +48,8 @@ func helmAtWork(instance *appsv1alpha1.ApplicationInstance) bool {
 		(condition.Reason == appsv1alpha1.ReasonHelmReleaseInstalling || condition.Reason == appsv1alpha1.ReasonHelmReleaseUpgrading)
 }
 
-// patience is how long Helm can need for an upgrade and its own rollback. Past it, Flux itself is stuck.
-func patience(instance *appsv1alpha1.ApplicationInstance) time.Duration {
+// helmTimeLimit is how long Helm can need for an upgrade and its own rollback. Past it, Flux itself is stuck.
+func helmTimeLimit(instance *appsv1alpha1.ApplicationInstance) time.Duration {
 	if instance.Spec.Release == nil {
 		return time.Minute
 	}

@@ -1,0 +1,165 @@
+package helm
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// The steps that edit the instance and wait for its release.
+
+// unreachableGrace is how long a chart may stay out of reach before the upgrade fails.
+const unreachableGrace = 30 * time.Second
+
+// changeInstance writes the new version and values, unless an earlier call has.
+func (u *upgrade) changeInstance(ctx context.Context) (engines.Result, error) {
+	target := u.run.Target
+	if u.matches(target, u.After) {
+		return u.changed(), nil
+	}
+	if fingerprint(target) != u.Before {
+		return u.superseded(), nil
+	}
+	// A backup can take hours, in which policy may have changed.
+	wanted, failure, err := u.checkChange(ctx)
+	if wanted == nil {
+		return failure, err
+	}
+	if !u.matches(target, u.Before) {
+		return u.superseded(), nil
+	}
+	if err := writeSpec(ctx, u.run.Client, target, wanted); refusal.Final(err) {
+		return engines.Report(engines.Failed, reasonRefused, "The instance is unchanged: %v", err), nil
+	} else if err != nil {
+		return engines.Result{}, fmt.Errorf("upgrading ApplicationInstance %s: %w", target.Name, err)
+	}
+	return u.changed(), nil
+}
+
+// stopChange makes no change, but owns up to one that was made just before a crash.
+func (u *upgrade) stopChange(context.Context) (engines.Result, error) {
+	if u.matches(u.run.Target, u.After) {
+		return u.changed(), nil
+	}
+	return engines.Report(engines.Stopped, reasonStopped, "The instance is unchanged"), nil
+}
+
+func (u *upgrade) changed() engines.Result {
+	return steps.Done("ApplicationInstance %s asks for the new version and values", u.run.Target.Name)
+}
+
+func (u *upgrade) superseded() engines.Result {
+	return engines.Report(engines.Failed, reasonSuperseded,
+		"Someone else changed ApplicationInstance %s during the upgrade; it is left as they set it, at version %s",
+		u.run.Target.Name, u.run.Target.Spec.Chart.Version)
+}
+
+// awaitRelease waits until Helm has deployed the change, or has failed to.
+func (u *upgrade) awaitRelease(context.Context) (engines.Result, error) {
+	state, detail := releaseStateOf(u.run.Target)
+	if ending, hasEnded := u.releaseEnding(state, detail); hasEnded {
+		return ending, nil
+	}
+	result := steps.Wait("Waiting for ApplicationInstance %s to be Ready: %s", u.run.Target.Name, detail)
+	if state == releaseUnreachable {
+		// A failing source flaps, so the time is never reset.
+		if u.UnreachableSince.IsZero() {
+			u.UnreachableSince = u.run.Clock.Now()
+		}
+		if result.RecheckAfter = unreachableGrace - u.run.Clock.Since(u.UnreachableSince); result.RecheckAfter <= 0 {
+			return engines.Report(engines.Failed, appsv1alpha1.ReasonChartUnreachable, "The chart can't be fetched: %s", detail), nil
+		}
+	}
+	return result, nil
+}
+
+// awaitHelm stops an upgrade that Helm hasn't begun, and lets one that it has run to its end.
+func (u *upgrade) awaitHelm(context.Context) (engines.Result, error) {
+	state, detail := releaseStateOf(u.run.Target)
+	if ending, hasEnded := u.releaseEnding(state, detail); hasEnded {
+		return ending, nil
+	}
+	left := helmTimeLimit(u.run.Target) - u.Position.Waited(u.run.Clock.Now())
+	if state != releaseBusy || left <= 0 {
+		return engines.Report(engines.Stopped, reasonStopped, "The upgrade had not been deployed: %s", detail), nil
+	}
+	result := steps.Wait("Helm can't be interrupted; waiting for its upgrade to end")
+	result.RecheckAfter = left
+	return result, nil
+}
+
+// releaseEnding says how the upgrade has ended by itself, if it has.
+func (u *upgrade) releaseEnding(state releaseState, detail string) (ending engines.Result, hasEnded bool) {
+	switch target := u.run.Target; {
+	case fingerprint(target) != u.After:
+		return u.superseded(), true
+	case state == releaseReady:
+		return engines.Report(engines.Succeeded, reasonSucceeded,
+			"ApplicationInstance %s is Ready at version %s", target.Name, target.Spec.Chart.Version), true
+	case state == releaseFailed:
+		return engines.Report(engines.Failed, reasonFailed, "%s", detail), true
+	}
+	return engines.Result{}, false
+}
+
+// mustRevertInstance is false if the change was never written, or if someone else's has replaced it.
+func (u *upgrade) mustRevertInstance() bool {
+	return u.Position.Undo.From == stepAwait && u.Position.Undo.Reason != reasonSuperseded
+}
+
+// revertInstance puts the version and values back, and waits until the release has followed.
+func (u *upgrade) revertInstance(ctx context.Context) (engines.Result, error) {
+	target := u.run.Target
+	switch {
+	case u.changesNothing():
+		return steps.Done("The instance already had this version and these values, so there is nothing to put back"), nil
+	case u.matches(target, u.Before):
+		return u.awaitFormerRelease(), nil
+	// A step that has waited has written once. Writing again would fight whoever brought the change back.
+	case u.Position.HasWaited() || !u.matches(target, u.After):
+		return engines.Report(engines.Failed, "", "Someone has changed the instance's spec since, so it was not put back"), nil
+	}
+	former, err := reverted(target, u.checkpoint)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	if err := writeSpec(ctx, u.run.Client, target, former); refusal.Final(err) {
+		return engines.Report(engines.Failed, "", "The instance's spec can't be put back: %v", err), nil
+	} else if err != nil {
+		return engines.Result{}, fmt.Errorf("putting ApplicationInstance %s back: %w", target.Name, err)
+	}
+	return u.puttingBack(), nil
+}
+
+func (u *upgrade) awaitFormerRelease() engines.Result {
+	state, detail := releaseStateOf(u.run.Target)
+	if state == releaseReady {
+		return steps.Done("The instance is back at %s and Ready", u.describeFormer())
+	}
+	limit := unreachableGrace
+	if state == releaseBusy {
+		limit = helmTimeLimit(u.run.Target)
+	}
+	result := u.puttingBack()
+	if result.RecheckAfter = limit - u.Position.Waited(u.run.Clock.Now()); state == releaseFailed || result.RecheckAfter <= 0 {
+		return steps.Done("The instance's spec is back at %s, but it is not Ready: %s", u.describeFormer(), detail)
+	}
+	return result
+}
+
+func (u *upgrade) puttingBack() engines.Result {
+	return steps.Wait("Putting the instance back to %s", u.describeFormer())
+}
+
+// describeFormer names what a rollback returns to.
+func (u *upgrade) describeFormer() string {
+	if keepsVersion := u.parameters.TargetVersion == "" || u.parameters.TargetVersion == u.FromVersion; keepsVersion {
+		return "its former values"
+	}
+	return "version " + u.FromVersion
+}

@@ -1,0 +1,26 @@
+checkpoint:
+  after: 723977c32960516760f1260e4f9b12c815efdcb4a6f793e16d0a89c449d826cf
+  before: 7852e4288046ee699df13271bf7f3853fa58ffc23399301bac581f29a859b55c
+  fromVersion: 1.0.0
+  generation: 1
+  stoppingSince: "2030-01-01T00:00:02Z"
+  undo: W3sicGF0aCI6WyJhZGRlZCJdLCJyZW1vdmUiOnRydWV9LHsicGF0aCI6WyJiaWciXSwidmFsdWUiOjkwMDcxOTkyNTQ3NDA5OTN9LHsicGF0aCI6WyJkYiIsImdvbmUiXSwidmFsdWUiOnsieCI6MX19LHsicGF0aCI6WyJkYiIsInVuc2V0Il19LHsicGF0aCI6WyJlbXB0eSJdLCJ2YWx1ZSI6e319LHsicGF0aCI6WyJvZmYiXSwidmFsdWUiOmZhbHNlfV0=
+children: {}
+instance:
+  generation: 2
+  values: '{"added":{"a":1},"big":2,"db":{"unset":1},"empty":[],"off":true}'
+  version: 2.0.0
+outputs:
+  fromVersion: 1.0.0
+  toVersion: 2.0.0
+parameters:
+  targetVersion: 2.0.0
+  valuesPatch:
+    added:
+      a: 1
+    big: 2
+    db:
+      gone: null
+      unset: 1
+    empty: []
+    "off": true
