@@ -17,7 +17,7 @@ import (
 func (m *machine) halt(ctx context.Context) (engines.Result, error) {
 	if m.Begun {
 		// The engine would delete a new claim that the application has written to.
-		if result, err := m.keepWritten(ctx); result != nil || err != nil {
+		if result, err := m.retainWrittenVolumes(ctx); result != nil || err != nil {
 			return ptr.Deref(result, engines.Result{}), err
 		}
 		result, err := m.delegate(ctx, m.restore.Stop)
@@ -34,7 +34,7 @@ func (m *machine) halt(ctx context.Context) (engines.Result, error) {
 }
 
 // inTheWay reports whether a claim must go before things are as they were.
-func (m *machine) inTheWay(c claim, live *corev1.PersistentVolumeClaim) bool {
+func (m *machine) inTheWay(c replacedClaim, live *corev1.PersistentVolumeClaim) bool {
 	switch {
 	case live == nil:
 		return false
@@ -44,9 +44,9 @@ func (m *machine) inTheWay(c claim, live *corev1.PersistentVolumeClaim) bool {
 	return live.DeletionTimestamp != nil || live.Spec.VolumeName != c.Old.Volume || m.restore.Made(m.run, live)
 }
 
-// keepWritten retains each volume in the way that may hold more than the backup does.
+// retainWrittenVolumes retains each volume in the way that may hold more than the backup does.
 // It returns a Result while there is one whose name has yet to be stored.
-func (m *machine) keepWritten(ctx context.Context) (*engines.Result, error) {
+func (m *machine) retainWrittenVolumes(ctx context.Context) (*engines.Result, error) {
 	if m.Begun && slices.ContainsFunc(m.namespace.Pods, func(pod corev1.Pod) bool {
 		return m.mounts(&pod) && pod.Spec.NodeName != "" && !m.restore.Made(m.run, &pod)
 	}) {
@@ -66,7 +66,7 @@ func (m *machine) keepWritten(ctx context.Context) (*engines.Result, error) {
 			m.Retained = append(m.Retained, volume.Name)
 			return new(m.wait("retaining volume %s, which may have been written to", volume.Name)), nil
 		default:
-			if err := m.keep(ctx, volume); err != nil {
+			if err := m.retainVolume(ctx, volume); err != nil {
 				return nil, err
 			}
 		}
@@ -88,7 +88,7 @@ func (m *machine) discard(ctx context.Context) (engines.Result, error) {
 	if !touched {
 		return m.enter(stepRebind), nil
 	}
-	if result, err := m.keepWritten(ctx); result != nil || err != nil {
+	if result, err := m.retainWrittenVolumes(ctx); result != nil || err != nil {
 		return ptr.Deref(result, engines.Result{}), err
 	}
 	if awaited, err := m.vacate(ctx); err != nil || len(awaited) > 0 {
@@ -146,14 +146,14 @@ func (m *machine) rebind(ctx context.Context) (engines.Result, error) {
 }
 
 func (m *machine) restart(ctx context.Context) (engines.Result, error) {
-	if err := m.giveAllBack(ctx); err != nil {
+	if err := m.resetReclaimPolicies(ctx); err != nil {
 		return engines.Result{}, err
 	}
 	awaited, err := m.startWorkloads(ctx)
 	if err != nil {
 		return engines.Result{}, err
 	}
-	if err := m.letGo(ctx); err != nil {
+	if err := m.resumeRelease(ctx); err != nil {
 		return engines.Result{}, err
 	}
 	message := "The application is on the data that it had"
@@ -162,7 +162,7 @@ func (m *machine) restart(ctx context.Context) (engines.Result, error) {
 			engines.Plural(len(m.Lost), "volume", "volumes"), claims.Join(m.Lost))
 	}
 	if len(awaited) > 0 {
-		if m.patient() && m.run.Target != nil && m.run.Target.DeletionTimestamp == nil {
+		if m.mayWaitForReadiness() && m.run.Target != nil && m.run.Target.DeletionTimestamp == nil {
 			return m.wait("the old volumes are back; waiting for %s to be ready", claims.Join(awaited)), nil
 		}
 		message += "; not ready yet: " + claims.Join(awaited)
@@ -176,8 +176,8 @@ func (m *machine) restart(ctx context.Context) (engines.Result, error) {
 	return m.report(engines.Stopped, reasonUndone, "%s", message), nil
 }
 
-// giveAllBack returns their own reclaim policies to the old volumes that have their claims again.
-func (m *machine) giveAllBack(ctx context.Context) error {
+// resetReclaimPolicies returns their own reclaim policies to the old volumes that have their claims again.
+func (m *machine) resetReclaimPolicies(ctx context.Context) error {
 	for _, c := range m.Claims {
 		volume, err := m.oldVolume(ctx, c)
 		if err != nil {
@@ -188,7 +188,7 @@ func (m *machine) giveAllBack(ctx context.Context) error {
 			if live == nil || live.DeletionTimestamp != nil || live.UID != volume.Spec.ClaimRef.UID {
 				continue
 			}
-			if err := m.giveBack(ctx, volume, c.Old); err != nil {
+			if err := m.resetReclaimPolicy(ctx, volume, c.Old); err != nil {
 				return err
 			}
 		}

@@ -24,7 +24,7 @@ func (m *machine) fill(ctx context.Context) (engines.Result, error) {
 
 // follow calls the engine's restore, as long as the application stays away from the claims.
 func (m *machine) follow(ctx context.Context, do method) (engines.Result, error) {
-	started, err := m.findWorkloads(ctx, func(s standing) bool { return s.Replicas > 0 })
+	started, err := m.findWorkloads(ctx, func(s workloadState) bool { return s.Replicas > 0 })
 	if err != nil {
 		return engines.Result{}, err
 	}
@@ -39,12 +39,12 @@ func (m *machine) follow(ctx context.Context, do method) (engines.Result, error)
 	case err != nil:
 		return engines.Result{}, err
 	case result.Outcome == engines.Succeeded:
-		return with(m.enter(stepClear), result), nil
+		return withEngineDetails(m.enter(stepClear), result), nil
 	case result.Outcome != engines.Running:
-		return with(m.fail(result.Reason, "%s", result.Message), result), nil
+		return withEngineDetails(m.fail(result.Reason, "%s", result.Message), result), nil
 	}
 	m.Step = stepFill
-	waiting := with(m.report(engines.Running, result.Reason, "%s", result.Message), result)
+	waiting := withEngineDetails(m.report(engines.Running, result.Reason, "%s", result.Message), result)
 	waiting.WakeOn, waiting.RecheckAfter = append(m.watchApplication(), result.WakeOn...), result.RecheckAfter
 	return waiting, nil
 }
@@ -135,19 +135,19 @@ func (m *machine) start(ctx context.Context) (engines.Result, error) {
 }
 
 func (m *machine) resume(ctx context.Context) (engines.Result, error) {
-	if err := m.letGo(ctx); err != nil {
+	if err := m.resumeRelease(ctx); err != nil {
 		return engines.Result{}, err
 	}
-	awaited, err := m.findWorkloads(ctx, func(s standing) bool { return !s.ready() })
+	awaited, err := m.findWorkloads(ctx, func(s workloadState) bool { return !s.ready() })
 	if err != nil {
 		return engines.Result{}, err
 	}
-	if target := m.run.Target; target != nil && (held(target) || !target.Spec.Suspend && !meta.IsStatusConditionTrue(target.Status.Conditions, appsv1alpha1.ConditionReady)) {
+	if target := m.run.Target; target != nil && (isHeld(target) || !target.Spec.Suspend && !meta.IsStatusConditionTrue(target.Status.Conditions, appsv1alpha1.ConditionReady)) {
 		awaited = append(awaited, "instance "+target.Name)
 	}
 	reason, parts := reasonRestored, []string{"restored " + m.claimNames()}
 	if len(awaited) > 0 {
-		if m.patient() {
+		if m.mayWaitForReadiness() {
 			return m.wait("the data is restored; waiting for %s to be ready", claims.Join(awaited)), nil
 		}
 		reason, parts = reasonNotReady, append(parts, "not ready yet: "+claims.Join(awaited))

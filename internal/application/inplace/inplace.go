@@ -94,8 +94,8 @@ func (w work) Stop(ctx context.Context, run engines.Run) (engines.Result, error)
 
 func (w work) Cleanup(ctx context.Context, run engines.Run) (engines.Result, error) {
 	return w.call(ctx, run, w.restore.Cleanup, func(m *machine, ctx context.Context) (engines.Result, error) {
-		// An Operation that was let go of may still hold the release.
-		if err := m.letGo(ctx); err != nil {
+		// An Operation that was abandoned may still hold the release.
+		if err := m.resumeRelease(ctx); err != nil {
 			return engines.Result{}, err
 		}
 		result, err := m.delegate(ctx, m.restore.Cleanup)

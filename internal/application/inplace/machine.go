@@ -82,10 +82,10 @@ type state struct {
 	Release string `json:"release,omitempty"`
 	// ChartVersion is the version that will run on the restored data.
 	ChartVersion string `json:"chartVersion,omitempty"`
-	// Patience is how long the application gets to come up once its data is settled.
-	Patience  metav1.Duration `json:"patience"`
-	Workloads []workload      `json:"workloads,omitempty"`
-	Claims    []claim         `json:"claims,omitempty"`
+	// ReadyTimeout is how long the application gets to come up once its data is settled.
+	ReadyTimeout metav1.Duration `json:"patience"`
+	Workloads    []workload      `json:"workloads,omitempty"`
+	Claims       []replacedClaim `json:"claims,omitempty"`
 	// Caveats end the message of a success.
 	Caveats []string `json:"caveats,omitempty"`
 
@@ -153,7 +153,7 @@ func (m *machine) abort(ctx context.Context) (engines.Result, error) {
 	case m.reversible():
 		return m.enter(stepHalt), nil
 	case m.Step == stepResume:
-		m.Patience.Duration = 0
+		m.ReadyTimeout.Duration = 0
 	}
 	return m.advance(ctx)
 }
@@ -176,7 +176,7 @@ func (m *machine) wait(format string, args ...any) engines.Result {
 	}
 	result.WakeOn = m.watchApplication()
 	if m.Step == stepResume || m.Step == stepRestart {
-		result.RecheckAfter = m.Patience.Duration - m.run.Clock.Since(m.Since.Time)
+		result.RecheckAfter = m.ReadyTimeout.Duration - m.run.Clock.Since(m.Since.Time)
 	}
 	return result
 }
@@ -196,12 +196,12 @@ func (m *machine) report(outcome engines.Outcome, reason, format string, args ..
 	return result
 }
 
-func (m *machine) patient() bool {
-	return m.run.Clock.Since(m.Since.Time) < m.Patience.Duration
+func (m *machine) mayWaitForReadiness() bool {
+	return m.run.Clock.Since(m.Since.Time) < m.ReadyTimeout.Duration
 }
 
-// with adds to a Result what the engine's restore said of its objects.
-func with(result, of engines.Result) engines.Result {
+// withEngineDetails adds to a Result what the engine's restore said of its objects.
+func withEngineDetails(result, of engines.Result) engines.Result {
 	maps.Copy(result.Outputs, of.Outputs)
 	result.EngineRef, result.LogsRef, result.Progress = of.EngineRef, of.LogsRef, of.Progress
 	return result

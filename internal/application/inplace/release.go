@@ -32,8 +32,8 @@ func (m *machine) release(ctx context.Context) (*helmv2.HelmRelease, error) {
 	return release, nil
 }
 
-// letGo has the instance controller resume the release, if this Operation holds it.
-func (m *machine) letGo(ctx context.Context) error {
+// resumeRelease has the instance controller resume the release, if this Operation holds it.
+func (m *machine) resumeRelease(ctx context.Context) error {
 	release, err := m.release(ctx)
 	if err != nil || flux.HeldBy(release) != m.run.Operation.Name {
 		return err

@@ -13,8 +13,8 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// minPatience is also a placeholder's, which has no release timeout.
-const minPatience = 5 * time.Minute
+// minReadyTimeout is also a placeholder's, which has no release timeout.
+const minReadyTimeout = 5 * time.Minute
 
 const caveatUnknownVersion = "the backup's chart version is not known, and so is not checked"
 
@@ -33,7 +33,7 @@ func (m *machine) prepare(ctx context.Context) (engines.Result, error) {
 	}
 	// They are noted once Flux can no longer change them.
 	m.Workloads, m.Claims = nil, nil
-	return with(m.report(engines.Running, string(stepHold), "the backup can replace the application's volumes"), prepared), nil
+	return withEngineDetails(m.report(engines.Running, string(stepHold), "the backup can replace the application's volumes"), prepared), nil
 }
 
 // survey checks the backup and the application, and notes what is to be stopped and
@@ -48,9 +48,9 @@ func (m *machine) survey(ctx context.Context) (engines.Result, error) {
 		return engines.Result{}, err
 	}
 	target := m.run.Target
-	m.Patience.Duration, m.Workloads, m.Claims, m.Caveats = minPatience, nil, nil, nil
+	m.ReadyTimeout.Duration, m.Workloads, m.Claims, m.Caveats = minReadyTimeout, nil, nil, nil
 	if target.Spec.Release != nil {
-		m.Release, m.Patience.Duration = target.Spec.Release.Name, max(minPatience, target.Spec.Release.Timeout.Value())
+		m.Release, m.ReadyTimeout.Duration = target.Spec.Release.Name, max(minReadyTimeout, target.Spec.Release.Timeout.Value())
 	}
 	if target.Spec.Chart != nil {
 		m.ChartVersion = target.Spec.Chart.Version
@@ -120,8 +120,8 @@ func (m *machine) recheckVersion(origin Origin) *engines.Result {
 	return nil
 }
 
-// anothers reports whether an object is marked as another instance's, whatever else it says.
-func (m *machine) anothers(object *metav1.ObjectMeta) bool {
+// belongsToAnotherInstance reports whether an object is marked as another instance's, whatever else it says.
+func (m *machine) belongsToAnotherInstance(object *metav1.ObjectMeta) bool {
 	release, instance := object.Labels[claims.ReleaseNameLabel], object.Labels[appsv1alpha1.InstanceLabel]
 	if release != "" && m.Release != "" {
 		return release != m.Release || object.Labels[claims.ReleaseNamespaceLabel] != m.run.Operation.Namespace
@@ -131,13 +131,13 @@ func (m *machine) anothers(object *metav1.ObjectMeta) bool {
 
 // stoppable leaves out a bare Pod, which nothing would start again, and an operator's workload, which something would.
 func (m *machine) stoppable(w claims.Workload) bool {
-	return w.Kind != "Pod" && metav1.GetControllerOf(&w.ObjectMeta) == nil && !m.anothers(&w.ObjectMeta)
+	return w.Kind != "Pod" && metav1.GetControllerOf(&w.ObjectMeta) == nil && !m.belongsToAnotherInstance(&w.ObjectMeta)
 }
 
 // checkClaim refuses a claim that isn't the application's alone. A tenant can edit what a backup says it holds.
 func (m *machine) checkClaim(application claims.Application, name string) *engines.Result {
 	if live := m.namespace.Claim(name); live != nil {
-		if !slices.Contains(application.Claims, name) || m.anothers(&live.ObjectMeta) {
+		if !slices.Contains(application.Claims, name) || m.belongsToAnotherInstance(&live.ObjectMeta) {
 			return refuse(reasonNotReplaceable, "claim %s is not instance %s's, and inPlace replaces no other", name, m.run.Target.Name)
 		}
 		if owner := metav1.GetControllerOf(live); owner != nil && owner.Kind != kindStatefulSet {
@@ -160,7 +160,7 @@ func (m *machine) checkClaim(application claims.Application, name string) *engin
 }
 
 func (m *machine) replaces(name string) bool {
-	return slices.ContainsFunc(m.Claims, func(c claim) bool { return c.Name == name })
+	return slices.ContainsFunc(m.Claims, func(c replacedClaim) bool { return c.Name == name })
 }
 
 func (m *machine) claimNames() string {

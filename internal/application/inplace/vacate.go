@@ -33,7 +33,7 @@ func (m *machine) hold(ctx context.Context) (engines.Result, error) {
 		}
 		// Flux acknowledges the suspension only after the Helm action that it is in. The
 		// instance's condition keeps an earlier Ready from being believed at the end.
-		if !release.Spec.Suspend || release.Status.ObservedGeneration != release.Generation || !held(m.run.Target) {
+		if !release.Spec.Suspend || release.Status.ObservedGeneration != release.Generation || !isHeld(m.run.Target) {
 			return m.wait("waiting for Flux to suspend HelmRelease %s", m.Release), nil
 		}
 		if m.namespace, err = claims.Read(ctx, m.run.Client, m.run.Operation.Namespace); err != nil {
@@ -43,7 +43,7 @@ func (m *machine) hold(ctx context.Context) (engines.Result, error) {
 	return m.note(ctx)
 }
 
-func held(instance *appsv1alpha1.ApplicationInstance) bool {
+func isHeld(instance *appsv1alpha1.ApplicationInstance) bool {
 	suspended := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionSuspended)
 	return suspended != nil && suspended.Reason == appsv1alpha1.ReasonOperationInProgress
 }
@@ -62,7 +62,7 @@ func (m *machine) note(ctx context.Context) (engines.Result, error) {
 		return m.awaitJobs(jobs), err
 	}
 	if err := noted.eachWorkload(ctx, func(w *workload, object client.Object) error {
-		s := standingOf(object)
+		s := workloadStateOf(object)
 		w.Was, w.Ready = s.setting, s.ready()
 		return nil
 	}); err != nil {
@@ -73,19 +73,19 @@ func (m *machine) note(ctx context.Context) (engines.Result, error) {
 			noted.Retained = append(noted.Retained, c.Old.Volume)
 		}
 	}
-	return with(noted.enter(stepRetain), prepared), nil
+	return withEngineDetails(noted.enter(stepRetain), prepared), nil
 }
 
 // retain comes before the stop, which would finish off a claim that is being deleted.
 func (m *machine) retain(ctx context.Context) (engines.Result, error) {
-	if result, err := m.keepAll(ctx); result != nil || err != nil {
+	if result, err := m.retainOldVolumes(ctx); result != nil || err != nil {
 		return ptr.Deref(result, engines.Result{}), err
 	}
 	return m.enter(stepStop), nil
 }
 
-// keepAll retains the old volumes. It returns a Result if the claims are no longer as noted.
-func (m *machine) keepAll(ctx context.Context) (*engines.Result, error) {
+// retainOldVolumes retains the old volumes. It returns a Result if the claims are no longer as noted.
+func (m *machine) retainOldVolumes(ctx context.Context) (*engines.Result, error) {
 	for _, c := range m.Claims {
 		if live := m.namespace.Claim(c.Name); live != nil && (c.Old == nil || live.UID != c.Old.UID) {
 			return new(m.fail(reasonDisturbed, "something else created claim %s during the restore", c.Name)), nil
@@ -100,7 +100,7 @@ func (m *machine) keepAll(ctx context.Context) (*engines.Result, error) {
 		if volume == nil || volume.DeletionTimestamp != nil {
 			return new(m.fail(reasonDisturbed, "volume %s of claim %s is being deleted, so it can't be retained", c.Old.Volume, c.Name)), nil
 		}
-		if err := m.keep(ctx, volume); err != nil {
+		if err := m.retainVolume(ctx, volume); err != nil {
 			return nil, err
 		}
 		// The answer to the write shows what a webhook has made of it.
@@ -149,7 +149,7 @@ func (m *machine) vacate(ctx context.Context) ([]string, error) {
 }
 
 func (m *machine) deleteClaims(ctx context.Context) (engines.Result, error) {
-	if result, err := m.keepAll(ctx); result != nil || err != nil {
+	if result, err := m.retainOldVolumes(ctx); result != nil || err != nil {
 		return ptr.Deref(result, engines.Result{}), err
 	}
 	// A deletion can't be taken back, and a Pod that has come since would hold it up.

@@ -22,8 +22,8 @@ const (
 	retainedAnnotation = "ops.vworkspace.io/retained-by"
 )
 
-// claim is one that the restore fills.
-type claim struct {
+// replacedClaim is a claim that the restore fills.
+type replacedClaim struct {
 	Name string `json:"name"`
 	// Old is nil if there was none of that name.
 	Old *oldClaim `json:"old,omitempty"`
@@ -47,21 +47,21 @@ type oldClaim struct {
 }
 
 // noteClaim describes a claim as it is now. One that exists without a volume of its own isn't usable.
-func (m *machine) noteClaim(ctx context.Context, name string) (noted claim, usable bool, err error) {
+func (m *machine) noteClaim(ctx context.Context, name string) (noted replacedClaim, usable bool, err error) {
 	live := m.namespace.Claim(name)
 	if live == nil {
-		return claim{Name: name}, true, nil
+		return replacedClaim{Name: name}, true, nil
 	}
 	volume, err := m.volumeOf(ctx, live)
 	if volume == nil || volume.DeletionTimestamp != nil || live.Status.Phase != corev1.ClaimBound {
-		return claim{}, false, err
+		return replacedClaim{}, false, err
 	}
 	annotations := maps.Clone(live.Annotations)
 	// A claim that is born with the marks of a binding is taken for lost.
 	maps.DeleteFunc(annotations, func(key, _ string) bool {
 		return strings.HasPrefix(key, "pv.kubernetes.io/") || key == corev1.LastAppliedConfigAnnotation
 	})
-	return claim{Name: name, Old: &oldClaim{
+	return replacedClaim{Name: name, Old: &oldClaim{
 		UID: live.UID, Labels: live.Labels, Annotations: annotations, Owners: live.OwnerReferences,
 		AccessModes: live.Spec.AccessModes, Size: *live.Spec.Resources.Requests.Storage(), Selector: live.Spec.Selector, DataSource: live.Spec.DataSource,
 		Volume: volume.Name, VolumeUID: volume.UID, Policy: volume.Spec.PersistentVolumeReclaimPolicy,
@@ -94,7 +94,7 @@ func (m *machine) volumeOf(ctx context.Context, live *corev1.PersistentVolumeCla
 }
 
 // oldVolume returns the volume that a claim had, or nil if it had none or someone has deleted or taken it.
-func (m *machine) oldVolume(ctx context.Context, c claim) (*corev1.PersistentVolume, error) {
+func (m *machine) oldVolume(ctx context.Context, c replacedClaim) (*corev1.PersistentVolume, error) {
 	if c.Old == nil {
 		return nil, nil
 	}
@@ -105,8 +105,8 @@ func (m *machine) oldVolume(ctx context.Context, c claim) (*corev1.PersistentVol
 	return volume, nil
 }
 
-// keep has a volume outlive its claim. Its claimRef then stops any other from binding it.
-func (m *machine) keep(ctx context.Context, volume *corev1.PersistentVolume) error {
+// retainVolume has a volume outlive its claim. Its claimRef then stops any other from binding it.
+func (m *machine) retainVolume(ctx context.Context, volume *corev1.PersistentVolume) error {
 	return m.edit(ctx, volume, func() {
 		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
 		metav1.SetMetaDataLabel(&volume.ObjectMeta, retainedLabel, m.run.Operation.Namespace)
@@ -114,8 +114,8 @@ func (m *machine) keep(ctx context.Context, volume *corev1.PersistentVolume) err
 	})
 }
 
-// giveBack undoes keep, for a volume that is the application's again.
-func (m *machine) giveBack(ctx context.Context, volume *corev1.PersistentVolume, old *oldClaim) error {
+// resetReclaimPolicy undoes retainVolume, for a volume that is the application's again.
+func (m *machine) resetReclaimPolicy(ctx context.Context, volume *corev1.PersistentVolume, old *oldClaim) error {
 	if volume.Annotations[retainedAnnotation] != m.run.Operation.Name {
 		return nil
 	}
@@ -159,7 +159,7 @@ func inherited(own, old map[string]string) map[string]string {
 }
 
 // recreate creates a claim as it was, for its old volume.
-func (m *machine) recreate(ctx context.Context, c claim, volume *corev1.PersistentVolume) (*corev1.PersistentVolumeClaim, error) {
+func (m *machine) recreate(ctx context.Context, c replacedClaim, volume *corev1.PersistentVolume) (*corev1.PersistentVolumeClaim, error) {
 	size := c.Old.Size
 	// An expansion may have been under way.
 	if capacity := volume.Spec.Capacity.Storage(); capacity.Cmp(size) < 0 {

@@ -45,20 +45,20 @@ type setting struct {
 	DeletesClaims bool `json:"deletesClaims,omitempty"`
 }
 
-// standing is a workload as it is now.
-type standing struct {
+// workloadState is a workload as it is now.
+type workloadState struct {
 	setting
 	// observed says that its controller has acted on this setting.
 	observed              bool
 	wanted, pods, readies int32
 }
 
-func (s standing) ready() bool {
+func (s workloadState) ready() bool {
 	return s.observed && s.readies >= s.wanted
 }
 
-func standingOf(object client.Object) standing {
-	var s standing
+func workloadStateOf(object client.Object) workloadState {
+	var s workloadState
 	var observed int64
 	switch o := object.(type) {
 	case *appsv1.Deployment:
@@ -130,7 +130,7 @@ func (m *machine) eachWorkload(ctx context.Context, visit func(*workload, client
 // stopWorkloads stops the application, and names what has yet to end.
 func (m *machine) stopWorkloads(ctx context.Context) (awaited []string, err error) {
 	err = m.eachWorkload(ctx, func(w *workload, object client.Object) error {
-		if s := standingOf(object); s.setting != (setting{}) || !s.observed || s.pods > 0 {
+		if s := workloadStateOf(object); s.setting != (setting{}) || !s.observed || s.pods > 0 {
 			awaited = append(awaited, w.String())
 		}
 		return m.edit(ctx, object, func() { setting{}.applyTo(object) })
@@ -148,12 +148,12 @@ func (m *machine) stopWorkloads(ctx context.Context) (awaited []string, err erro
 func (m *machine) startWorkloads(ctx context.Context) (awaited []string, err error) {
 	err = m.eachWorkload(ctx, func(w *workload, object client.Object) error {
 		// Once it runs, an autoscaler may have a say again.
-		if standingOf(object).Replicas == 0 {
+		if workloadStateOf(object).Replicas == 0 {
 			if err := m.edit(ctx, object, func() { w.Was.applyTo(object) }); err != nil {
 				return err
 			}
 		}
-		if s := standingOf(object); !s.observed || s.wanted > 0 && s.pods == 0 || w.Ready && !s.ready() {
+		if s := workloadStateOf(object); !s.observed || s.wanted > 0 && s.pods == 0 || w.Ready && !s.ready() {
 			awaited = append(awaited, w.String())
 		}
 		return nil
@@ -161,10 +161,10 @@ func (m *machine) startWorkloads(ctx context.Context) (awaited []string, err err
 	return awaited, err
 }
 
-// findWorkloads names the workloads whose standing meets a test.
-func (m *machine) findWorkloads(ctx context.Context, test func(standing) bool) (found []string, err error) {
+// findWorkloads names the workloads whose workloadState meets a test.
+func (m *machine) findWorkloads(ctx context.Context, test func(workloadState) bool) (found []string, err error) {
 	err = m.eachWorkload(ctx, func(w *workload, object client.Object) error {
-		if test(standingOf(object)) {
+		if test(workloadStateOf(object)) {
 			found = append(found, w.String())
 		}
 		return nil

@@ -53,7 +53,7 @@ func (p *pass) finalize(ctx context.Context) error {
 		}
 		remains = append(remains, left...)
 	}
-	return p.letGo(ctx, remains)
+	return p.removeFinalizer(ctx, remains)
 }
 
 // uninstall removes the instance's own objects. Once it is done, it names what it had to leave.
@@ -134,10 +134,10 @@ func (p *pass) deleteRelease(ctx context.Context) error {
 
 // within reports whether a wait that began at start may go on, and asks for a pass
 // at its end. With a nil start, only the namespace's deletion ends it.
-func (p *pass) within(start *metav1.Time, patience time.Duration) bool {
+func (p *pass) within(start *metav1.Time, timeLimit time.Duration) bool {
 	var ends []time.Time
 	if start != nil {
-		ends = append(ends, start.Add(patience))
+		ends = append(ends, start.Add(timeLimit))
 	}
 	if p.terminating() {
 		ends = append(ends, p.namespace.DeletionTimestamp.Add(namespacePatience))
@@ -173,7 +173,7 @@ func (p *pass) setDeleting(ctx context.Context, reason, message string) error {
 	return p.storeStatus(ctx)
 }
 
-func (p *pass) letGo(ctx context.Context, remains []string) error {
+func (p *pass) removeFinalizer(ctx context.Context, remains []string) error {
 	patch := client.MergeFromWithOptions(p.instance.DeepCopy(), client.MergeFromWithOptimisticLock{})
 	controllerutil.RemoveFinalizer(p.instance, appsv1alpha1.Finalizer)
 	if err := p.client.Patch(ctx, p.instance, patch); err != nil {

@@ -28,11 +28,11 @@ type resolved struct {
 
 // document is what is known of a referenced document. It holds none of its content.
 type document struct {
-	// judged stands for all that the rest depends on.
-	judged    string
-	problem   string
-	malformed bool
-	revision  string
+	// inputDigest identifies all that the other fields were worked out from. While it is the same, they still hold.
+	inputDigest string
+	problem     string
+	malformed   bool
+	revision    string
 	// overlaps has a key wherever the document overrides a fragment.
 	overlaps freeform.Object
 	// waiting is set while the document awaits its turn to be parsed, and nothing else is known.
@@ -78,7 +78,7 @@ func (p *pass) resolveValues(ctx context.Context, input *flux.Input) (resolved, 
 	input.ValuesRevision = known.revision
 	if p.release != nil && flux.RefusedValues(p.release) {
 		// A document that is put back as it was would otherwise wait for Flux's back-off.
-		input.ValuesRevision += known.judged
+		input.ValuesRevision += known.inputDigest
 	}
 	return resolved{problem: known.problem, malformed: known.malformed, fragments: fragments}, nil
 }
@@ -95,8 +95,8 @@ func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReferenc
 	if found, err := find(ctx, cache, p.instance.Namespace, reference.Name, metadata); !found {
 		return missing, err
 	}
-	judged := flux.Digest(string(metadata.UID), metadata.ResourceVersion, reference.ValuesKey, record)
-	if known := p.note.document; known != nil && known.judged == judged {
+	inputDigest := flux.Digest(string(metadata.UID), metadata.ResourceVersion, reference.ValuesKey, record)
+	if known := p.note.document; known != nil && known.inputDigest == inputDigest {
 		if !known.waiting {
 			return known, nil
 		} else if p.bulky.Busy(p.instance.Namespace) {
@@ -106,7 +106,7 @@ func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReferenc
 	if found, err := find(ctx, p.live, p.instance.Namespace, reference.Name, object); !found {
 		return missing, err
 	}
-	known := &document{judged: judged}
+	known := &document{inputDigest: inputDigest}
 	p.note.document = known
 	if configMap, ok := object.(*corev1.ConfigMap); ok && configMap.BinaryData[reference.ValuesKey] != nil {
 		known.problem = fmt.Sprintf("Key %q of ConfigMap %s is in binaryData, which Flux doesn't read. Save the file as UTF-8, and create the ConfigMap again.", reference.ValuesKey, reference.Name)
