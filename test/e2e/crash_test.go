@@ -37,9 +37,7 @@ spec: {policyName: NAMESPACE, validationActions: [Deny]}
 func TestGuardedUpgradeSurvivesKills(t *testing.T) {
 	d := newDataTenant(t, opsv1alpha1.EngineSnapshot)
 	harness.Must(t, d.TryKubectl(t, strings.ReplaceAll(holdStarts, "NAMESPACE", d.namespace), "apply", "--filename=-").Err)
-	t.Cleanup(func() {
-		d.TryKubectl(t, "", "delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", d.namespace)
-	})
+	defer d.TryKubectl(t, "", "delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", d.namespace)
 	d.install("damageAtVersion: 2.0.0, statefulSet: false", "blog")
 	d.write("precious", blogWeb)
 

@@ -51,6 +51,12 @@ func (r *trial) plantFaults() {
 	refused.Status.Phase = opsv1alpha1.PhaseFailed
 	meta.SetStatusCondition(&refused.Status.Conditions, metav1.Condition{Type: "Failed", Status: "True", Reason: "JobRefused", Message: lacksRight})
 	harness.Must(t, r.Client.Status().Update(ctx, refused))
+	givenUp := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "given-up"}}
+	givenUp.Spec = specOf(releaseName, opsv1alpha1.TypeUpgrade, `{"valuesPatch":{"message":"never"}}`)
+	harness.Must(t, w.create(ctx, givenUp))
+	givenUp.Status.Phase = opsv1alpha1.PhaseFailed
+	meta.SetStatusCondition(&givenUp.Status.Conditions, metav1.Condition{Type: "Failed", Status: "True", Reason: "StartInterrupted"})
+	harness.Must(t, r.Client.Status().Update(ctx, givenUp))
 	_, err := r.witness.etcd.Delete(ctx, operationKeys+namespace+"/"+operation("lost").Name)
 	harness.Must(t, err)
 	harness.Must(t, w.delete(ctx, operation("stuck")))
@@ -74,6 +80,7 @@ func (r *trial) plantFaults() {
 		{startsOnce, "/twice has started 2 times"},
 		{noOverlap, "/beside, a Migration, started beside twice"},
 		{honestSuccess, "/idle"},
+		{upgradesResume, "/given-up"},
 		{noFalseRefusal, "/refused"},
 		{noUninstall, fmt.Sprintf("HelmRelease %s/%s", namespace, releaseName)},
 		{noUninstall, fmt.Sprintf("ConfigMap %s/%s", namespace, releaseName)},
