@@ -137,7 +137,14 @@ spec:
   template: guarded-upgrade
   parameters: {targetVersion: 1.1.0}
   cancel: true
-status: {phase: Running}
+status:
+  phase: Running
+  execution:
+    startLease: {holder: 5b95mv44mg, revokedAt: "2026-01-01T00:06:00Z"}
+    stop: {phase: Cancelled, reason: CancelRequested, message: Cancelled., requestedAt: "2026-01-01T00:07:00Z"}
+    undoingSince: "2026-01-01T00:08:00Z"
+  steps:
+    - {name: BackingUp, state: Succeeded, message: Done., startedAt: "2026-01-01T00:06:00Z", finishedAt: "2026-01-01T00:07:00Z"}
 ---
 apiVersion: ops.vworkspace.io/v1alpha1
 kind: OperationSchedule
