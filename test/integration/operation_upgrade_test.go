@@ -61,7 +61,7 @@ func TestUpgradeThatHasWaitedIsJudgedAgain(t *testing.T) {
 	for want, meanwhile := range map[string]func(*opTarget){
 		"is forbidden": func(o *opTarget) {
 			entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: o.instance.Namespace}}
-			entry.Spec.DisplayName, entry.Spec.Versions = "Blog", &appsv1alpha1.VersionRules{Forbidden: []string{cluster.SampleNewVersion}}
+			entry.Spec.Versions = &appsv1alpha1.VersionRules{Forbidden: []string{cluster.SampleNewVersion}}
 			o.CreateForTest(o.t, entry)
 		},
 		"catalogId has changed": func(o *opTarget) { o.patch(o.instance, `{"spec":{"appRef":{"catalogId":"another"}}}`) },
