@@ -192,8 +192,9 @@ func (l line) holdsPlace(operation *opsv1alpha1.Operation) bool {
 func (l line) runningConflict(operation *opsv1alpha1.Operation) *opsv1alpha1.Operation {
 	var youngest *opsv1alpha1.Operation
 	for _, other := range l.running {
-		if other.UID != operation.UID && (youngest == nil || compareAge(other, youngest) > 0) &&
-			Conflict(operation, other) && !l.descends(operation, other) {
+		isYoungest := other.UID != operation.UID && (youngest == nil || compareAge(other, youngest) > 0)
+		// An Operation that is started again after a crash may already have children.
+		if isYoungest && Conflict(operation, other) && !l.descends(operation, other) && !l.descends(other, operation) {
 			youngest = other
 		}
 	}

@@ -130,6 +130,27 @@ func TestConflictThatBeginsDuringTheStart(t *testing.T) {
 	})
 }
 
+// Start has created a child, which is running by the time that another process starts the parent again.
+func TestTakeoverIsNotInConflictWithItsOwnChild(t *testing.T) {
+	b := newRig(t)
+	b.engine.safeToRepeat, b.engine.errs["Start"] = true, errLost
+	b.create("parent", opsv1alpha1.TypeUpgrade)
+	b.sync(b.r)
+	if _, err := b.once(b.r, "parent"); !errors.Is(err, errLost) {
+		t.Fatalf("got %v, want the lost answer", err)
+	}
+	clear(b.engine.errs)
+	b.r = b.newProcess("second")
+	b.create("child", opsv1alpha1.TypeBackup, childOf(b.get("parent")))
+	b.run("child", "parent")
+	b.pass(takeoverWait + time.Second)
+	b.run("parent")
+	if stop := stopRequest(b.get("parent")); stop != nil {
+		t.Fatalf("the parent was told to stop: %s", stop.Message)
+	}
+	b.want("parent", "Running/Working")
+}
+
 func TestCancellationBeatsTheStart(t *testing.T) {
 	b := newRig(t)
 	b.create("a", opsv1alpha1.TypeUpgrade)
