@@ -47,7 +47,8 @@ soak: ## Run the long forms: FAULTS faults (200) from SEED (1), churn for CHURN 
 	$(MAKE) fuzz
 
 test-race-short: ## Run the unit tests of the packages that share the most state under the race detector.
-	CGO_ENABLED=1 go test -race ./internal/controller/apiwatch ./internal/controller/eventqueue ./internal/input/fairlock ./internal/server/screening ./internal/server/store ./pkg/controllers/...
+	CGO_ENABLED=1 go test -race ./internal/controller/apiwatch ./internal/controller/eventqueue ./internal/input/fairlock \
+		./internal/server/screening ./internal/server/store ./internal/steps/... ./pkg/controllers/...
 
 test-race: ## Run the unit tests, and the short fault test, under the race detector. Needs a C compiler.
 	CGO_ENABLED=1 go test -race -timeout=30m $(UNIT_PACKAGES)
@@ -55,11 +56,18 @@ test-race: ## Run the unit tests, and the short fault test, under the race detec
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=40m -parallel=1 -run 'TestFaults|TestStorage' ./test/soak -programs "$$PWD/bin/race"
 
-.PHONY: e2e
+.PHONY: e2e e2e-short
 e2e: ## Run the tests against a real node and the engines. Needs Linux and root.
 	go run ./test/cmd/fetch node
 	go run ./test/cmd/fetch cluster
 	go test -tags e2e -count=1 -timeout=45m -parallel=8 ./test/e2e/...
+
+# The names in short.txt as a pattern for -run: ^TestA$|^TestB$/^subtest$.
+E2E_SHORT = $$(awk '/^[^\#]/ { gsub("/", "$$/^", $$2); print "^" $$2 "$$" }' test/e2e/short.txt | paste -sd '|')
+e2e-short: ## Run one end-to-end test of each engine, and one installation. Needs Linux and root.
+	go run ./test/cmd/fetch node
+	go run ./test/cmd/fetch cluster
+	go test -tags e2e -count=1 -timeout=20m -parallel=8 -run "$(E2E_SHORT)" ./test/e2e
 
 .PHONY: bench
 bench: ## Measure the server beside CRDs, and at scale, into RUN_DIR/bench.json. Needs Linux.
