@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -25,10 +25,13 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
+// servedIndex finds a CustomResourceDefinition by any of its servedKeys.
 const servedIndex = "served"
 
-// Tracker answers from a watch on CustomResourceDefinitions, so it never polls.
-// The manager fills it before any controller starts.
+type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Tracker knows which kinds the cluster serves, from a watch on CustomResourceDefinitions.
+// The manager syncs that watch before any controller starts. A Tracker is safe for concurrent use.
 type Tracker struct {
 	manager     manager.Manager
 	definitions toolscache.Indexer
@@ -57,27 +60,40 @@ func New(ctx context.Context, mgr manager.Manager) (*Tracker, error) {
 // Served reports whether the cluster serves a kind. Kubernetes' own kinds and
 // ours always count as served. An empty version stands for any.
 func (t *Tracker) Served(kind schema.GroupVersionKind) bool {
-	return builtIn(kind) || t.definition(kind) != nil
+	return isBuiltIn(kind) || t.servingDefinition(kind) != nil
 }
 
-// Changes returns a source that enqueues what requests returns whenever one of
-// the kinds begins or ceases to be served.
+// Changes returns a source that calls requests, and enqueues its result, whenever one of
+// the kinds begins or ceases to be served. It also does so at the start, if one is served already.
 func (t *Tracker) Changes(requests func(context.Context) []reconcile.Request, kinds ...schema.GroupVersionKind) source.Source {
-	served := func(object client.Object) []string {
+	watchedKeys := func(object client.Object) []string {
 		return slices.DeleteFunc(servedKeys(object), func(key string) bool {
 			return !slices.ContainsFunc(kinds, func(kind schema.GroupVersionKind) bool { return kind.String() == key })
 		})
 	}
-	return source.Kind[client.Object](t.manager.GetCache(), &apiextensionsv1.CustomResourceDefinition{},
-		handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request { return requests(ctx) }),
-		predicate.Funcs{
-			CreateFunc: func(e event.CreateEvent) bool { return len(served(e.Object)) > 0 },
-			DeleteFunc: func(e event.DeleteEvent) bool { return len(served(e.Object)) > 0 },
-			UpdateFunc: func(e event.UpdateEvent) bool { return !slices.Equal(served(e.ObjectOld), served(e.ObjectNew)) },
-		})
+	enqueueIf := func(ctx context.Context, queue requestQueue, changed bool) {
+		if !changed {
+			return
+		}
+		for _, request := range requests(ctx) {
+			queue.Add(request)
+		}
+	}
+	return source.Kind[client.Object](t.manager.GetCache(), &apiextensionsv1.CustomResourceDefinition{}, handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue requestQueue) {
+			enqueueIf(ctx, queue, len(watchedKeys(e.Object)) > 0)
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue requestQueue) {
+			enqueueIf(ctx, queue, len(watchedKeys(e.Object)) > 0)
+		},
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue requestQueue) {
+			enqueueIf(ctx, queue, !slices.Equal(watchedKeys(e.ObjectOld), watchedKeys(e.ObjectNew)))
+		},
+	})
 }
 
-func (t *Tracker) definition(kind schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
+// servingDefinition returns the CustomResourceDefinition that serves a kind, or nil.
+func (t *Tracker) servingDefinition(kind schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
 	// The only possible error is an unknown index.
 	found, _ := t.definitions.ByIndex(servedIndex, kind.String())
 	if len(found) == 0 {
@@ -87,10 +103,13 @@ func (t *Tracker) definition(kind schema.GroupVersionKind) *apiextensionsv1.Cust
 	return definition
 }
 
-func builtIn(kind schema.GroupVersionKind) bool {
+// isBuiltIn reports whether a kind is served without a CustomResourceDefinition.
+func isBuiltIn(kind schema.GroupVersionKind) bool {
 	return kind.Group == appsv1alpha1.GroupName || kind.Group == opsv1alpha1.GroupName || clientgoscheme.Scheme.Recognizes(kind)
 }
 
+// servedKeys returns a key for each version that an established definition serves,
+// and one with an empty version that stands for any.
 func servedKeys(object any) []string {
 	definition, ok := object.(*apiextensionsv1.CustomResourceDefinition)
 	if !ok || !apihelpers.IsCRDConditionTrue(definition, apiextensionsv1.Established) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
@@ -24,8 +25,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
-// syncTimeout bounds a read's wait for a new cache, which never fills if the right to list is missing.
-const syncTimeout = 30 * time.Second
+const (
+	// syncTimeout bounds a read's wait for a new cache, which never syncs if the right to list is missing.
+	syncTimeout = 30 * time.Second
+	// syncPollInterval is how often a waiting read looks at the cache. That sends no request.
+	syncPollInterval = 20 * time.Millisecond
+)
 
 // ErrNotServed is returned by a read of a kind that the cluster doesn't serve.
 var ErrNotServed = errors.New("the cluster does not serve this kind")
@@ -40,7 +45,7 @@ type Options struct {
 	// Selector, if set, limits the watch to objects with these labels.
 	Selector labels.Selector
 	// Transform trims objects for the cache. By default managedFields are dropped.
-	// It may be given its own result again.
+	// It must be idempotent, as an object can pass through it twice.
 	Transform toolscache.TransformFunc
 	// Indexes serve client.MatchingFields in List.
 	Indexes map[string]client.IndexerFunc
@@ -52,20 +57,32 @@ type Watch struct {
 	tracker *Tracker
 	options Options
 
+	// mutex guards the fields below. Start sets kind, controllerCtx and queue once.
 	mutex sync.Mutex
 	kind  schema.GroupVersionKind
-	// lifetime is the controller's context, which outlives any one read.
-	lifetime context.Context
-	queue    workqueue.TypedRateLimitingInterface[reconcile.Request]
-	current  *running
+	// controllerCtx is the context that caches run in. A read's own context would end them too soon.
+	controllerCtx context.Context
+	queue         requestQueue
+	// current is nil while the kind is not served.
+	current *kindCache
 }
 
-// running is the cache for one incarnation of a definition.
-type running struct {
-	cache      cache.Cache
-	filled     func() bool
-	definition types.UID
-	stop       context.CancelFunc
+// kindCache holds the objects of a kind for as long as one CustomResourceDefinition serves it.
+// A definition that is deleted and created again gets a new cache.
+type kindCache struct {
+	cache     cache.Cache
+	hasSynced func() bool
+	// definitionUID is empty for a built-in kind, which has no definition.
+	definitionUID types.UID
+	stop          context.CancelFunc
+}
+
+// isOutdated reports whether the cache's definition is gone. It takes the one that serves the kind now, or nil.
+func (c *kindCache) isOutdated(present *apiextensionsv1.CustomResourceDefinition) bool {
+	if c.definitionUID == "" {
+		return false
+	}
+	return present == nil || present.UID != c.definitionUID
 }
 
 // Watch returns a watch that runs whenever its kind is served.
@@ -82,67 +99,78 @@ func (w *Watch) String() string {
 	return "optional kind: " + kind.GroupKind().String()
 }
 
-// Start implements source.Source.
+// Start implements source.Source. It succeeds whether or not the kind is served.
 func (w *Watch) Start(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
 	kind, err := apiutil.GVKForObject(w.options.Object, w.tracker.manager.GetScheme())
 	if err != nil {
 		return err
 	}
 	w.mutex.Lock()
-	w.kind, w.lifetime, w.queue = kind, ctx, queue
+	w.kind, w.controllerCtx, w.queue = kind, ctx, queue
 	w.mutex.Unlock()
-	follow := func(ctx context.Context) []reconcile.Request {
-		if _, err := w.follow(); err != nil && !errors.Is(err, ErrNotServed) {
+	onDefinitionChange := func(ctx context.Context) []reconcile.Request {
+		if _, err := w.ensureCache(); err != nil && !errors.Is(err, ErrNotServed) {
 			log.FromContext(ctx).Error(err, "Could not start a watch", "kind", kind.Kind)
 		}
 		return nil
 	}
-	follow(ctx)
-	return w.tracker.Changes(follow, kind).Start(ctx, queue)
+	onDefinitionChange(ctx)
+	return w.tracker.Changes(onDefinitionChange, kind).Start(ctx, queue)
 }
 
-// Get reads from the cache, once it has filled.
+// Get reads from the cache, and waits for it to sync if it is new. It returns ErrNotServed while the kind is not served.
 func (w *Watch) Get(ctx context.Context, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
 	return w.read(ctx, func(reader client.Reader) error { return reader.Get(ctx, key, object, options...) })
 }
 
-// List reads from the cache, once it has filled.
+// List reads from the cache, and waits for it to sync if it is new. It returns ErrNotServed while the kind is not served.
 func (w *Watch) List(ctx context.Context, list client.ObjectList, options ...client.ListOption) error {
 	return w.read(ctx, func(reader client.Reader) error { return reader.List(ctx, list, options...) })
 }
 
 func (w *Watch) read(ctx context.Context, read func(client.Reader) error) error {
-	current, err := w.follow()
+	current, err := w.ensureCache()
 	if err != nil {
 		return err
 	}
-	if !current.filled() {
-		wait, cancel := context.WithTimeout(ctx, syncTimeout)
-		defer cancel()
-		if !current.cache.WaitForCacheSync(wait) {
-			return fmt.Errorf("the cache of %s has not filled; the controller needs the rights to list and watch it", w.kind.Kind)
+	if !current.hasSynced() {
+		if current, err = w.awaitSyncedCache(ctx); err != nil {
+			return err
 		}
 	}
 	return read(current.cache)
 }
 
-// follow starts or stops the cache to match the cluster, and returns it.
-func (w *Watch) follow() (*running, error) {
+// awaitSyncedCache looks the cache up at each try, since one whose definition is deleted meanwhile never syncs.
+func (w *Watch) awaitSyncedCache(ctx context.Context) (current *kindCache, err error) {
+	err = wait.PollUntilContextTimeout(ctx, syncPollInterval, syncTimeout, true, func(context.Context) (bool, error) {
+		current, err = w.ensureCache()
+		return err == nil && current.hasSynced(), err
+	})
+	if wait.Interrupted(err) {
+		return nil, fmt.Errorf("the cache of %s has not filled; the controller needs the rights to list and watch it", w.kind.Kind)
+	}
+	return current, err
+}
+
+// ensureCache returns the cache of the kind's present definition, and starts it if need be.
+// It stops the cache of a definition that is gone.
+func (w *Watch) ensureCache() (*kindCache, error) {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
-	if w.lifetime == nil {
+	if w.controllerCtx == nil {
 		return nil, errors.New("the watch has not started")
 	}
-	definition := w.tracker.definition(w.kind)
-	if w.current != nil && w.current.definition != "" && (definition == nil || definition.UID != w.current.definition) {
+	definition := w.tracker.servingDefinition(w.kind)
+	if w.current != nil && w.current.isOutdated(definition) {
 		w.current.stop()
 		w.current = nil
 	}
 	if w.current == nil {
-		if definition == nil && !builtIn(w.kind) {
+		if definition == nil && !isBuiltIn(w.kind) {
 			return nil, fmt.Errorf("%s: %w", w.kind.GroupKind(), ErrNotServed)
 		}
-		started, err := w.start(definition)
+		started, err := w.startCache(definition)
 		if err != nil {
 			return nil, fmt.Errorf("watching %s: %w", w.kind.GroupKind(), err)
 		}
@@ -151,11 +179,12 @@ func (w *Watch) follow() (*running, error) {
 	return w.current, nil
 }
 
-func (w *Watch) start(definition *apiextensionsv1.CustomResourceDefinition) (*running, error) {
+// startCache starts a cache and sends its events to the handler. The definition is nil for a built-in kind.
+func (w *Watch) startCache(definition *apiextensionsv1.CustomResourceDefinition) (*kindCache, error) {
 	mgr := w.tracker.manager
-	started, mapper := &running{}, mgr.GetRESTMapper()
+	started, mapper := &kindCache{}, mgr.GetRESTMapper()
 	if definition != nil {
-		started.definition, mapper = definition.UID, mapperOf(w.kind, definition)
+		started.definitionUID, mapper = definition.UID, mapperFromDefinition(w.kind, definition)
 	}
 	var err error
 	started.cache, err = cache.New(mgr.GetConfig(), cache.Options{
@@ -170,21 +199,21 @@ func (w *Watch) start(definition *apiextensionsv1.CustomResourceDefinition) (*ru
 	if err != nil {
 		return nil, err
 	}
-	informer, err := started.cache.GetInformer(w.lifetime, w.options.Object)
+	informer, err := started.cache.GetInformer(w.controllerCtx, w.options.Object)
 	if err != nil {
 		return nil, err
 	}
 	for name, index := range w.options.Indexes {
-		if err := started.cache.IndexField(w.lifetime, w.options.Object, name, index); err != nil {
+		if err := started.cache.IndexField(w.controllerCtx, w.options.Object, name, index); err != nil {
 			return nil, err
 		}
 	}
-	ctx, stop := context.WithCancel(w.lifetime)
+	ctx, stop := context.WithCancel(w.controllerCtx)
 	if err := (&source.Informer{Informer: informer, Handler: w.options.Handler}).Start(ctx, w.queue); err != nil {
 		stop()
 		return nil, err
 	}
-	started.stop, started.filled = stop, informer.HasSynced
+	started.stop, started.hasSynced = stop, informer.HasSynced
 	go func() {
 		if err := started.cache.Start(ctx); err != nil {
 			log.FromContext(ctx).Error(err, "A watch ended", "kind", w.kind.Kind)
@@ -193,8 +222,8 @@ func (w *Watch) start(definition *apiextensionsv1.CustomResourceDefinition) (*ru
 	return started, nil
 }
 
-// mapperOf spares the watch a wait for discovery, which lags behind a new definition.
-func mapperOf(kind schema.GroupVersionKind, definition *apiextensionsv1.CustomResourceDefinition) meta.RESTMapper {
+// mapperFromDefinition maps a kind to its resource without discovery, which lags behind a new definition.
+func mapperFromDefinition(kind schema.GroupVersionKind, definition *apiextensionsv1.CustomResourceDefinition) meta.RESTMapper {
 	scope := meta.RESTScopeNamespace
 	if definition.Spec.Scope == apiextensionsv1.ClusterScoped {
 		scope = meta.RESTScopeRoot
