@@ -3,7 +3,6 @@ package apiserver
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,28 +18,19 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
-	"k8s.io/utils/clock"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/frontproxy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/forwardedauthz"
 )
 
-// hostAuthorizer asks the host, and remembers any answer for a time. Unlike the library's,
-// it isn't held to 200 questions a second, which one tenant could use up for all.
-func hostAuthorizer(options *genericoptions.DelegatingAuthorizationOptions, remember time.Duration) (authorizer.Authorizer, error) {
-	config, err := rest.InClusterConfig()
-	if options.RemoteKubeConfigFile != "" {
-		config, err = clientcmd.BuildConfigFromFlags("", options.RemoteKubeConfigFile)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("finding the authorizer (set --authorization-kubeconfig): %w", err)
-	}
-	config.QPS, config.Timeout, config.ContentType = -1, options.ClientTimeout, runtime.ContentTypeProtobuf
-	client, err := authorizationclient.NewForConfig(config)
+// hostAuthorizer sends SubjectAccessReviews to kube-apiserver, and caches both kinds of answer for cacheTTL.
+// It is the library's delegating authorizer over reviewClient.
+func hostAuthorizer(options *genericoptions.DelegatingAuthorizationOptions, cacheTTL time.Duration) (authorizer.Authorizer, error) {
+	client, err := reviewClient(options)
 	if err != nil {
 		return nil, err
 	}
 	host, err := authorizerfactory.DelegatingAuthorizerConfig{
-		SubjectAccessReviewClient: client, AllowCacheTTL: remember, DenyCacheTTL: remember, WebhookRetryBackoff: options.WebhookRetryBackoff,
+		SubjectAccessReviewClient: client, AllowCacheTTL: cacheTTL, DenyCacheTTL: cacheTTL, WebhookRetryBackoff: options.WebhookRetryBackoff,
 	}.New()
 	if err != nil {
 		return nil, err
@@ -51,24 +41,37 @@ func hostAuthorizer(options *genericoptions.DelegatingAuthorizationOptions, reme
 	)
 }
 
-func applyFrontProxy(options *genericoptions.DelegatingAuthorizationOptions, config *genericserver.Config) error {
-	if config.Authentication.RequestHeaderConfig == nil {
+// reviewClient returns a client with no rate limit. The library's own sends 200 reviews a second
+// at most, and one tenant's flood of requests could use those up for everyone.
+func reviewClient(options *genericoptions.DelegatingAuthorizationOptions) (authorizationclient.AuthorizationV1Interface, error) {
+	config, err := rest.InClusterConfig()
+	if options.RemoteKubeConfigFile != "" {
+		config, err = clientcmd.BuildConfigFromFlags("", options.RemoteKubeConfigFile)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("finding the authorizer (set --authorization-kubeconfig): %w", err)
+	}
+	config.QPS, config.Timeout, config.ContentType = -1, options.ClientTimeout, runtime.ContentTypeProtobuf
+	return authorizationclient.NewForConfig(config)
+}
+
+// applyForwardedAuthorization lets one cached answer authorize a user's forwarded requests for many objects.
+func applyForwardedAuthorization(options *genericoptions.DelegatingAuthorizationOptions, config *genericserver.Config) error {
+	authentication := &config.Authentication
+	if authentication.RequestHeaderConfig == nil {
 		return nil
 	}
 	broad, err := hostAuthorizer(options, options.AllowCacheTTL)
 	if err != nil {
 		return err
 	}
-	proxy := frontproxy.NewRecognizer(config.Authentication.RequestHeaderConfig, clock.RealClock{})
-	config.Authentication.Authenticator = proxy.Authenticator(config.Authentication.Authenticator)
-	config.Authorization.Authorizer = frontproxy.Authorizer(broad, config.Authorization.Authorizer)
-	chain := config.BuildHandlerChainFunc
-	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler { return proxy.Mark(chain(handler, c)) }
-	return nil
+	config.Authorization.Authorizer = forwardedauthz.Authorizer(broad, config.Authorization.Authorizer)
+	authentication.Authenticator, err = forwardedauthz.MarkUsers(authentication.RequestHeaderConfig, authentication.Authenticator)
+	return err
 }
 
-// awaitFrontProxyCA loads the authority before we listen. The library would load it just after,
-// and until then take every forwarded request for an anonymous user's, and refuse it with 403.
+// awaitFrontProxyCA has the library load the front proxy's CA before the server listens. Otherwise it does so
+// just after, and until then treats every forwarded request as anonymous, and refuses it with 403.
 func awaitFrontProxyCA(ctx context.Context, config *authenticatorfactory.RequestHeaderConfig) {
 	if config == nil {
 		return
@@ -81,7 +84,7 @@ func awaitFrontProxyCA(ctx context.Context, config *authenticatorfactory.Request
 	if loaded, _ := known(ctx); loaded || !dynamic {
 		return
 	}
-	// The library's own start of it later changes nothing.
+	// The library starts the loader again later, which does no harm.
 	go loader.Run(ctx, 1)
 	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, known); err != nil {
 		klog.ErrorS(err, "No requestheader-client-ca-file in ConfigMap kube-system/extension-apiserver-authentication; forwarded requests are refused until it is there")

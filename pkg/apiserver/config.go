@@ -18,10 +18,10 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/version"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/listgzip"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/openapi"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/screening"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/wire"
 )
 
 // watchDrainTime lets open watches end in order on shutdown, where they would otherwise hold it up for a minute.
@@ -44,7 +44,7 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	config.ShutdownSendRetryAfter = true
 	config.BuildHandlerChainFunc = func(handler http.Handler, c *genericserver.Config) http.Handler {
 		handler = screening.Filter(handler, screening.Options{Scheme: scheme, Codecs: codecs, Versions: servedVersions, MaxBytes: c.MaxRequestBodyBytes})
-		handler = genericserver.DefaultBuildHandlerChain(wire.WithQuickGzip(handler), c)
+		handler = genericserver.DefaultBuildHandlerChain(listgzip.Filter(handler), c)
 		return withConnectionDrain(handler, c.ShutdownInitiatedNotify(), c.ShutdownDelayDuration)
 	}
 
@@ -59,7 +59,7 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	if err := withoutHostClients.ApplyTo(config); err != nil {
 		return nil, nil, err
 	}
-	if err := applyFrontProxy(options.Authorization, &config.Config); err != nil {
+	if err := applyForwardedAuthorization(options.Authorization, &config.Config); err != nil {
 		return nil, nil, err
 	}
 

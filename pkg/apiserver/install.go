@@ -15,8 +15,8 @@ import (
 	"k8s.io/apiserver/pkg/registry/rest"
 	genericserver "k8s.io/apiserver/pkg/server"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/fastjson"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/fieldtypes"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/wire"
 )
 
 // install serves a group of one version with the library's handlers. It follows GenericAPIServer.InstallAPIGroup,
@@ -38,7 +38,7 @@ func install(server *genericserver.GenericAPIServer, config *genericserver.Confi
 	defaults := genericserver.NewDefaultAPIGroupInfo(version.Group, scheme, runtime.NewParameterCodec(scheme), serializer.NewCodecFactory(scheme))
 	routes := endpoints.APIGroupVersion{
 		Root: genericserver.APIGroupPrefix, GroupVersion: version, Storage: resources, AllServedVersionsByResource: served,
-		OptionsExternalVersion: defaults.OptionsExternalVersion, ParameterCodec: defaults.ParameterCodec, Serializer: wire.WithQuickJSON(defaults.NegotiatedSerializer),
+		OptionsExternalVersion: defaults.OptionsExternalVersion, ParameterCodec: defaults.ParameterCodec, Serializer: fastjson.Wrap(defaults.NegotiatedSerializer),
 		Creater: scheme, //nolint:misspell // The library's spelling.
 		Typer:   scheme, Convertor: scheme, ConvertabilityChecker: scheme, Defaulter: scheme,
 		UnsafeConvertor: runtime.UnsafeObjectConvertor(scheme), Namer: meta.NewAccessor(), TypeConverter: types,

@@ -1,8 +1,7 @@
-package wire
+package fastjson
 
 import (
 	"bytes"
-	"compress/gzip"
 	"io"
 	"math/rand"
 	"net/http"
@@ -16,7 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"sigs.k8s.io/randfill"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
@@ -51,48 +50,49 @@ func TestJSONIsTheLibrarys(t *testing.T) {
 	}
 	for _, object := range objects {
 		want, wantErr := runtime.Encode(jsonOf(codecs), object)
-		got, gotErr := runtime.Encode(jsonOf(WithQuickJSON(codecs)), object)
+		got, gotErr := runtime.Encode(jsonOf(Wrap(codecs)), object)
 		if wantErr != nil || gotErr != nil || !bytes.Equal(got, want) {
 			t.Fatalf("%T:\n got %s, %v\nwant %s, %v", object, got, gotErr, want, wantErr)
 		}
 	}
 }
 
-func TestOnlyLongListsAreCompressed(t *testing.T) {
-	for _, c := range []struct {
-		verb, accept string
-		size         int
-		compressed   bool
-	}{
-		{"list", "gzip", minCompressed + 1, true},
-		{"list", "gzip", minCompressed / 2, false},
-		{"list", "", minCompressed + 1, false},
-		{"watch", "gzip", minCompressed + 1, false},
-	} {
-		content := strings.Repeat("x", c.size)
-		handler := WithQuickGzip(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if c.verb == "list" && r.Header.Get("Accept-Encoding") != "" {
-				t.Error("the library would compress it a second time")
+// The library decides from the size of the first write whether to compress a response.
+func TestLibraryCompressesWhatItWouldWithItsOwnEncoder(t *testing.T) {
+	for _, size := range []int{10, 200 << 10} {
+		instance := largeInstance(size)
+		for _, object := range []runtime.Object{instance, &appsv1alpha1.ApplicationInstanceList{Items: []appsv1alpha1.ApplicationInstance{*instance}}} {
+			request, response := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
+			request.Header.Set("Accept-Encoding", "gzip")
+			encoder := jsonOf(Wrap(serializer.NewCodecFactory(scheme.New())))
+			responsewriters.SerializeObject(runtime.ContentTypeJSON, encoder, response, request, http.StatusOK, object)
+			if compressed, want := response.Header().Get("Content-Encoding") == "gzip", size > 128<<10; compressed != want {
+				t.Errorf("%T of %d bytes: compressed %t, want %t", object, size, compressed, want)
 			}
-			w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
-			_, _ = io.WriteString(w, content)
-		}))
-		r := httptest.NewRequestWithContext(request.WithRequestInfo(t.Context(), &request.RequestInfo{Verb: c.verb}), http.MethodGet, "/", nil)
-		r.Header.Set("Accept-Encoding", c.accept)
-		w := httptest.NewRecorder()
-		handler.ServeHTTP(w, r)
-		compressed := w.Header().Get("Content-Encoding") == "gzip"
-		var body io.Reader = w.Body
-		if compressed {
-			var err error
-			if body, err = gzip.NewReader(body); err != nil {
-				t.Fatal(err)
-			}
-		}
-		if got, err := io.ReadAll(body); err != nil || string(got) != content || compressed != c.compressed {
-			t.Errorf("%+v: compressed %t, %d bytes, %v", c, compressed, len(got), err)
 		}
 	}
+}
+
+type writeCounter int
+
+func (c *writeCounter) Write(data []byte) (int, error) {
+	*c++
+	return len(data), nil
+}
+
+// A watch over a WebSocket sends each write as a message of its own.
+func TestWatchEventIsOneWrite(t *testing.T) {
+	codecs := Wrap(serializer.NewCodecFactory(scheme.New()))
+	info, _ := runtime.SerializerInfoForMediaType(codecs.SupportedMediaTypes(), runtime.ContentTypeJSON)
+	event := &metav1.WatchEvent{Type: "ADDED", Object: runtime.RawExtension{Object: largeInstance(3 * chunkSize)}}
+	var writes writeCounter
+	if err := info.StreamSerializer.Encode(event, &writes); err != nil || writes != 1 {
+		t.Errorf("got %d writes, %v", writes, err)
+	}
+}
+
+func largeInstance(size int) *appsv1alpha1.ApplicationInstance {
+	return &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{Finalizers: slices.Repeat([]string{"ten bytes."}, size/10)}}
 }
 
 func BenchmarkList(b *testing.B) {
@@ -102,7 +102,7 @@ func BenchmarkList(b *testing.B) {
 	instance.Status.Conditions = slices.Repeat([]metav1.Condition{{Type: "Ready", Message: "No work is in progress.", LastTransitionTime: metav1.Now()}}, 6)
 	list := &appsv1alpha1.ApplicationInstanceList{Items: slices.Repeat([]appsv1alpha1.ApplicationInstance{instance}, 1000)}
 	codecs := serializer.NewCodecFactory(scheme.New())
-	for name, encoder := range map[string]runtime.Encoder{"library": jsonOf(codecs), "ours": jsonOf(WithQuickJSON(codecs))} {
+	for name, encoder := range map[string]runtime.Encoder{"library": jsonOf(codecs), "ours": jsonOf(Wrap(codecs))} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
 				if err := encoder.Encode(list, io.Discard); err != nil {
