@@ -49,7 +49,7 @@ func newConfig(o *Options, scheme *runtime.Scheme, catalog *templates.Catalog) (
 	}
 
 	options := o.recommended
-	options.Etcd.StorageConfig.Codec = store.Sharing(storageCodec(scheme, codecs))
+	options.Etcd.StorageConfig.Codec = store.ShareManagedFields(storageCodec(scheme, codecs))
 	options.Etcd.StorageConfig.EncodeVersioner = servedVersions
 	if err := options.SecureServing.MaybeDefaultWithSelfSignedCerts("localhost", nil, []net.IP{net.IPv4(127, 0, 0, 1)}); err != nil {
 		return nil, nil, fmt.Errorf("making a self-signed certificate: %w", err)

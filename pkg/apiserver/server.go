@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/apiserver/pkg/registry/rest"
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
@@ -61,13 +60,13 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 	}
 
 	return server, stores, errors.Join(
-		install(server, &config.Config, scheme, appsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
+		installGroup(server, &config.Config, scheme, appsv1alpha1.GroupName, storageByVersion{"v1alpha1": {
 			"applicationinstances":              stores.Instances,
 			"applicationinstances/status":       stores.Instances.Status,
 			"applicationinstances/capabilities": applicationinstance.NewCapabilitiesREST(stores, checker),
 			"catalogentries":                    stores.Entries,
-		}),
-		install(server, &config.Config, scheme, opsv1alpha1.SchemeGroupVersion, map[string]rest.Storage{
+		}}),
+		installGroup(server, &config.Config, scheme, opsv1alpha1.GroupName, storageByVersion{"v1alpha1": {
 			"operations":                stores.Operations,
 			"operations/status":         stores.Operations.Status,
 			"operations/log":            operation.NewLogREST(stores.Operations, host.CoreV1()),
@@ -76,7 +75,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 			"operationtemplates":        stores.OperationTemplates,
 			"clusters":                  stores.Clusters,
 			"clusters/status":           stores.Clusters.Status,
-		}),
+		}}),
 		server.AddPostStartHook("storage-readiness", server.StorageReadinessHook.Hook),
 		server.AddPostStartHook("built-in-templates", func(ctx genericserver.PostStartHookContext) error {
 			installBuiltIns(ctx, stores)

@@ -10,9 +10,9 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 )
 
-// enterLane waits until no other bulky body is being decoded, here or by the handler.
+// acquireBulkyLock waits until no other bulky body is being decoded, here or by the handler.
 // The writer that it returns releases the lock as the answer begins, so that a slow reader holds nobody up.
-func (f *filter) enterLane(w http.ResponseWriter, r *http.Request) (_ http.ResponseWriter, leave func(), err error) {
+func (f *filter) acquireBulkyLock(w http.ResponseWriter, r *http.Request) (_ http.ResponseWriter, release func(), err error) {
 	var namespace string
 	if info, ok := request.RequestInfoFrom(r.Context()); ok {
 		namespace = info.Namespace
@@ -24,28 +24,28 @@ func (f *filter) enterLane(w http.ResponseWriter, r *http.Request) (_ http.Respo
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
 		defer cancel()
 	}
-	leave, err = f.bulkyLock.Acquire(ctx, namespace)
+	release, err = f.bulkyLock.Acquire(ctx, namespace)
 	if err != nil {
 		return w, func() {}, apierrors.NewTooManyRequests("too many large requests are waiting; try again", 1)
 	}
-	return responsewriter.WrapForHTTP1Or2(&leavingWriter{w, leave}), leave, nil
+	return responsewriter.WrapForHTTP1Or2(&releasingWriter{w, release}), release, nil
 }
 
-type leavingWriter struct {
+type releasingWriter struct {
 	http.ResponseWriter
-	leave func()
+	release func()
 }
 
-func (w *leavingWriter) Unwrap() http.ResponseWriter {
+func (w *releasingWriter) Unwrap() http.ResponseWriter {
 	return w.ResponseWriter
 }
 
-func (w *leavingWriter) WriteHeader(code int) {
-	w.leave()
+func (w *releasingWriter) WriteHeader(code int) {
+	w.release()
 	w.ResponseWriter.WriteHeader(code)
 }
 
-func (w *leavingWriter) Write(data []byte) (int, error) {
-	w.leave()
+func (w *releasingWriter) Write(data []byte) (int, error) {
+	w.release()
 	return w.ResponseWriter.Write(data)
 }

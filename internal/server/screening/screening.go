@@ -67,9 +67,9 @@ func (f *filter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		err = apierrors.NewBadRequest("reading the request: " + err.Error())
 	} else if int64(len(body)) <= f.MaxBytes {
 		if yamlsize.Bulky(body) {
-			var leave func()
-			w, leave, err = f.enterLane(w, r)
-			defer leave()
+			var release func()
+			w, release, err = f.acquireBulkyLock(w, r)
+			defer release()
 		}
 		if err == nil {
 			err = f.check(r, info, mediaType, body)

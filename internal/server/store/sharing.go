@@ -7,22 +7,25 @@ import (
 	"k8s.io/utils/lru"
 )
 
-// These bound what is kept for sharing at 4 MiB, keys included.
-const sharedSets, maxSharedSet = 256, 8 << 10
+// Together these keep the cache of field sets under 4 MiB, keys included.
+const (
+	maxSharedSets     = 256
+	maxSharedSetBytes = 8 << 10
+)
 
-// Sharing returns a codec whose decoded objects share equal sets of managed fields. Those are a
-// quarter of a cached object, and the same for most objects of a kind. The library replaces a set,
-// and never changes its bytes.
-func Sharing(codec runtime.Codec) runtime.Codec {
-	return sharing{codec, lru.New(sharedSets)}
+// ShareManagedFields returns a codec whose decoded objects point to one copy of each distinct set of
+// managed fields. That saves memory in the watch cache, where most objects of a kind have equal sets.
+// It is safe because the library replaces a set, and never writes into its bytes.
+func ShareManagedFields(codec runtime.Codec) runtime.Codec {
+	return sharingCodec{codec, lru.New(maxSharedSets)}
 }
 
-type sharing struct {
+type sharingCodec struct {
 	runtime.Codec
 	sets *lru.Cache
 }
 
-func (s sharing) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
+func (s sharingCodec) Decode(data []byte, defaults *schema.GroupVersionKind, into runtime.Object) (runtime.Object, *schema.GroupVersionKind, error) {
 	object, kind, err := s.Codec.Decode(data, defaults, into)
 	if meta, ok := object.(metav1.Object); ok && err == nil {
 		for _, entry := range meta.GetManagedFields() {
@@ -32,8 +35,8 @@ func (s sharing) Decode(data []byte, defaults *schema.GroupVersionKind, into run
 	return object, kind, err
 }
 
-func (s sharing) share(set *metav1.FieldsV1) {
-	if set == nil || len(set.GetRawBytes()) > maxSharedSet {
+func (s sharingCodec) share(set *metav1.FieldsV1) {
+	if set == nil || len(set.GetRawBytes()) > maxSharedSetBytes {
 		return
 	}
 	key := set.GetRawString()

@@ -17,7 +17,7 @@ func TestEqualSetsAreSharedAndStayIntact(t *testing.T) {
 	if err := appsv1alpha1.AddToScheme(scheme); err != nil {
 		t.Fatal(err)
 	}
-	codec := Sharing(protobuf.NewSerializer(scheme, scheme))
+	codec := ShareManagedFields(protobuf.NewSerializer(scheme, scheme))
 	stored := func(set string) *metav1.FieldsV1 {
 		entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{ManagedFields: []metav1.ManagedFieldsEntry{{FieldsV1: metav1.NewFieldsV1(set)}, {}}}}
 		entry.SetGroupVersionKind(appsv1alpha1.SchemeGroupVersion.WithKind("CatalogEntry"))

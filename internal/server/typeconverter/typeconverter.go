@@ -1,5 +1,6 @@
-// Package fieldtypes tells Kubernetes' field manager the shape of our kinds.
-package fieldtypes
+// Package typeconverter gives Kubernetes' field manager a TypeConverter that makes server-side apply cheaper.
+// Its results are the same as the library's.
+package typeconverter
 
 import (
 	"reflect"
@@ -38,7 +39,7 @@ func (c converter) ObjectToTyped(object runtime.Object, options ...typed.Validat
 	if _, isStruct := object.(metav1.ObjectMetaAccessor); !isStruct {
 		return c.TypeConverter.ObjectToTyped(object, options...)
 	}
-	// The field manager has read managedFields by now, lets no one own them, and writes them anew.
+	// Converting managedFields would be wasted work: the field manager has read them already, and replaces them.
 	shallow := reflect.New(reflect.TypeOf(object).Elem())
 	shallow.Elem().Set(reflect.ValueOf(object).Elem())
 	shallow.Interface().(metav1.Object).SetManagedFields(nil)

@@ -1,4 +1,4 @@
-package fieldtypes
+package typeconverter
 
 import (
 	"errors"

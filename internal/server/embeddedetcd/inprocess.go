@@ -38,7 +38,8 @@ func (p inProcess) GetRESTOptions(resource schema.GroupResource, example runtime
 	return options, err
 }
 
-// open follows newETCD3Storage and StorageWithCacher in k8s.io/apiserver. Compare them when that is upgraded.
+// open does the work of newETCD3Storage and StorageWithCacher in k8s.io/apiserver, which can't be given
+// another client. test/upstream fails when they change.
 func (p inProcess) open(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 	newObject, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 ) (_ storage.Interface, _ factory.DestroyFunc, err error) {
@@ -60,11 +61,12 @@ func (p inProcess) open(config *storagebackend.ConfigForResource, prefix string,
 	}
 	direct := v3client.New(p.server.etcd.Server)
 	client.KV, client.Watcher = etcd3.NewETCDLatencyTracker(direct.KV), direct.Watcher
-	// Each reports the end of its own context.
+	// Close returns the error of the context that it has just cancelled, so there is nothing to report.
 	closers = append(closers, func() { _ = errors.Join(client.Close(), direct.Close()) })
 
 	var compactor etcd3.Compactor
 	if config.CompactionInterval > 0 {
+		// All kinds get the same compactor, and the first to close stops it. They close only at shutdown.
 		shared := etcd3.StartCompactorPerEndpoint(client.Client, config.CompactionInterval)
 		compactor, closers = shared, append(closers, shared.Stop)
 	}
@@ -73,8 +75,8 @@ func (p inProcess) open(config *storagebackend.ConfigForResource, prefix string,
 		transformer = identity.NewEncryptCheckTransformer()
 	}
 	decoder := etcd3.NewDefaultDecoder(config.Codec, versioner)
-	namesCorrupt := feature.DefaultFeatureGate.Enabled(features.AllowUnsafeMalformedObjectDeletion)
-	if namesCorrupt {
+	reportsCorruptObjects := feature.DefaultFeatureGate.Enabled(features.AllowUnsafeMalformedObjectDeletion)
+	if reportsCorruptObjects {
 		transformer, decoder = etcd3.WithCorruptObjErrorHandlingTransformer(transformer), etcd3.WithCorruptObjErrorHandlingDecoder(decoder)
 	}
 	plain, err := etcd3.New(client, compactor, config.Codec, newObject, newList, config.Prefix, prefix, config.GroupResource,
@@ -84,7 +86,7 @@ func (p inProcess) open(config *storagebackend.ConfigForResource, prefix string,
 	}
 	closers = append(closers, plain.Close)
 	var store storage.Interface = plain
-	if namesCorrupt {
+	if reportsCorruptObjects {
 		store = etcd3.NewStoreWithUnsafeCorruptObjectDeletion(store, config.GroupResource)
 	}
 	watchCache, err := cacher.NewCacherFromConfig(cacher.Config{
