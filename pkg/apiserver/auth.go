@@ -35,8 +35,9 @@ func hostAuthorizer(options *genericoptions.DelegatingAuthorizationOptions, cach
 	if err != nil {
 		return nil, err
 	}
+	privileged := authorizerfactory.NewPrivilegedGroups(options.AlwaysAllowGroups...)
 	return union.New(
-		union.NamedAuthorizer{AuthorizerName: "vworkspace.io/privileged-groups", Authorizer: authorizerfactory.NewPrivilegedGroups(options.AlwaysAllowGroups...)},
+		union.NamedAuthorizer{AuthorizerName: "vworkspace.io/privileged-groups", Authorizer: privileged},
 		union.NamedAuthorizer{AuthorizerName: "vworkspace.io/host", Authorizer: host},
 	)
 }
@@ -87,6 +88,7 @@ func awaitFrontProxyCA(ctx context.Context, config *authenticatorfactory.Request
 	// The library starts the loader again later, which does no harm.
 	go loader.Run(ctx, 1)
 	if err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 30*time.Second, true, known); err != nil {
-		klog.ErrorS(err, "No requestheader-client-ca-file in ConfigMap kube-system/extension-apiserver-authentication; forwarded requests are refused until it is there")
+		klog.ErrorS(err, "No requestheader-client-ca-file in ConfigMap kube-system/extension-apiserver-authentication; "+
+			"forwarded requests are refused until it is there")
 	}
 }

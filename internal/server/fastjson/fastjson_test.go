@@ -61,7 +61,8 @@ func TestJSONIsTheLibrarys(t *testing.T) {
 func TestLibraryCompressesWhatItWouldWithItsOwnEncoder(t *testing.T) {
 	for _, size := range []int{10, 200 << 10} {
 		instance := largeInstance(size)
-		for _, object := range []runtime.Object{instance, &appsv1alpha1.ApplicationInstanceList{Items: []appsv1alpha1.ApplicationInstance{*instance}}} {
+		list := &appsv1alpha1.ApplicationInstanceList{Items: []appsv1alpha1.ApplicationInstance{*instance}}
+		for _, object := range []runtime.Object{instance, list} {
 			request, response := httptest.NewRequest(http.MethodGet, "/", nil), httptest.NewRecorder()
 			request.Header.Set("Accept-Encoding", "gzip")
 			encoder := jsonOf(Wrap(serializer.NewCodecFactory(scheme.New())))
