@@ -6,7 +6,7 @@ require github.com/container-storage-interface/spec v1.13.0
 
 require (
 	google.golang.org/grpc v1.83.2
-	google.golang.org/protobuf v1.36.12-0.20260120151049-f2248ac996af
+	google.golang.org/protobuf v1.36.12
 )
 
 require (
