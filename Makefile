@@ -46,8 +46,10 @@ soak: ## Run the long forms: FAULTS faults (200) from SEED (1), churn for CHURN 
 	go test -count=1 -timeout=6h -parallel=3 -v ./test/soak -seed "$${SEED:-1}" -faults "$${FAULTS:-200}" -churn "$${CHURN:-1h}"
 	$(MAKE) fuzz
 
+# The detector needs every package compiled again, which is a third quicker without optimization.
 test-race-short: ## Run the unit tests of the packages that share the most state under the race detector.
-	CGO_ENABLED=1 go test -race ./internal/controller/apiwatch ./internal/controller/eventqueue ./internal/input/fairlock \
+	CGO_ENABLED=1 go test -race -gcflags='all=-N -l -dwarf=false' -gcflags=std= \
+		./internal/controller/apiwatch ./internal/controller/eventqueue ./internal/controller/wakeup ./internal/input/fairlock \
 		./internal/server/screening ./internal/server/store ./internal/steps/... ./pkg/controllers/...
 
 test-race: ## Run the unit tests, and the short fault test, under the race detector. Needs a C compiler.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/test/process"
 )
@@ -36,7 +37,7 @@ func (c *Cache) Pinned(ctx context.Context, source Source) (string, error) {
 	}
 	dir, err := c.Entry(ctx, key, func(dir string) error {
 		c.say("Building %s; this happens once, and can take minutes", source.Name)
-		return c.build(ctx, source, dir)
+		return c.build(ctx, source, dir, compilerFlags(source.Module)...)
 	})
 	return filepath.Join(dir, source.Name), err
 }
@@ -74,13 +75,23 @@ func (c *Cache) FluxCRDs(ctx context.Context) (string, error) {
 	})
 }
 
-func (c *Cache) build(ctx context.Context, source Source, dir string) error {
+func (c *Cache) build(ctx context.Context, source Source, dir string, flags ...string) error {
+	// Without debugging data the link is much quicker; stack traces still name their lines.
+	args := slices.Concat([]string{"build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"}, flags,
+		[]string{"-o", filepath.Join(dir, source.Name), source.Package})
 	return c.slowly("building "+source.Name, func() error {
-		// Without debugging data the link is much quicker; stack traces still name their lines.
-		_, _, err := c.goCommand(source.Module, "go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w",
-			"-o", filepath.Join(dir, source.Name), source.Package).Output(ctx)
+		_, _, err := c.goCommand(source.Module, "go", args...).Output(ctx)
 		return err
 	})
+}
+
+// compilerFlags turns optimization off for the engines, which saves a third of their build.
+// Other modules keep Go's defaults, so as to reuse the packages that the root module compiled.
+func compilerFlags(module string) []string {
+	if module != enginesModule {
+		return nil
+	}
+	return []string{"-gcflags=all=-N -l -dwarf=false", "-gcflags=std="}
 }
 
 func (c *Cache) goCommand(module, path string, args ...string) process.Command {
@@ -88,7 +99,8 @@ func (c *Cache) goCommand(module, path string, args ...string) process.Command {
 		Path: path,
 		Args: args,
 		Dir:  filepath.Join(c.Root, module),
-		Env:  []string{"CGO_ENABLED=0", "GOWORK=off"},
+		// Collecting garbage less often speeds the compiler up.
+		Env: []string{"CGO_ENABLED=0", "GOWORK=off", "GOGC=400", "GOMEMLIMIT=2GiB"},
 	}
 }
 

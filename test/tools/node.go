@@ -96,7 +96,7 @@ func (c *Cache) Argoexec(ctx context.Context) (string, error) {
 		if _, _, err := scratch.goCommand(".", "go", "mod", "edit", "-replace", argoModule+"=./argo").Output(ctx); err != nil {
 			return err
 		}
-		if err := scratch.build(ctx, Source{"argoexec", ".", argoModule + "/cmd/argoexec"}, dir); err != nil {
+		if err := scratch.build(ctx, Source{"argoexec", ".", argoModule + "/cmd/argoexec"}, dir, compilerFlags(enginesModule)...); err != nil {
 			return err
 		}
 		return os.RemoveAll(module)
