@@ -6,10 +6,13 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// SameRequest reports whether two versions of a schedule ask for the same work at the
-// same times. Suspending or resuming is no new request.
-func SameRequest(a, b *opsv1alpha1.OperationSchedule) bool {
-	spec := a.Spec
-	spec.Suspend = b.Spec.Suspend
-	return equality.Semantic.DeepEqual(spec, b.Spec)
+// SameRequest reports whether an edit of a schedule leaves its requester's request as it was.
+// A change of the spec is a new request, and so is a new value of the annotation that renews
+// it. Suspending or resuming is not.
+func SameRequest(edited, old *opsv1alpha1.OperationSchedule) bool {
+	renewal := edited.Annotations[opsv1alpha1.RenewAnnotation]
+	renewed := renewal != "" && renewal != old.Annotations[opsv1alpha1.RenewAnnotation]
+	spec := edited.Spec
+	spec.Suspend = old.Spec.Suspend
+	return !renewed && equality.Semantic.DeepEqual(spec, old.Spec)
 }
