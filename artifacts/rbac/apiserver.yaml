@@ -35,7 +35,7 @@ rules:
   # The log subresource.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

@@ -22,22 +22,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/approval"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/builtintemplates"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/children"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/clusterid"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancepolicy"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancerights"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/metrics"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/namespacegate"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationdefaults"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationimport"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationtemplate"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationverbs"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/orphan"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/schedules"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/unique"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/waitwarnings"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/general"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instance"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/schedule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/storereader"
 )
@@ -51,30 +40,24 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 	if err != nil {
 		return err
 	}
-	refused := metrics.New()
-	defaults := operationdefaults.New(stores, stores.Catalog)
-	operations := admission.NewChainHandler(
-		refused.Rule("operationdefaults", defaults),
-		refused.Rule("children", children.New(stores, checker)),
-		refused.Rule("scheduleticks", schedules.NewTicks(stores, checker)),
-		refused.Rule("operationverbs", operationverbs.New(checker)),
-		refused.Rule("operationtemplate", operationtemplate.New(stores, stores.Catalog, checker, cluster)),
-	)
-	rules := admission.NewChainHandler(
-		refused.Rule("namespacegate", namespacegate.New(stores)),
-		operations,
-		refused.Rule("schedules", schedules.New(operations, defaults, checker)),
-		refused.Rule("approval", approval.New(o.claimSecretFile, clock.RealClock{})),
-		refused.Rule("builtintemplates", builtintemplates.New()),
-		refused.Rule("orphan", orphan.New()),
-		refused.Rule("unique", unique.New(stores)),
-		refused.Rule("clusterid", clusterid.New(stores)),
-		refused.Rule("instancerights", instancerights.New(checker)),
-		refused.Rule("instancepolicy", instancepolicy.New(stores, checker)),
-		refused.Rule("waitwarnings", waitwarnings.New(stores, stores.Catalog, host.Discovery(), clock.RealClock{})),
-	)
-	imports := refused.Rule("operationimport", operationimport.New(checker))
-	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(room, operationimport.Beside(rules, imports))}
+	refused := rule.NewCounter()
+	pipeline := &operation.Pipeline{
+		Reader: stores, Checker: checker, Catalog: stores.Catalog, Host: cluster, Discovery: host.Discovery(),
+		ClaimSecretFile: o.claimSecretFile, Clock: clock.RealClock{}, Refusals: refused,
+	}
+	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(
+		room,
+		refused.Rule("namespacegate", general.Gate(stores)),
+		pipeline.Plugin(),
+		refused.Rule("schedules", schedule.Plugin(pipeline)),
+		refused.Rule("builtintemplates", general.BuiltInTemplates()),
+		refused.Rule("orphan", instance.NoOrphaning()),
+		refused.Rule("unique", general.OneCluster(stores)),
+		refused.Rule("unique", instance.UniqueRelease(stores)),
+		refused.Rule("clusterid", general.ClusterID(stores)),
+		refused.Rule("instancerights", instance.Rights(checker)),
+		refused.Rule("instancepolicy", instance.Policy(stores, checker)),
+	)}
 	return legacyregistry.Registerer().Register(refused)
 }
 
@@ -105,7 +88,7 @@ func (quotaInitializer) Initialize(plugin admission.Interface) {
 	}
 }
 
-// around runs our mutations last, so that no webhook can change what they have judged,
+// around runs our mutations last, so that no webhook can change what they have checked,
 // and our validations first, so that a refused request uses up no quota.
 type around struct {
 	kubernetes, own admission.Interface
@@ -116,7 +99,7 @@ func (around) Handles(admission.Operation) bool {
 }
 
 func (c around) Admit(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {
-	return admission.NewChainHandler(c.kubernetes, c.own).Admit(ctx, a, o)
+	return admission.NewChainHandler(c.kubernetes, c.own).Admit(operation.RememberSent(ctx, a), a, o)
 }
 
 func (c around) Validate(ctx context.Context, a admission.Attributes, o admission.ObjectInterfaces) error {

@@ -1,4 +1,5 @@
-// Package access asks the cluster's authorizer the questions that a request's URL doesn't.
+// Package access asks the cluster's authorizer the questions that a request's URL doesn't,
+// and records users so that it can ask about them later.
 package access
 
 import (
@@ -6,14 +7,11 @@ import (
 	"fmt"
 	"strconv"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/audit"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -26,54 +24,74 @@ type Checker struct {
 	Authorizer authorizer.UnconditionalAuthorizer
 }
 
-// Check returns a refusal that names the right, unless the user holds it. An error means that nobody knows.
-func (c *Checker) Check(ctx context.Context, who user.Info, right Right) (*policy.Refusal, error) {
-	decision, _, err := c.Authorizer.Authorize(ctx, authorizer.AttributesRecord{
+// Session checks the rights of one request. It asks the authorizer each question once.
+type Session struct {
+	authorizer authorizer.UnconditionalAuthorizer
+	answers    map[question]bool
+}
+
+// question tells users apart by pointer, since two with one name can differ in their groups.
+type question struct {
+	who   user.Info
+	right Right
+}
+
+// Need is a right, and what in a request needs it.
+type Need struct {
+	Right Right
+	// By is the subject of "… needs" in the refusal, such as "setting spec.cancel".
+	By string
+	// Field is the path of the field that needs the right, if one does.
+	Field string
+}
+
+// NewSession returns a Session, which is not for concurrent use.
+func (c *Checker) NewSession() *Session {
+	return &Session{authorizer: c.Authorizer, answers: map[question]bool{}}
+}
+
+// Holds reports whether a user holds a right. An error means that the authorizer gave no answer.
+func (s *Session) Holds(ctx context.Context, who user.Info, right Right) (bool, error) {
+	if allowed, asked := s.answers[question{who, right}]; asked {
+		return allowed, nil
+	}
+	decision, _, err := s.authorizer.Authorize(ctx, authorizer.AttributesRecord{
 		User: who, ResourceRequest: true, Verb: right.Verb, Namespace: right.Namespace,
 		APIGroup: right.Group, APIVersion: "*", Resource: right.Resource, Subresource: right.Subresource, Name: right.Name,
 	})
-	switch {
-	case decision == authorizer.DecisionAllow:
-		return nil, nil
-	case err != nil:
-		return nil, refusal.Unavailable("the authorizer can't be reached", err)
+	allowed := decision == authorizer.DecisionAllow
+	if !allowed && err != nil {
+		return false, refusal.Unavailable("the authorizer can't be reached", err)
 	}
-	return &policy.Refusal{Reason: policy.ReasonForbidden, Message: fmt.Sprintf("User %q cannot %s", who.GetName(), describe(right))}, nil
+	s.answers[question{who, right}] = allowed
+	return allowed, nil
 }
 
-// Require refuses a request, and says why the right is needed, unless each user holds it.
-// Every decision goes into the audit log.
-func (c *Checker) Require(ctx context.Context, a admission.Attributes, users []user.Info, right Right, why string) error {
-	for _, who := range users {
-		refusal, err := c.Check(ctx, who, right)
-		if err != nil {
-			return err
-		}
-		record(ctx, who, right, refusal == nil)
-		if refusal != nil {
-			return admission.NewForbidden(a, fmt.Errorf("%w, which %s", refusal, why))
-		}
+// Check refuses unless the user holds the right. The refusal names the right.
+func (s *Session) Check(ctx context.Context, who user.Info, right Right) error {
+	if allowed, err := s.Holds(ctx, who, right); allowed || err != nil {
+		return err
 	}
-	return nil
+	return refusal.Forbidden(opsv1alpha1.CauseRightMissing, "User %q cannot %s", who.GetName(), describe(right))
+}
+
+// Require is Check for a write. The refusal also says what needs the right, and the answer goes into the audit log.
+func (s *Session) Require(ctx context.Context, who user.Info, need Need) error {
+	err := s.Check(ctx, who, need.Right)
+	refused := refusal.Own(err)
+	if err == nil || refused != nil {
+		record(ctx, who, need.Right, err == nil)
+	}
+	if refused != nil {
+		refused.Cause.Message += fmt.Sprintf(", which %s needs", need.By)
+		refused.Cause.Field = need.Field
+	}
+	return err
 }
 
 // IsDelegate reports whether a user is the controller, which acts for others.
-func (c *Checker) IsDelegate(ctx context.Context, who user.Info, namespace string) (bool, error) {
-	refusal, err := c.Check(ctx, who, Operations("delegate", namespace))
-	return err == nil && refusal == nil, err
-}
-
-// Answerable returns who must hold the rights that a new Operation needs: its
-// requester, and a caller who acts for the requester without being the controller.
-func (c *Checker) Answerable(ctx context.Context, caller user.Info, op *opsv1alpha1.Operation) ([]user.Info, error) {
-	requester := Recorded(op.Status.RequestedBy)
-	if equality.Semantic.DeepEqual(Record(caller), op.Status.RequestedBy) {
-		return []user.Info{requester}, nil
-	}
-	if delegate, err := c.IsDelegate(ctx, caller, op.Namespace); delegate || err != nil {
-		return []user.Info{requester}, err
-	}
-	return []user.Info{caller, requester}, nil
+func (s *Session) IsDelegate(ctx context.Context, who user.Info, namespace string) (bool, error) {
+	return s.Holds(ctx, who, Operations("delegate", namespace))
 }
 
 // record numbers its annotations, since a key can be set only once in a request.

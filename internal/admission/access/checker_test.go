@@ -15,11 +15,11 @@ func TestAnUnreachableAuthorizerRefuses(t *testing.T) {
 		return authorizer.DecisionNoOpinion, "", errors.New("connection refused")
 	})}
 	ann := &user.DefaultInfo{Name: "ann"}
-	err := checker.Require(t.Context(), nil, []user.Info{ann}, Operations("create", "team"), "")
+	err := checker.NewSession().Require(t.Context(), ann, Need{Right: Operations("create", "team")})
 	if _, retry := apierrors.SuggestsClientDelay(err); !apierrors.IsServiceUnavailable(err) || !retry {
 		t.Errorf("Require = %v, want a retryable refusal", err)
 	}
-	if delegate, err := checker.IsDelegate(t.Context(), ann, "team"); delegate || err == nil {
+	if delegate, err := checker.NewSession().IsDelegate(t.Context(), ann, "team"); delegate || err == nil {
 		t.Errorf("IsDelegate = %t, %v", delegate, err)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"path"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
-	"k8s.io/apiserver/pkg/authentication/user"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -35,25 +34,4 @@ func describe(right Right) string {
 		return text + " at the cluster scope"
 	}
 	return text + fmt.Sprintf(" in the namespace %q", right.Namespace)
-}
-
-// Record returns a user as an Operation's status keeps them.
-func Record(info user.Info) *opsv1alpha1.Requester {
-	requester := &opsv1alpha1.Requester{Username: info.GetName(), UID: info.GetUID(), Groups: info.GetGroups()}
-	for key, values := range info.GetExtra() {
-		if requester.Extra == nil {
-			requester.Extra = map[string]opsv1alpha1.ExtraValue{}
-		}
-		requester.Extra[key] = values
-	}
-	return requester
-}
-
-// Recorded is the reverse of Record.
-func Recorded(requester *opsv1alpha1.Requester) user.Info {
-	info := &user.DefaultInfo{Name: requester.Username, UID: requester.UID, Groups: requester.Groups, Extra: map[string][]string{}}
-	for key, values := range requester.Extra {
-		info.Extra[key] = values
-	}
-	return info
 }

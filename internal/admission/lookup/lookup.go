@@ -5,10 +5,9 @@ import (
 	"context"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
-	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -16,24 +15,39 @@ import (
 
 // Reader reads objects for decisions. What it returns may be shared with a cache:
 // don't change it. Any error but NotFound is an API error that tells the client to retry.
+//
+// Instance, Operation, Template and the look-ups by UID are always current. The others may come from a
+// cache that lacks what another replica has just stored, so a refusal that rests on them goes through Confirmed.
 type Reader interface {
+	// Live returns a Reader whose answers are all current, at a higher cost.
+	Live() Reader
+
 	Namespace(ctx context.Context, name string) (*corev1.Namespace, error)
 	// Cluster returns nil if there is none.
 	Cluster(ctx context.Context) (*opsv1alpha1.Cluster, error)
 	CatalogEntries(ctx context.Context) ([]*appsv1alpha1.CatalogEntry, error)
-	// CatalogEntry reads live, for an entry that the cache lacks.
-	CatalogEntry(ctx context.Context, name string) (*appsv1alpha1.CatalogEntry, error)
 	Instance(ctx context.Context, namespace, name string) (*appsv1alpha1.ApplicationInstance, error)
+	InstancesIn(ctx context.Context, namespace string) ([]*appsv1alpha1.ApplicationInstance, error)
 	// SameRelease returns the instances that have this one's release name.
 	SameRelease(ctx context.Context, instance *appsv1alpha1.ApplicationInstance) ([]*appsv1alpha1.ApplicationInstance, error)
 	Operation(ctx context.Context, namespace, name string) (*opsv1alpha1.Operation, error)
 	// Unfinished returns a namespace's pending and running Operations.
 	Unfinished(ctx context.Context, namespace string) ([]*opsv1alpha1.Operation, error)
-	// Schedule finds a schedule by its UID and reads it live. It returns nil if there is none.
-	Schedule(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error)
+	// UnfinishedByUID returns the current state of a pending or running Operation, or nil.
+	UnfinishedByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.Operation, error)
+	// ScheduleByUID returns the current state of a schedule, or nil.
+	ScheduleByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error)
 	Template(ctx context.Context, name string) (Template, error)
 	// Templates returns all templates, by name.
 	Templates(ctx context.Context) ([]Template, error)
+}
+
+// Confirmed runs a check. If that refuses, it runs it again on live reads, and that answer stands.
+func Confirmed(reader Reader, check func(Reader) error) error {
+	if err := check(reader); refusal.Own(err) == nil {
+		return err
+	}
+	return check(reader.Live())
 }
 
 // Template is a built-in or an administrator's template.
@@ -73,27 +87,4 @@ func OperationPolicy(ctx context.Context, reader Reader, name string) (policy.Na
 	}
 	cluster, err := reader.Cluster(ctx)
 	return policy.ForNamespace(cluster, namespace), err
-}
-
-// InstancePolicy reads the policy on an instance.
-func InstancePolicy(ctx context.Context, reader Reader, instance *appsv1alpha1.ApplicationInstance) (policy.Instances, error) {
-	var rules policy.Instances
-	var err error
-	if rules.Cluster, err = reader.Cluster(ctx); err != nil {
-		return rules, err
-	}
-	if rules.Entries, err = reader.CatalogEntries(ctx); err != nil {
-		return rules, err
-	}
-	// Another replica may just have stored the entry whose absence would refuse the request.
-	if id := instance.Spec.AppRef.CatalogID; rules.Cluster != nil && rules.Cluster.Spec.RequireCatalogEntry && rules.Entry(instance) == nil &&
-		len(utilvalidation.IsDNS1123Subdomain(id)) == 0 {
-		entry, err := reader.CatalogEntry(ctx, id)
-		if err == nil {
-			rules.Entries = append(rules.Entries, entry)
-		} else if !apierrors.IsNotFound(err) {
-			return rules, err
-		}
-	}
-	return rules, nil
 }

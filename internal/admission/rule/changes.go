@@ -19,8 +19,8 @@ func Added[T any](now, before []T) []T {
 	return slices.DeleteFunc(slices.Clone(now), func(item T) bool { return known.Has(dump.ForHash(item)) })
 }
 
-// SameAnnotations compares annotations, but for kubectl's record of the last apply,
-// which only mirrors the changes that are judged by themselves.
+// SameAnnotations compares two objects' annotations. It ignores kubectl's record of the
+// last apply, which changes along with any field that kubectl apply changes.
 func SameAnnotations(a, b metav1.Object) bool {
 	without := func(object metav1.Object) map[string]string {
 		annotations := maps.Clone(object.GetAnnotations())

@@ -1,4 +1,5 @@
-// Package refusal tells a cluster's final refusal of a request from an error that will pass.
+// Package refusal makes the server's refusals, each with a cause that a program can read,
+// and tells a cluster's final refusal of a request from an error that will pass.
 package refusal
 
 import (
@@ -8,19 +9,11 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 // Final reports whether the same request would be refused again.
 func Final(err error) bool {
 	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsRequestEntityTooLargeError(err)
-}
-
-// Unavailable refuses a request that couldn't be judged, and has the client try again.
-func Unavailable(what string, cause error) error {
-	err := apierrors.NewServiceUnavailable(fmt.Sprintf("%s right now, so the request is refused; try again: %v", what, cause))
-	err.ErrStatus.Details = &metav1.StatusDetails{RetryAfterSeconds: 1}
-	return err
 }
 
 // Confirm wraps a transport so that a 403 reaches its caller only from a cluster that is

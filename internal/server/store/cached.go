@@ -9,14 +9,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
+
+// The reads in this file are for the server itself, so they conceal nothing.
 
 // Cached lists from the watch cache, once that holds every write which this process has
 // acknowledged. So a request sees what the one before it did, without a trip to etcd.
 // The items share memory with the cache: don't change them.
 func (r *REST) Cached(ctx context.Context, namespace string, selector fields.Selector) (runtime.Object, error) {
-	return r.List(scoped(ctx, namespace), &metainternalversion.ListOptions{
+	return r.Store.List(scoped(ctx, namespace), &metainternalversion.ListOptions{
 		FieldSelector:   selector,
 		ResourceVersion: strconv.FormatUint(r.written.Load(), 10),
 	})
@@ -24,7 +27,17 @@ func (r *REST) Cached(ctx context.Context, namespace string, selector fields.Sel
 
 // Live reads one object from etcd.
 func (r *REST) Live(ctx context.Context, namespace, name string) (runtime.Object, error) {
-	return r.Get(scoped(ctx, namespace), name, &metav1.GetOptions{})
+	return r.Store.Get(scoped(ctx, namespace), name, &metav1.GetOptions{})
+}
+
+// LiveList lists with every write that any replica has acknowledged. The items may share memory with the cache.
+func (r *REST) LiveList(ctx context.Context, namespace string, selector fields.Selector) (runtime.Object, error) {
+	return r.Store.List(scoped(ctx, namespace), &metainternalversion.ListOptions{FieldSelector: selector})
+}
+
+// WatchSince reports the changes after the list with a resource version.
+func (r *REST) WatchSince(ctx context.Context, namespace string, selector fields.Selector, version string) (watch.Interface, error) {
+	return r.Store.Watch(scoped(ctx, namespace), &metainternalversion.ListOptions{FieldSelector: selector, ResourceVersion: version})
 }
 
 // scoped detaches a read from the request that it serves, whose resource errors would otherwise name.

@@ -38,7 +38,8 @@ func (s statusStrategy[T]) ValidateUpdate(_ context.Context, obj, old runtime.Ob
 
 // statusREST offers only get, update and patch.
 type statusREST struct {
-	store *genericregistry.Store
+	store   *genericregistry.Store
+	conceal concealer
 }
 
 func (r *statusREST) New() runtime.Object {
@@ -49,14 +50,17 @@ func (r *statusREST) New() runtime.Object {
 func (r *statusREST) Destroy() {}
 
 func (r *statusREST) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
-	return r.store.Get(ctx, name, options)
+	object, err := r.store.Get(ctx, name, options)
+	return r.conceal.object(object), err
 }
 
 func (r *statusREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, validateCreate rest.ValidateObjectFunc,
 	validateUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions,
 ) (runtime.Object, bool, error) {
 	// Applying to a subresource must never create the object.
-	return r.store.Update(ctx, name, info, validateCreate, validateUpdate, false, options)
+	object, created, err := r.store.Update(ctx, name, r.conceal.updateInfo(info),
+		r.conceal.validator(validateCreate), r.conceal.updateValidator(validateUpdate), false, options)
+	return r.conceal.object(object), created, err
 }
 
 func (r *statusREST) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {

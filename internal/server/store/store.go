@@ -43,6 +43,9 @@ type Kind[T Object] struct {
 	// Indexes are fields that only this process can select by, at a cost that doesn't grow with the store.
 	Indexes map[string]func(T) string
 	Columns []Column[T]
+	// Conceal returns an object as clients may see it, and is optional. It returns its argument if there is nothing
+	// to conceal, and otherwise a copy. The strategy must keep what it conceals when an update leaves that out.
+	Conceal func(T) T
 }
 
 // REST serves a kind's main resource.
@@ -52,6 +55,7 @@ type REST struct {
 	Status     rest.Storage
 	shortNames []string
 	written    highWater
+	conceal    concealer
 }
 
 // New returns the storage of a kind, and teaches the scheme its field selectors.
@@ -64,7 +68,7 @@ func New[T Object](scheme *runtime.Scheme, options generic.RESTOptionsGetter, ki
 		return nil, err
 	}
 	main := newStrategy(scheme, kinds[0].GroupVersion(), kind)
-	r := &REST{shortNames: kind.ShortNames}
+	r := &REST{shortNames: kind.ShortNames, conceal: newConcealer(kind.Conceal)}
 	indexed := slices.Collect(maps.Keys(kind.Indexes))
 	r.Store = &genericregistry.Store{
 		NewFunc:                   func() runtime.Object { return kind.New() },
@@ -93,7 +97,7 @@ func New[T Object](scheme *runtime.Scheme, options generic.RESTOptionsGetter, ki
 	if kind.Status != nil {
 		status, rules := *r.Store, statusStrategy[T]{main}
 		status.UpdateStrategy, status.ResetFieldsStrategy = rules, rules
-		r.Status = &statusREST{&status}
+		r.Status = &statusREST{&status, r.conceal}
 	}
 	return r, nil
 }

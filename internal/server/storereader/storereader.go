@@ -32,13 +32,23 @@ type Stores struct {
 	Catalog         *templates.Catalog
 	NamespaceCache  corev1listers.NamespaceLister
 	NamespaceClient corev1client.NamespaceInterface
+
+	// bypassCaches is set in the copy that Live returns.
+	bypassCaches bool
 }
 
 var _ lookup.Reader = (*Stores)(nil)
 
+// Live implements lookup.Reader.
+func (s *Stores) Live() lookup.Reader {
+	live := *s
+	live.bypassCaches = true
+	return &live
+}
+
 // Namespace trusts the cache only where it opens the gate, so a namespace works the moment it is labelled.
 func (s *Stores) Namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
-	if cached, err := s.NamespaceCache.Get(name); err == nil && policy.Gated(cached) {
+	if cached, err := s.NamespaceCache.Get(name); err == nil && policy.Gated(cached) && !s.bypassCaches {
 		return cached, nil
 	}
 	namespace, err := s.NamespaceClient.Get(ctx, name, metav1.GetOptions{})
@@ -47,23 +57,23 @@ func (s *Stores) Namespace(ctx context.Context, name string) (*corev1.Namespace,
 
 // Cluster implements lookup.Reader.
 func (s *Stores) Cluster(ctx context.Context) (*opsv1alpha1.Cluster, error) {
-	clusters, err := cached[*opsv1alpha1.Cluster](ctx, s.Clusters, "", nil)
+	clusters, err := list[*opsv1alpha1.Cluster](ctx, s.bypassCaches, s.Clusters, "", nil)
 	return policy.Oldest(clusters), err
 }
 
 // CatalogEntries implements lookup.Reader.
 func (s *Stores) CatalogEntries(ctx context.Context) ([]*appsv1alpha1.CatalogEntry, error) {
-	return cached[*appsv1alpha1.CatalogEntry](ctx, s.Entries, "", nil)
-}
-
-// CatalogEntry implements lookup.Reader.
-func (s *Stores) CatalogEntry(ctx context.Context, name string) (*appsv1alpha1.CatalogEntry, error) {
-	return live[*appsv1alpha1.CatalogEntry](ctx, s.Entries, "", name)
+	return list[*appsv1alpha1.CatalogEntry](ctx, s.bypassCaches, s.Entries, "", nil)
 }
 
 // Instance implements lookup.Reader.
 func (s *Stores) Instance(ctx context.Context, namespace, name string) (*appsv1alpha1.ApplicationInstance, error) {
 	return live[*appsv1alpha1.ApplicationInstance](ctx, s.Instances, namespace, name)
+}
+
+// InstancesIn implements lookup.Reader.
+func (s *Stores) InstancesIn(ctx context.Context, namespace string) ([]*appsv1alpha1.ApplicationInstance, error) {
+	return list[*appsv1alpha1.ApplicationInstance](ctx, s.bypassCaches, s.Instances, namespace, nil)
 }
 
 // SameRelease implements lookup.Reader.
@@ -72,7 +82,8 @@ func (s *Stores) SameRelease(ctx context.Context, instance *appsv1alpha1.Applica
 	if key == "" {
 		return nil, nil
 	}
-	return cached[*appsv1alpha1.ApplicationInstance](ctx, s.Instances, instance.Namespace, fields.OneTermEqualSelector(lookup.ReleaseIndex, key))
+	selector := fields.OneTermEqualSelector(lookup.ReleaseIndex, key)
+	return list[*appsv1alpha1.ApplicationInstance](ctx, s.bypassCaches, s.Instances, instance.Namespace, selector)
 }
 
 // Operation implements lookup.Reader.
@@ -82,21 +93,25 @@ func (s *Stores) Operation(ctx context.Context, namespace, name string) (*opsv1a
 
 // Unfinished implements lookup.Reader.
 func (s *Stores) Unfinished(ctx context.Context, namespace string) ([]*opsv1alpha1.Operation, error) {
-	return cached[*opsv1alpha1.Operation](ctx, s.Operations, namespace, fields.OneTermEqualSelector(lookup.UnfinishedIndex, namespace))
+	return list[*opsv1alpha1.Operation](ctx, s.bypassCaches, s.Operations, namespace, unfinishedIn(namespace))
 }
 
-// Schedule implements lookup.Reader.
-func (s *Stores) Schedule(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error) {
-	all, err := cached[*opsv1alpha1.OperationSchedule](ctx, s.Schedules, namespace, nil)
-	index := slices.IndexFunc(all, func(schedule *opsv1alpha1.OperationSchedule) bool { return schedule.UID == uid })
-	if index < 0 {
+// UnfinishedByUID implements lookup.Reader.
+func (s *Stores) UnfinishedByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.Operation, error) {
+	op, err := byUID[*opsv1alpha1.Operation](ctx, s.Operations, namespace, unfinishedIn(namespace), uid)
+	if op == nil || op.Status.Phase.Terminal() {
 		return nil, err
 	}
-	schedule, err := live[*opsv1alpha1.OperationSchedule](ctx, s.Schedules, namespace, all[index].Name)
-	if apierrors.IsNotFound(err) || err == nil && schedule.UID != uid {
-		return nil, nil
-	}
-	return schedule, err
+	return op, nil
+}
+
+func unfinishedIn(namespace string) fields.Selector {
+	return fields.OneTermEqualSelector(lookup.UnfinishedIndex, namespace)
+}
+
+// ScheduleByUID implements lookup.Reader.
+func (s *Stores) ScheduleByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error) {
+	return byUID[*opsv1alpha1.OperationSchedule](ctx, s.Schedules, namespace, nil, uid)
 }
 
 // Template takes a built-in template from this release's code, whatever another replica has stored.
@@ -116,7 +131,7 @@ func (s *Stores) Template(ctx context.Context, name string) (lookup.Template, er
 
 // Templates implements lookup.Reader.
 func (s *Stores) Templates(ctx context.Context) ([]lookup.Template, error) {
-	stored, err := cached[*opsv1alpha1.OperationTemplate](ctx, s.OperationTemplates, "", nil)
+	stored, err := list[*opsv1alpha1.OperationTemplate](ctx, s.bypassCaches, s.OperationTemplates, "", nil)
 	var all []lookup.Template
 	for _, builtIn := range s.Catalog.BuiltIns() {
 		all = append(all, s.describe(builtIn.Object))
@@ -144,13 +159,37 @@ func live[T runtime.Object](ctx context.Context, storage *store.REST, namespace,
 	return typed, retryable(err)
 }
 
-func cached[T runtime.Object](ctx context.Context, storage *store.REST, namespace string, selector fields.Selector) ([]T, error) {
-	list, err := storage.Cached(ctx, namespace, selector)
+// byUID returns the current state of the object with a UID, or nil. The cache only supplies
+// its name. If the cache lacks the object, which another replica may just have stored, it lists live.
+func byUID[T store.Object](ctx context.Context, storage *store.REST, namespace string, among fields.Selector, uid types.UID) (T, error) {
+	var none T
+	for _, bypassCache := range []bool{false, true} {
+		candidates, err := list[T](ctx, bypassCache, storage, namespace, among)
+		if err != nil {
+			return none, err
+		}
+		if index := slices.IndexFunc(candidates, func(object T) bool { return object.GetUID() == uid }); index >= 0 {
+			current, err := live[T](ctx, storage, namespace, candidates[index].GetName())
+			if apierrors.IsNotFound(err) || err == nil && current.GetUID() != uid {
+				return none, nil
+			}
+			return current, err
+		}
+	}
+	return none, nil
+}
+
+func list[T runtime.Object](ctx context.Context, bypassCache bool, storage *store.REST, namespace string, selector fields.Selector) ([]T, error) {
+	read := storage.Cached
+	if bypassCache {
+		read = storage.LiveList
+	}
+	listed, err := read(ctx, namespace, selector)
 	if err != nil {
 		return nil, retryable(err)
 	}
 	var items []T
-	err = meta.EachListItem(list, func(item runtime.Object) error {
+	err = meta.EachListItem(listed, func(item runtime.Object) error {
 		items = append(items, item.(T))
 		return nil
 	})

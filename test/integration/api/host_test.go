@@ -130,25 +130,56 @@ webhooks:
 	}
 }
 
-// A webhook's change is made before our rules judge it, so it can't slip a type past them.
-func TestMutatingWebhookRunsBeforeAuthorization(t *testing.T) {
-	t.Parallel()
-	n := newTenant(t)
-	retype := webhook(t, admissionv1.AdmissionResponse{
-		Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(`[{"op":"replace","path":"/spec/type","value":"Upgrade"}]`),
-	})
-	harness.Must(t, n.Apply(t.Context(), fmt.Sprintf(`
+// mutateOperations has a webhook apply a JSON patch to each new Operation of the namespace.
+func (n *tenant) mutateOperations(patch string) {
+	n.t.Helper()
+	config := webhook(n.t, admissionv1.AdmissionResponse{Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(patch)})
+	harness.Must(n.t, n.Apply(n.t.Context(), fmt.Sprintf(`
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata: {name: %[1]s}
 webhooks:
-- name: retype.example.com
+- name: mutate.example.com
   clientConfig: %[2]s
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
   rules: [{apiGroups: [ops.vworkspace.io], apiVersions: ["*"], operations: [CREATE], resources: [operations]}]
   sideEffects: None
   admissionReviewVersions: [v1]
-`, n.namespace, retype)))
+`, n.namespace, config)))
+}
+
+// A webhook's change is made before our rules judge it, so it can't slip a type past them.
+func TestMutatingWebhookRunsBeforeAuthorization(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	n.mutateOperations(`[{"op":"replace","path":"/spec/type","value":"Upgrade"}]`)
 	user := n.UserWithRoles(t, n.namespace, "bot", "vworkspace:operation:backup")
 	n.awaitRefusal(user, n.operation("op", opsv1alpha1.TypeBackup), "operations/upgrade")
+}
+
+func TestMutatingWebhookLeavesTicksAndChildrenWorking(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	ann := n.user("ann", allow(opsv1alpha1.GroupName, "operations operationschedules operations/backup", "create"))
+	controller := n.ServiceAccount(t, "vworkspace-system", "vworkspace-controller")
+	schedule, parent := n.schedule("s", opsv1alpha1.TypeBackup), n.operation("parent", opsv1alpha1.TypeBackup)
+	ann.Create(t, schedule, parent)
+	harness.Must(t, n.patchStatus(parent, `{"status":{"phase":"Running"}}`))
+
+	n.mutateOperations(`[{"op":"add","path":"/spec/ttlSecondsAfterFinished","value":3600},{"op":"add","path":"/metadata/labels","value":{"team":"a"}}]`)
+	n.awaitRefusal(ann, n.operation("own", opsv1alpha1.TypeBackup), "ttlSecondsAfterFinished")
+	for _, op := range []*opsv1alpha1.Operation{tick(schedule, 1), n.child(parent)} {
+		controller.Create(t, op)
+		wantEqual(t, op.Name, fmt.Sprintln(*op.Spec.TTLSecondsAfterFinished, op.Labels["team"], op.Status.RequestedBy.Username), "3600 a ann\n")
+	}
+	outdated := tick(schedule, 2)
+	outdated.Spec.Timeout = "1m"
+	wantCause(t, n.try(controller, outdated), 409, opsv1alpha1.CauseTickOutdated)
+}
+
+// child returns a Backup that is labelled as a parent's child.
+func (n *tenant) child(parent *opsv1alpha1.Operation) *opsv1alpha1.Operation {
+	op := n.operation("child", opsv1alpha1.TypeBackup)
+	op.Labels = map[string]string{opsv1alpha1.ParentOperationLabel: string(parent.UID)}
+	return op
 }

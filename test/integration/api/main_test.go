@@ -203,6 +203,14 @@ func wantRefusal(t *testing.T, err error, code int32, parts ...string) {
 	harness.WantText(t, err.Error(), parts...)
 }
 
+// wantCause checks an error's status code and its machine-readable cause.
+func wantCause(t *testing.T, err error, code int32, cause metav1.CauseType) {
+	t.Helper()
+	if wantRefusal(t, err, code); !apierrors.HasStatusCause(err, cause) {
+		t.Errorf("%v lacks the cause %s", err, cause)
+	}
+}
+
 func wantEqual[T any](t *testing.T, what string, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got); diff != "" {

@@ -3,6 +3,7 @@ package api
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -211,4 +212,18 @@ func TestLogOfAnOperationWithoutPods(t *testing.T) {
 	wantRefusal(t, get("op", "-1"), 422, "tailLines")
 	wantRefusal(t, get("op", "many"), 400, "tailLines")
 	wantRefusal(t, get("missing", "1"), 404)
+}
+
+func TestFollowedLogEndsWithItsOperation(t *testing.T) {
+	t.Parallel()
+	n := newTenant(t)
+	op := n.stored("op", opsv1alpha1.TypeRunCommand)
+	harness.Must(t, n.patchStatus(op, `{"status":{"phase":"Running","logsRef":{"kind":"Job","name":"op"}}}`))
+	stream, err := n.Clientset.OpsV1alpha1().RESTClient().Get().Namespace(n.namespace).Resource("operations").Name("op").
+		SubResource("log").Param("follow", "true").Stream(t.Context())
+	harness.Must(t, err)
+	harness.Must(t, n.patchStatus(op, `{"status":{"phase":"Failed"}}`))
+	text, err := io.ReadAll(stream)
+	harness.Must(t, errors.Join(err, stream.Close()))
+	wantEqual(t, "the log", string(text), "")
 }

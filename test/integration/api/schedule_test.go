@@ -51,20 +51,28 @@ func TestScheduledOperationActsForTheRequester(t *testing.T) {
 	schedule := n.schedule("s", opsv1alpha1.TypeBackup)
 	ann.Create(t, schedule)
 	harness.Must(t, n.patchStatus(schedule, `{"status":{"lastScheduleTime":"2026-01-01T02:00:00Z"}}`))
-	tick := func(kind opsv1alpha1.OperationType, day int) *opsv1alpha1.Operation {
-		op := n.operation(fmt.Sprint("day-", day), kind)
-		op.Labels = map[string]string{opsv1alpha1.ScheduleLabel: string(schedule.UID)}
-		op.Annotations = map[string]string{opsv1alpha1.ScheduledAtAnnotation: fmt.Sprintf("2026-01-0%dT02:00:00Z", day)}
-		return op
-	}
-	wantRefusal(t, n.try(ann, tick("Backup", 2)), 403, "only from the controller")
-	wantRefusal(t, n.try(controller, tick("Backup", 1)), 409)
-	wantRefusal(t, n.try(controller, tick("Upgrade", 2)), 409)
-	op := tick("Backup", 2)
+	outdated := tick(schedule, 2)
+	outdated.Spec = n.operation("", opsv1alpha1.TypeUpgrade).Spec
+	wantRefusal(t, n.try(ann, tick(schedule, 2)), 403, "only from the controller")
+	wantCause(t, n.try(controller, tick(schedule, 1)), 409, opsv1alpha1.CauseTickOutdated)
+	wantCause(t, n.try(controller, outdated), 409, opsv1alpha1.CauseTickOutdated)
+	op := tick(schedule, 2)
 	controller.Create(t, op)
 	wantEqual(t, "the requester", op.Status.RequestedBy, schedule.Status.RequestedBy)
 
 	harness.Must(t, n.Client.DeleteAllOf(t.Context(), &rbacv1.RoleBinding{}, client.InNamespace(n.namespace)))
-	n.awaitRefusal(controller, tick("Backup", 3), `User "ann"`)
-	wantRefusal(t, n.try(controller, tick("Backup", 3)), 403)
+	n.awaitRefusal(controller, tick(schedule, 3), `User "ann"`)
+	wantCause(t, n.try(controller, tick(schedule, 3)), 403, opsv1alpha1.CauseRequesterRightMissing)
+}
+
+// tick returns the Operation that the controller sends for a day of January 2026.
+func tick(schedule *opsv1alpha1.OperationSchedule, day int) *opsv1alpha1.Operation {
+	return &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: schedule.Namespace, Name: fmt.Sprint("day-", day),
+			Labels:      map[string]string{opsv1alpha1.ScheduleLabel: string(schedule.UID)},
+			Annotations: map[string]string{opsv1alpha1.ScheduledAtAnnotation: fmt.Sprintf("2026-01-%02dT02:00:00Z", day)},
+		},
+		Spec: *schedule.Spec.Operation.DeepCopy(),
+	}
 }

@@ -11,17 +11,17 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
 // NewCapabilitiesREST returns the capabilities subresource, which tells the caller what they may run on an instance.
 func NewCapabilitiesREST(reader lookup.Reader, checker *access.Checker) rest.Storage {
-	return &capabilitiesREST{reader, checker}
+	return &capabilitiesREST{&operation.Pipeline{Reader: reader, Checker: checker}}
 }
 
 type capabilitiesREST struct {
-	reader  lookup.Reader
-	checker *access.Checker
+	pipeline *operation.Pipeline
 }
 
 func (*capabilitiesREST) New() runtime.Object {
@@ -35,48 +35,15 @@ func (r *capabilitiesREST) Get(ctx context.Context, name string, _ *metav1.GetOp
 	if !ok {
 		return nil, apierrors.NewUnauthorized("the request has no user")
 	}
-	target, err := r.reader.Instance(ctx, request.NamespaceValue(ctx), name)
+	target, err := r.pipeline.Reader.Instance(ctx, request.NamespaceValue(ctx), name)
 	if err != nil {
 		return nil, err
 	}
-	rules, err := lookup.OperationPolicy(ctx, r.reader, target.Namespace)
+	items, err := r.pipeline.Capabilities(ctx, target, caller)
 	if err != nil {
 		return nil, err
 	}
-	all, err := r.reader.Templates(ctx)
-	if err != nil {
-		return nil, err
-	}
-	// What holds for one template holds for all.
-	general := rules.CheckGate()
-	if general == nil {
-		if general, err = r.checker.Check(ctx, caller, access.Operations("create", target.Namespace)); err != nil {
-			return nil, err
-		}
-	}
-
-	answer := &appsv1alpha1.ApplicationInstanceCapabilities{
-		ObjectMeta: metav1.ObjectMeta{Name: target.Name, Namespace: target.Namespace, UID: target.UID},
-		Items:      make([]appsv1alpha1.Capability, 0, len(all)),
-	}
-	for _, template := range all {
-		refusal := general
-		if refusal == nil {
-			if refusal, err = r.checker.Check(ctx, caller, access.Type("create", target.Namespace, template.Spec.Type, template.Name)); err != nil {
-				return nil, err
-			}
-		}
-		if refusal == nil {
-			refusal = rules.CheckOperation(target, template.OperationTemplate, template.Capability)
-		}
-		capability := appsv1alpha1.Capability{
-			Template: template.Name, Type: string(template.Spec.Type), Engine: string(template.Spec.Engine),
-			Allowed: refusal == nil, RequiresApproval: rules.RequiresApproval(template.OperationTemplate),
-		}
-		if refusal != nil {
-			capability.Reason, capability.Message = refusal.Reason, refusal.Message
-		}
-		answer.Items = append(answer.Items, capability)
-	}
-	return answer, nil
+	return &appsv1alpha1.ApplicationInstanceCapabilities{
+		ObjectMeta: metav1.ObjectMeta{Name: target.Name, Namespace: target.Namespace, UID: target.UID}, Items: items,
+	}, nil
 }

@@ -42,25 +42,15 @@ func (r *logREST) Get(ctx context.Context, name string, query runtime.Object) (r
 			field.ErrorList{field.Invalid(field.NewPath("tailLines"), *options.TailLines, "must be zero or more")})
 	}
 	namespace := request.NamespaceValue(ctx)
-	stream := &logStream{
-		options: options,
-		pods:    r.pods.Pods(namespace),
-		read: func(ctx context.Context) (object, error) {
-			op, err := r.operations.Live(ctx, namespace, name)
-			if err != nil {
-				return nil, err
-			}
-			return op.(object), nil
-		},
-	}
-	op, sources, err := stream.look(ctx)
+	stream := &logStream{options: options, operations: r.operations, pods: r.pods.Pods(namespace), namespace: namespace, name: name}
+	seen, err := stream.look(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if len(sources) == 0 && (!options.Follow || op.Status.Phase.Terminal()) {
-		return nil, apierrors.NewBadRequest(whyNoLogs(op))
+	if len(seen.sources) == 0 && (!options.Follow || seen.op.Status.Phase.Terminal()) {
+		return nil, apierrors.NewBadRequest(whyNoLogs(seen.op))
 	}
-	stream.uid = op.UID
+	stream.uid = seen.op.UID
 	return stream, nil
 }
 

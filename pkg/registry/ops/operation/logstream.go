@@ -8,38 +8,49 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/util/flowcontrol"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 const (
-	// podPollInterval is how often a follower looks for the next container.
-	podPollInterval = time.Second
+	// A follower lists the Pods again after each change, but at most this often.
+	looksPerSecond, looksInBurst = 2, 5
 	// Argo names the container that runs the user's step in this annotation.
 	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 )
 
 // logStream writes the logs of an Operation's containers, one after another, in the order of their Pods' creation.
 type logStream struct {
-	options *opsv1alpha1.OperationLogOptions
-	pods    corev1client.PodInterface
-	read    func(context.Context) (object, error)
-	uid     types.UID
+	options         *opsv1alpha1.OperationLogOptions
+	operations      *store.REST
+	pods            corev1client.PodInterface
+	namespace, name string
+	uid             types.UID
 }
 
 type logSource struct {
 	pod, container string
+}
+
+// logState is an Operation and its started containers at one time.
+type logState struct {
+	op      object
+	sources []logSource
+	// These are the resource versions of the two lists. The second is empty if the Operation has no Pods to list.
+	operationsVersion, podsVersion string
 }
 
 func (*logStream) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
@@ -60,33 +71,74 @@ func (s *logStream) InputStream(ctx context.Context, _, _ string) (io.ReadCloser
 
 func (s *logStream) writeAll(ctx context.Context, out io.Writer) error {
 	written := sets.New[logSource]()
-	return wait.PollUntilContextCancel(ctx, podPollInterval, true, func(ctx context.Context) (bool, error) {
-		op, sources, err := s.look(ctx)
-		if apierrors.IsNotFound(err) || err == nil && op.UID != s.uid {
-			return true, nil
-		} else if err != nil {
-			return false, err
+	looks := flowcontrol.NewTokenBucketRateLimiter(looksPerSecond, looksInBurst)
+	for {
+		if err := looks.Wait(ctx); err != nil {
+			return err
 		}
-		for _, source := range sources {
+		seen, err := s.look(ctx)
+		if apierrors.IsNotFound(err) || err == nil && seen.op.UID != s.uid {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		for _, source := range seen.sources {
 			if written.Has(source) {
 				continue
 			}
-			if len(sources) > 1 || written.Len() > 0 {
+			if len(seen.sources) > 1 || written.Len() > 0 {
 				if _, err := fmt.Fprintf(out, "==> %s/%s <==\n", source.pod, source.container); err != nil {
-					return false, err
+					return err
 				}
 			}
 			written.Insert(source)
 			if err := s.write(ctx, out, source); err != nil {
-				return false, err
+				return err
 			}
 		}
-		return !s.options.Follow || op.Status.Phase.Terminal(), nil
-	})
+		if !s.options.Follow || seen.op.Status.Phase.Terminal() {
+			return nil
+		}
+		// A list's version can expire while a long log is written; looking again gets a new one.
+		if err := s.awaitChange(ctx, seen); err != nil && !apierrors.IsResourceExpired(err) && !apierrors.IsGone(err) {
+			return err
+		}
+	}
+}
+
+// awaitChange returns once the Operation or one of its Pods has changed since it was seen, or a watch has ended.
+func (s *logStream) awaitChange(ctx context.Context, seen logState) error {
+	operations, err := s.operations.WatchSince(ctx, s.namespace, s.byName(), seen.operationsVersion)
+	if err != nil {
+		return fmt.Errorf("watching the Operation: %w", err)
+	}
+	defer operations.Stop()
+	var podEvents <-chan watch.Event
+	if logsRef(seen.op) != nil {
+		pods, err := s.pods.Watch(ctx, metav1.ListOptions{ResourceVersion: seen.podsVersion})
+		if err != nil {
+			return fmt.Errorf("watching the Operation's Pods: %w", err)
+		}
+		defer pods.Stop()
+		podEvents = pods.ResultChan()
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-operations.ResultChan():
+			return nil
+		case event := <-podEvents:
+			if pod, isPod := event.Object.(*corev1.Pod); !isPod || ownedBy(pod, logsRef(seen.op)) {
+				return nil
+			}
+		}
+	}
 }
 
 func (s *logStream) write(ctx context.Context, out io.Writer, source logSource) error {
-	logs, err := s.pods.GetLogs(source.pod, &corev1.PodLogOptions{Container: source.container, Follow: s.options.Follow, TailLines: s.options.TailLines}).Stream(ctx)
+	options := &corev1.PodLogOptions{Container: source.container, Follow: s.options.Follow, TailLines: s.options.TailLines}
+	logs, err := s.pods.GetLogs(source.pod, options).Stream(ctx)
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {
@@ -96,31 +148,52 @@ func (s *logStream) write(ctx context.Context, out io.Writer, source logSource) 
 	return errors.Join(err, logs.Close())
 }
 
-// look returns the Operation, and the containers that have started. It reads the Operation
-// first, so that for a finished one no container is missed.
-func (s *logStream) look(ctx context.Context) (object, []logSource, error) {
-	op, err := s.read(ctx)
+// look reads the Operation before its Pods, so that for a finished one no container is missed.
+func (s *logStream) look(ctx context.Context) (logState, error) {
+	// Unlike an object's own version, a list's is recent enough to watch from.
+	listed, err := s.operations.LiveList(ctx, s.namespace, s.byName())
 	if err != nil {
-		return nil, nil, err
+		return logState{}, err
 	}
-	ref := op.Status.LogsRef
-	if ref == nil || cmp.Or(ref.Namespace, op.Namespace) != op.Namespace {
-		return op, nil, nil
+	operations := listed.(*opsv1alpha1.OperationList)
+	if len(operations.Items) == 0 {
+		return logState{}, apierrors.NewNotFound(opsv1alpha1.Resource("operations"), s.name)
 	}
-	list, err := s.pods.List(ctx, metav1.ListOptions{})
+	seen := logState{op: &operations.Items[0], operationsVersion: operations.ResourceVersion}
+	ref := logsRef(seen.op)
+	if ref == nil {
+		return seen, nil
+	}
+	pods, err := s.pods.List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return nil, nil, apierrors.NewServiceUnavailable(fmt.Sprintf("listing the Operation's Pods: %v", err))
+		return logState{}, apierrors.NewServiceUnavailable(fmt.Sprintf("listing the Operation's Pods: %v", err))
 	}
-	slices.SortFunc(list.Items, func(a, b corev1.Pod) int {
+	seen.podsVersion = pods.ResourceVersion
+	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
 	})
-	var sources []logSource
-	for _, pod := range list.Items {
-		if slices.ContainsFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == ref.Kind && o.Name == ref.Name }) {
-			sources = append(sources, startedContainers(&pod)...)
+	for _, pod := range pods.Items {
+		if ownedBy(&pod, ref) {
+			seen.sources = append(seen.sources, startedContainers(&pod)...)
 		}
 	}
-	return op, sources, nil
+	return seen, nil
+}
+
+func (s *logStream) byName() fields.Selector {
+	return fields.OneTermEqualSelector("metadata.name", s.name)
+}
+
+// logsRef returns the owner of the Operation's Pods, or nil. Pods of another namespace are never shown.
+func logsRef(op object) *opsv1alpha1.ObjectReference {
+	if ref := op.Status.LogsRef; ref != nil && cmp.Or(ref.Namespace, op.Namespace) == op.Namespace {
+		return ref
+	}
+	return nil
+}
+
+func ownedBy(pod *corev1.Pod, ref *opsv1alpha1.ObjectReference) bool {
+	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == ref.Kind && owner.Name == ref.Name })
 }
 
 func startedContainers(pod *corev1.Pod) []logSource {

@@ -37,5 +37,6 @@ func NewREST(scheme *runtime.Scheme, options generic.RESTOptionsGetter) (*store.
 		// The controller lists by phase before each start, which must not cost more as history grows.
 		Indexes: map[string]func(object) string{lookup.UnfinishedIndex: lookup.UnfinishedKey, "status.phase": phase},
 		Columns: columns,
+		Conceal: concealCredentials,
 	})
 }

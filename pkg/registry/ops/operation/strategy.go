@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
@@ -38,6 +39,16 @@ var statusRules = store.StatusRules[object]{
 		op.Status.RequestedBy, op.Status.Admitted = old.Status.RequestedBy, old.Status.Admitted
 	},
 	Validate: opsvalidation.ValidateOperationStatusUpdate,
+}
+
+// concealCredentials hides the requester's credentials, which are stored only to authorize the Operation's children.
+func concealCredentials(op object) object {
+	if !access.HasCredentials(op.Status.RequestedBy) {
+		return op
+	}
+	shown := *op
+	shown.Status.RequestedBy = access.WithoutCredentials(op.Status.RequestedBy)
+	return &shown
 }
 
 // prepareCreate keeps two fields of the status, which admission has stamped over whatever the client sent.

@@ -2,7 +2,6 @@
 package operationschedule
 
 import (
-	"context"
 	"strings"
 	"time"
 
@@ -10,17 +9,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/utils/ptr"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
-	opsvalidation "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/validation"
 )
 
 type schedule = *opsv1alpha1.OperationSchedule
@@ -33,29 +26,9 @@ func NewREST(scheme *runtime.Scheme, options generic.RESTOptionsGetter) (*store.
 		Namespaced: true,
 		New:        func() schedule { return &opsv1alpha1.OperationSchedule{} },
 		NewList:    func() runtime.Object { return &opsv1alpha1.OperationScheduleList{} },
-		Rules: store.Rules[schedule]{
-			Spec: func(s schedule) any { return &s.Spec },
-			PrepareCreate: func(s schedule) {
-				s.Status = opsv1alpha1.OperationScheduleStatus{}
-				freeform.Normalize(s.Spec.Operation.Parameters, nil)
-			},
-			PrepareUpdate: func(s, old schedule) { freeform.Normalize(s.Spec.Operation.Parameters, old.Spec.Operation.Parameters) },
-			Stamp: func(caller user.Info, s, old schedule) {
-				if old == nil || !policy.SameRequest(s, old) {
-					s.Status.RequestedBy = access.Record(caller)
-				}
-			},
-			ValidateCreate: func(_ context.Context, s schedule) field.ErrorList { return opsvalidation.ValidateOperationSchedule(s) },
-			ValidateUpdate: func(_ context.Context, s, _ schedule) field.ErrorList {
-				return opsvalidation.ValidateOperationSchedule(s)
-			},
-		},
-		Status: &store.StatusRules[schedule]{
-			CopySpec:   func(to, from schedule) { to.Spec = from.Spec },
-			CopyStatus: func(to, from schedule) { to.Status = from.Status },
-			Prepare:    func(s, old schedule) { s.Status.RequestedBy = old.Status.RequestedBy },
-			Validate:   func(s, _ schedule) field.ErrorList { return opsvalidation.ValidateOperationScheduleStatus(s) },
-		},
+		Rules:      rules,
+		Status:     &statusRules,
+		Conceal:    concealCredentials,
 		Columns: []store.Column[schedule]{
 			{Name: "Schedule", Description: "When it runs.", Value: func(s schedule) string { return strings.TrimSpace(s.Spec.Schedule + " " + s.Spec.TimeZone) }},
 			{Name: "Type", Description: "The kind of work.", Value: func(s schedule) string { return string(s.Spec.Operation.Type) }},

@@ -12,10 +12,12 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/client-go/discovery"
 	clientscheme "k8s.io/client-go/kubernetes/scheme"
 	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/config"
@@ -26,16 +28,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/clusterid"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancepolicy"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instancerights"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/general"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instance"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/namespacegate"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationdefaults"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationtemplate"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operationverbs"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/unique"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -81,16 +78,22 @@ func run(ctx context.Context, server webhook.Server, pprof string) error {
 	if err != nil {
 		return err
 	}
+	apis, err := discovery.NewDiscoveryClientForConfig(mgr.GetConfig())
+	if err != nil {
+		return err
+	}
 	objects := reader{cache: mgr.GetCache(), catalog: catalog}
+	pipeline := &operation.Pipeline{
+		Reader: objects, Checker: checker, Catalog: catalog, Host: mgr.GetAPIReader(), Discovery: apis, Clock: clock.RealClock{},
+	}
 	mgr.GetWebhookServer().Register("/validate", &webhook.Admission{Handler: judge{scheme: scheme, rules: admission.NewChainHandler(
-		namespacegate.New(objects),
-		operationdefaults.New(objects, catalog),
-		operationverbs.New(checker),
-		operationtemplate.New(objects, catalog, checker, mgr.GetAPIReader()),
-		unique.New(objects),
-		clusterid.New(objects),
-		instancerights.New(checker),
-		instancepolicy.New(objects, checker),
+		general.Gate(objects),
+		pipeline.Plugin(),
+		general.OneCluster(objects),
+		instance.UniqueRelease(objects),
+		general.ClusterID(objects),
+		instance.Rights(checker),
+		instance.Policy(objects, checker),
 	)}})
 	return mgr.Start(ctx)
 }
@@ -114,8 +117,8 @@ func trim(item any) (any, error) {
 	if object, ok := item.(client.Object); ok {
 		object.SetManagedFields(nil)
 	}
-	if instance, ok := item.(*appsv1alpha1.ApplicationInstance); ok {
-		instance.Spec.Values, instance.Status = nil, appsv1alpha1.ApplicationInstanceStatus{}
+	if app, ok := item.(*appsv1alpha1.ApplicationInstance); ok {
+		app.Spec.Values, app.Status = nil, appsv1alpha1.ApplicationInstanceStatus{}
 	}
 	return item, nil
 }

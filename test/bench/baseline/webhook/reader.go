@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,10 +17,14 @@ import (
 
 // reader answers from informers alone, which is the cheapest that a webhook can do.
 type reader struct {
-	// Reader is nil: the rules in use call none of its other methods.
+	// Reader is nil: the benchmarks' requests need none of its other methods.
 	lookup.Reader
 	cache   client.Reader
 	catalog *templates.Catalog
+}
+
+func (r reader) Live() lookup.Reader {
+	return r
 }
 
 func (r reader) Namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
@@ -48,6 +53,12 @@ func (r reader) SameRelease(ctx context.Context, instance *appsv1alpha1.Applicat
 	var list appsv1alpha1.ApplicationInstanceList
 	err := r.cache.List(ctx, &list, client.MatchingFields{lookup.ReleaseIndex: lookup.ReleaseKey(instance)}, client.UnsafeDisableDeepCopy)
 	return policy.Pointers(list.Items), err
+}
+
+func (r reader) Unfinished(ctx context.Context, namespace string) ([]*opsv1alpha1.Operation, error) {
+	var list opsv1alpha1.OperationList
+	err := r.cache.List(ctx, &list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
+	return slices.DeleteFunc(policy.Pointers(list.Items), func(op *opsv1alpha1.Operation) bool { return op.Status.Phase.Terminal() }), err
 }
 
 func (r reader) Template(_ context.Context, name string) (lookup.Template, error) {

@@ -1,0 +1,97 @@
+package operation
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/utils/ptr"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// verb is a verb on a type's subresource, and the part of a write that needs it.
+type verb struct {
+	name, neededBy string
+}
+
+// authorizeChange checks the rights for an update or a deletion. It runs in admission, which
+// every route passes: update, patch, apply, delete and deletecollection.
+func (p *Pipeline) authorizeChange(ctx context.Context, r rule.Request[*opsv1alpha1.Operation]) error {
+	spec := &r.Old.Spec
+	verbs := []verb{{"delete", fmt.Sprintf("deleting %s %q", spec.Type, r.Old.Name)}}
+	if r.GetOperation() == admission.Update {
+		verbs = verbsToUpdate(r.Object, r.Old)
+	}
+	auditType(ctx, spec)
+	rights := p.Checker.NewSession()
+	for _, verb := range verbs {
+		need := access.Need{Right: access.Type(verb.name, r.Old.Namespace, spec.Type, spec.Template), By: verb.neededBy}
+		if err := rights.Require(ctx, r.GetUserInfo(), need); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// verbsToUpdate returns the verbs that an update needs. Any change without a verb of its own needs update.
+func verbsToUpdate(op, old *opsv1alpha1.Operation) []verb {
+	verbs, unsetsEnding := verbsToEnd(op, old)
+	approvals, was := ptr.Deref(op.Spec.Approvals, opsv1alpha1.Approvals{}), ptr.Deref(old.Spec.Approvals, opsv1alpha1.Approvals{})
+	newApprovalClaim := approvals.Claim != was.Claim
+	// A decision that comes with a new approval claim is the server's own.
+	if approvals.Decision != was.Decision && !newApprovalClaim {
+		verbs = append(verbs, verb{"approve", "setting spec.approvals.decision"})
+	}
+	changesSpec := unsetsEnding || newApprovalClaim || !ptr.Equal(approvals.Required, was.Required)
+	changesMetadata := !maps.Equal(op.Labels, old.Labels) || !rule.SameAnnotations(op, old) ||
+		!slices.Equal(op.Finalizers, old.Finalizers) || op.GenerateName != old.GenerateName
+	// Managed fields and kubectl's record of an apply change along with every write, and the generation with every
+	// change of the spec. So they count only when nothing else does, which also covers fields that are added later.
+	changesBookkeeping := op.Generation != old.Generation || !maps.Equal(op.Annotations, old.Annotations) ||
+		!equality.Semantic.DeepEqual(op.OwnerReferences, old.OwnerReferences) || !equality.Semantic.DeepEqual(op.ManagedFields, old.ManagedFields)
+	if changesSpec || changesMetadata || len(verbs) == 0 && changesBookkeeping {
+		verbs = append(verbs, verb{"update", "this change"})
+	}
+	return verbs
+}
+
+// verbsToEnd returns the verbs for setting the fields that cancel an Operation or arrange its
+// deletion. It also reports whether one of those fields changes in the other direction.
+func verbsToEnd(op, old *opsv1alpha1.Operation) (verbs []verb, unsets bool) {
+	spec, was := &op.Spec, &old.Spec
+	for _, row := range []struct {
+		changed, sets bool
+		verb          verb
+	}{
+		{
+			changed: !ptr.Equal(spec.Cancel, was.Cancel), sets: spec.CancelRequested(),
+			verb: verb{"cancel", "setting spec.cancel"},
+		},
+		{
+			changed: spec.DeletionPolicy != was.DeletionPolicy, sets: spec.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete,
+			verb: verb{"delete", "setting spec.deletionPolicy to Delete"},
+		},
+		{
+			changed: !ptr.Equal(spec.TTLSecondsAfterFinished, was.TTLSecondsAfterFinished), sets: spec.TTLSecondsAfterFinished != nil,
+			verb: verb{"delete", "setting spec.ttlSecondsAfterFinished"},
+		},
+		{
+			changed: len(rule.Added(op.OwnerReferences, old.OwnerReferences)) > 0, sets: true,
+			verb: verb{"delete", "setting an ownerReference"},
+		},
+		{changed: len(rule.Added(old.OwnerReferences, op.OwnerReferences)) > 0},
+	} {
+		if row.changed && row.sets {
+			verbs = append(verbs, row.verb)
+		} else if row.changed {
+			unsets = true
+		}
+	}
+	return verbs, unsets
+}
