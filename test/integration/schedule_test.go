@@ -1,17 +1,24 @@
 package integration
 
 import (
+	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	admissionv1 "k8s.io/api/admission/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -26,7 +33,8 @@ type scheduled struct {
 	schedule *opsv1alpha1.OperationSchedule
 }
 
-func newScheduled(t *testing.T, cron string, approvals *opsv1alpha1.Approvals) scheduled {
+// newScheduled takes the extra attributes of ann's identity, if it has any.
+func newScheduled(t *testing.T, cron string, approvals *opsv1alpha1.Approvals, extra map[string][]string) scheduled {
 	env := harness.Shared(t)
 	namespace := env.Namespace(t)
 	env.Create(t, env.Instance(namespace, "app"))
@@ -37,16 +45,21 @@ func newScheduled(t *testing.T, cron string, approvals *opsv1alpha1.Approvals) s
 			Parameters: &runtime.RawExtension{Raw: []byte(`{"targetVersion":"1.1.0"}`)},
 		}},
 	}
-	env.UserWithRoles(t, namespace, "ann", "vworkspace:operation:upgrade").Create(t, schedule)
+	env.Bind(t, namespace, "ann", "vworkspace:operation:upgrade")
+	config := rest.CopyConfig(env.Config)
+	config.Impersonate = rest.ImpersonationConfig{UserName: "ann", Extra: extra}
+	ann, err := client.New(config, client.Options{Scheme: env.Client.Scheme()})
+	harness.Must(t, err)
+	harness.Must(t, ann.Create(t.Context(), schedule))
 	env.AwaitCondition(t, schedule, "Ready", metav1.ConditionTrue, "Scheduled")
 	return scheduled{env, t, schedule}
 }
 
 // newDaily returns a schedule whose ticks are half a day away, and the last of them. Its Operations wait for approval.
-func newDaily(t *testing.T) (scheduled, time.Time) {
+func newDaily(t *testing.T, extra map[string][]string) (scheduled, time.Time) {
 	last := time.Now().Add(-12 * time.Hour).Truncate(time.Minute)
 	cron := last.In(time.FixedZone("Asia/Kolkata", 5*3600+1800)).Format("4 15 * * *")
-	return newScheduled(t, cron, &opsv1alpha1.Approvals{Required: new(true)}), last
+	return newScheduled(t, cron, &opsv1alpha1.Approvals{Required: new(true)}, extra), last
 }
 
 // owe makes the status what it was before a tick.
@@ -75,7 +88,7 @@ func (s scheduled) onlyOperation(tick time.Time) *opsv1alpha1.Operation {
 
 func TestScheduleTicksByTheClock(t *testing.T) {
 	t.Parallel()
-	s := newScheduled(t, "* * * * *", nil)
+	s := newScheduled(t, "* * * * *", nil, nil)
 	s.Await(t, s.schedule, func() error {
 		if s.schedule.Status.LastScheduleTime == nil {
 			return errors.New("it has not ticked")
@@ -92,33 +105,103 @@ func TestScheduleTicksByTheClock(t *testing.T) {
 	s.AwaitCondition(t, s.schedule, "Ready", metav1.ConditionFalse, "TargetNotFound")
 }
 
-func TestScheduleShowsALostRight(t *testing.T) {
-	t.Parallel()
-	s, last := newDaily(t)
+// revoke takes ann's role away, and waits until the authorizer knows.
+func (s scheduled) revoke() {
+	s.t.Helper()
 	var bindings rbacv1.RoleBindingList
-	harness.Must(t, s.Client.List(t.Context(), &bindings, client.InNamespace(s.schedule.Namespace)))
+	harness.Must(s.t, s.Client.List(s.t.Context(), &bindings, client.InNamespace(s.schedule.Namespace)))
 	for _, binding := range bindings.Items {
 		if binding.RoleRef.Name == "vworkspace:operation:upgrade" {
-			harness.Must(t, s.Client.Delete(t.Context(), &binding))
+			harness.Must(s.t, s.Client.Delete(s.t.Context(), &binding))
 		}
 	}
-	// The server remembers a right for some seconds, during which the tick still runs.
-	s.Await(t, s.schedule, func() error {
-		ready := meta.FindStatusCondition(s.schedule.Status.Conditions, "Ready")
-		if ready.Reason == "OperationRefused" && strings.Contains(ready.Message, "requester ann") && strings.Contains(ready.Message, "operations") {
-			return nil
+	s.Eventually(s.t, func() error {
+		if s.TryKubectl(s.t, "", "auth", "can-i", "create", "operations", "--as=ann", "--namespace", s.schedule.Namespace).Err == nil {
+			return errors.New("ann still has the role")
 		}
-		if s.schedule.Status.NextScheduleTime.After(last) {
-			harness.Must(t, s.Client.DeleteAllOf(t.Context(), &opsv1alpha1.Operation{}, client.InNamespace(s.schedule.Namespace)))
-			s.owe(last)
-		}
-		return fmt.Errorf("it is %s", ready.Reason)
+		return nil
 	})
+}
+
+func TestScheduleShowsALostRight(t *testing.T) {
+	t.Parallel()
+	s, last := newDaily(t, nil)
+	s.revoke()
+	s.owe(last)
+	ready := s.AwaitCondition(t, s.schedule, "Ready", metav1.ConditionFalse, "OperationRefused")
+	harness.WantText(t, ready.Message, "requester ann", "operations")
+}
+
+func TestScheduleWithALapsedIdentityIsRenewed(t *testing.T) {
+	t.Parallel()
+	s, last := newDaily(t, map[string][]string{"iam.gke.io/user-assertion": {"opaque"}})
+	s.revoke()
+	s.owe(last)
+	ready := s.AwaitCondition(t, s.schedule, "Ready", metav1.ConditionFalse, "RequesterLapsed")
+	harness.WantText(t, ready.Message, "annotate operationschedule upgrade --overwrite ops.vworkspace.io/renew=")
+
+	bob := s.UserWithRoles(t, s.schedule.Namespace, "bob", "vworkspace:operation:upgrade")
+	bob.Kubectl(t, "-n", s.schedule.Namespace, "annotate", "operationschedule", "upgrade", "--overwrite", "ops.vworkspace.io/renew=1")
+	s.AwaitCondition(t, s.schedule, "Ready", metav1.ConditionTrue, "Scheduled")
+	s.owe(last)
+	if requester := s.onlyOperation(last).Status.RequestedBy.Username; requester != "bob" {
+		t.Errorf("requested by %s", requester)
+	}
+}
+
+func TestScheduleTicksThroughAWebhook(t *testing.T) {
+	t.Parallel()
+	s, last := newDaily(t, nil)
+	var healthy atomic.Bool
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if err := json.NewDecoder(r.Body).Decode(&review); err != nil || !healthy.Load() {
+			w.WriteHeader(http.StatusInternalServerError)
+			return
+		}
+		review.Response = &admissionv1.AdmissionResponse{
+			UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch),
+			Patch: []byte(`[{"op":"add","path":"/spec/ttlSecondsAfterFinished","value":3600}]`),
+		}
+		if err := json.NewEncoder(w).Encode(review); err != nil {
+			t.Error(err)
+		}
+	}))
+	t.Cleanup(server.Close)
+	ca, err := certutil.EncodeCertificates(server.Certificate())
+	harness.Must(t, err)
+	harness.Must(t, s.Apply(t.Context(), fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata: {name: %[1]s}
+webhooks:
+- name: ttl.example.com
+  clientConfig: {url: %[2]q, caBundle: %[3]s}
+  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
+  rules: [{apiGroups: [ops.vworkspace.io], apiVersions: ["*"], operations: [CREATE], resources: [operations]}]
+  sideEffects: None
+  admissionReviewVersions: [v1]
+`, s.schedule.Namespace, server.URL, base64.StdEncoding.EncodeToString(ca))))
+	s.Eventually(t, func() error {
+		probe := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: s.schedule.Namespace, Name: "probe"}}
+		if err := s.Client.Create(t.Context(), probe, client.DryRunAll); !strings.Contains(fmt.Sprint(err), "ttl.example.com") {
+			return fmt.Errorf("the webhook isn't called yet: %w", err)
+		}
+		return nil
+	})
+
+	s.owe(last)
+	harness.WantText(t, s.AwaitCondition(t, s.schedule, "Ready", metav1.ConditionFalse, "TickFailing").Message, "ttl.example.com")
+	healthy.Store(true)
+	if s.onlyOperation(last).Spec.TTLSecondsAfterFinished == nil {
+		t.Error("the webhook's TTL is missing")
+	}
+	s.AwaitCondition(t, s.schedule, "Ready", metav1.ConditionTrue, "Scheduled")
 }
 
 // This test kills the controller, so it runs alone.
 func TestScheduleFiresOnceAcrossAFailover(t *testing.T) {
-	s, last := newDaily(t)
+	s, last := newDaily(t, nil)
 	// The controller's log goes on from its earlier runs.
 	earlier := map[string]int{cluster.Controller: len(s.Log(t, cluster.Controller))}
 	// Without the lease a successor starts at once, and can overlap with a leader that has yet to notice.

@@ -2,20 +2,17 @@ package operationschedule
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -45,17 +42,28 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	schedule := stored.DeepCopy()
 	now := r.clock.Now()
 	recordSuccess(schedule, history.Items)
-	if err := r.advance(ctx, schedule, history.Items, now); err != nil {
-		return retry(err)
+	failure := r.advance(ctx, schedule, history.Items, now)
+	// The history is trimmed only once the record of its ticks is stored.
+	if failure == nil && sameTimes(&schedule.Status, &stored.Status) {
+		failure = r.trim(ctx, schedule, history.Items)
+		if failure != nil && readyOf(schedule).Status == metav1.ConditionTrue {
+			r.report(schedule, opsv1alpha1.ReasonTrimFailing, "The history can't be trimmed; trying again: %v", failure)
+		}
 	}
+	keepFirstFailure(schedule, stored)
+
 	schedule.Status.ObservedGeneration = schedule.Generation
 	if !equality.Semantic.DeepEqual(schedule.Status, stored.Status) {
-		// The history is trimmed on the next turn, when the record of its ticks is safe.
-		if err := r.client.Status().Update(ctx, schedule); err != nil {
-			return retry(err)
+		// If the cached schedule is outdated, this write fails, and so a failure that only comes from that is never shown.
+		if err := r.client.Status().Update(ctx, schedule); apierrors.IsConflict(err) {
+			return reconcile.Result{RequeueAfter: time.Second}, nil
+		} else if err != nil {
+			return reconcile.Result{}, errors.Join(failure, client.IgnoreNotFound(err))
 		}
-	} else if err := r.trim(ctx, schedule, history.Items); err != nil {
-		return retry(err)
+		r.announce(schedule, stored)
+	}
+	if failure != nil {
+		return reconcile.Result{}, failure
 	}
 	sleep := recheck
 	if next := schedule.Status.NextScheduleTime; next != nil && next.After(now) {
@@ -64,15 +72,12 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return reconcile.Result{RequeueAfter: sleep}, nil
 }
 
-// retry is quiet about a conflict, which only means that the cache is behind.
-func retry(err error) (reconcile.Result, error) {
-	if apierrors.IsConflict(err) {
-		return reconcile.Result{RequeueAfter: time.Second}, nil
-	}
-	return reconcile.Result{}, err
+func sameTimes(a, b *opsv1alpha1.OperationScheduleStatus) bool {
+	return a.LastScheduleTime.Equal(b.LastScheduleTime) && a.LastSuccessfulTime.Equal(b.LastSuccessfulTime) &&
+		a.NextScheduleTime.Equal(b.NextScheduleTime)
 }
 
-// advance runs the tick that is due, if one is, and works out the status.
+// advance runs the tick that is due, if one is, and works out the status. After an error the tick is still owed.
 func (r *reconciler) advance(ctx context.Context, schedule *opsv1alpha1.OperationSchedule, history []opsv1alpha1.Operation, now time.Time) error {
 	spec, status := &schedule.Spec, &schedule.Status
 	if spec.Suspend {
@@ -81,44 +86,37 @@ func (r *reconciler) advance(ctx context.Context, schedule *opsv1alpha1.Operatio
 		return nil
 	}
 	tick := dueTick(schedule, now)
-	next := new(metav1.NewTime(policy.NextTick(spec.Schedule, spec.TimeZone, now)))
-
-	err := r.client.Get(ctx, client.ObjectKey{Namespace: schedule.Namespace, Name: spec.Operation.TargetRef.Name}, &appsv1alpha1.ApplicationInstance{})
+	isDue, waits := !tick.IsZero(), false
+	exists, err := r.targetExists(ctx, schedule, isDue)
 	switch {
-	case apierrors.IsNotFound(err):
-		r.report(schedule, opsv1alpha1.ReasonTargetNotFound, "ApplicationInstance %s is gone; create it again, or delete this schedule", spec.Operation.TargetRef.Name)
-	case err != nil:
+	case err != nil && !isDue:
 		return err
-	case tick.IsZero():
-		// What went wrong at a tick stays on show until the next one, or until someone acts on it.
-		ready := meta.FindStatusCondition(status.Conditions, opsv1alpha1.ConditionReady)
-		if ready == nil || ready.ObservedGeneration != schedule.Generation || ready.Reason == opsv1alpha1.ReasonTargetNotFound {
-			r.report(schedule, opsv1alpha1.ReasonScheduled, "Waiting for the next tick")
-		}
-	default:
-		waits, err := r.run(ctx, schedule, history, tick, now)
-		if err != nil {
-			return err
-		}
-		if waits {
-			next = &metav1.Time{Time: tick}
-		}
+	case err != nil:
+		// It is reported below, as an error of the tick.
+	case !exists:
+		r.report(schedule, opsv1alpha1.ReasonTargetNotFound,
+			"ApplicationInstance %s is gone; create it again, or delete this schedule", spec.Operation.TargetRef.Name)
+	case isDue:
+		waits, err = r.run(ctx, schedule, history, tick, now)
+	case !describesLastTick(schedule):
+		r.report(schedule, opsv1alpha1.ReasonScheduled, "Waiting for the next tick")
 	}
-	status.NextScheduleTime = next
-	return nil
+	if err != nil {
+		r.reportFailing(schedule, tick, err)
+	}
+	status.NextScheduleTime = new(metav1.NewTime(policy.NextTick(spec.Schedule, spec.TimeZone, now)))
+	if waits || err != nil {
+		status.NextScheduleTime = &metav1.Time{Time: tick}
+	}
+	return err
 }
 
-func (r *reconciler) report(schedule *opsv1alpha1.OperationSchedule, reason, format string, args ...any) {
-	const maxMessage = 1024
-	condition := metav1.Condition{
-		Type: opsv1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: reason, Message: oneline.Of(fmt.Sprintf(format, args...), maxMessage),
-		ObservedGeneration: schedule.Generation, LastTransitionTime: metav1.NewTime(r.clock.Now()),
+// targetExists asks the cache. Before a due tick is skipped for a missing target, it asks the server too.
+func (r *reconciler) targetExists(ctx context.Context, schedule *opsv1alpha1.OperationSchedule, isDue bool) (bool, error) {
+	key := client.ObjectKey{Namespace: schedule.Namespace, Name: schedule.Spec.Operation.TargetRef.Name}
+	err := r.client.Get(ctx, key, &appsv1alpha1.ApplicationInstance{})
+	if apierrors.IsNotFound(err) && isDue {
+		err = r.live.Get(ctx, key, &appsv1alpha1.ApplicationInstance{})
 	}
-	kind := corev1.EventTypeWarning
-	if reason == opsv1alpha1.ReasonScheduled || reason == opsv1alpha1.ReasonSuspended {
-		condition.Status, kind = metav1.ConditionTrue, corev1.EventTypeNormal
-	}
-	if meta.SetStatusCondition(&schedule.Status.Conditions, condition) {
-		r.events.Eventf(schedule, nil, kind, reason, "Schedule", "%s", condition.Message)
-	}
+	return err == nil, client.IgnoreNotFound(err)
 }

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -27,10 +28,12 @@ import (
 type world struct {
 	t        *testing.T
 	clock    *clocktesting.FakePassiveClock
-	client   client.Client
+	client   client.WithWatch
 	schedule *opsv1alpha1.OperationSchedule
-	// refusal answers the creation of an Operation, and statusErr a write of the status.
-	refusal, statusErr error
+	// refusal answers the creation of an Operation, deleteErr its deletion, and statusErr a write of the status.
+	refusal, deleteErr, statusErr error
+	// targetUncached keeps the instance out of the controller's cache.
+	targetUncached bool
 	// rival creates an Operation, or one of its name, just before the controller does.
 	rival func(client.Object) client.Object
 }
@@ -60,6 +63,12 @@ func newWorld(t *testing.T, spec string) *world {
 			}
 			return c.Create(ctx, object)
 		},
+		Delete: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.DeleteOption) error {
+			if w.deleteErr != nil {
+				return w.deleteErr
+			}
+			return c.Delete(ctx, object, options...)
+		},
 		SubResourceUpdate: func(ctx context.Context, c client.Client, _ string, object client.Object, _ ...client.SubResourceUpdateOption) error {
 			if w.statusErr != nil {
 				return w.statusErr
@@ -77,6 +86,24 @@ func (w *world) must(err error) {
 	}
 }
 
+func (w *world) cache() client.Client {
+	return interceptor.NewClient(w.client, interceptor.Funcs{
+		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+			if _, isTarget := object.(*appsv1alpha1.ApplicationInstance); isTarget && w.targetUncached {
+				return apierrors.NewNotFound(appsv1alpha1.Resource("applicationinstances"), key.Name)
+			}
+			return c.Get(ctx, key, object)
+		},
+	})
+}
+
+func (w *world) wantMessage(part string) {
+	w.t.Helper()
+	if message := readyOf(w.schedule).Message; !strings.Contains(message, part) {
+		w.t.Errorf("the message %q lacks %q", message, part)
+	}
+}
+
 func (w *world) operations() []opsv1alpha1.Operation {
 	var list opsv1alpha1.OperationList
 	w.must(w.client.List(w.t.Context(), &list, client.HasLabels{opsv1alpha1.ScheduleLabel}))
@@ -91,8 +118,10 @@ func (w *world) at(when, reason, ticks string) {
 	w.clock.SetTime(now)
 	key := client.ObjectKeyFromObject(w.schedule)
 	for range 2 {
-		r := &reconciler{client: w.client, live: w.client, events: &events.FakeRecorder{}, clock: w.clock}
-		if _, err := r.Reconcile(w.t.Context(), reconcile.Request{NamespacedName: key}); !errors.Is(err, w.statusErr) {
+		r := &reconciler{client: w.cache(), live: w.client, events: &events.FakeRecorder{}, clock: w.clock}
+		_, err := r.Reconcile(w.t.Context(), reconcile.Request{NamespacedName: key})
+		isRetried := reason == "TickFailing" && errors.Is(err, w.refusal) || reason == "TrimFailing" && errors.Is(err, w.deleteErr)
+		if !isRetried && !errors.Is(err, w.statusErr) {
 			w.t.Fatal(err)
 		}
 	}
@@ -194,6 +223,75 @@ func TestRefusalAndLostTargetAreShown(t *testing.T) {
 	w.at("03-01 02:00", "Scheduled", "0301-0200")
 	w.must(w.client.Delete(t.Context(), &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "app"}}))
 	w.at("03-01 02:30", "TargetNotFound", "0301-0200")
+}
+
+func TestLastingErrorIsShownAndTheTickStaysOwed(t *testing.T) {
+	resource := opsv1alpha1.Resource("operations")
+	for _, err := range []error{
+		apierrors.NewConflict(resource, "", errors.New("a webhook's conflict")),
+		refusal.Conflict(opsv1alpha1.CauseTickOutdated, "outdated").About(opsv1alpha1.Kind("Operation"), resource, ""),
+		apierrors.NewInternalError(errors.New("a webhook is down")),
+	} {
+		w := newWorld(t, `{}`)
+		w.refusal = err
+		w.at("03-01 01:00", "TickFailing", "")
+		w.wantMessage(err.Error())
+
+		version := w.schedule.ResourceVersion
+		w.refusal = errors.New("the same trouble in other words")
+		if w.at("03-01 01:05", "TickFailing", ""); w.schedule.ResourceVersion != version {
+			t.Error("the status was written again, which would undo the back-off")
+		}
+		w.refusal = nil
+		w.at("03-01 01:10", "Scheduled", "0301-0100")
+	}
+}
+
+func TestMissedTickNamesWhatHeldItUp(t *testing.T) {
+	w := newWorld(t, `{startingDeadlineSeconds: 60}`)
+	w.refusal = errors.New("a webhook is down")
+	w.at("03-01 01:00", "TickFailing", "")
+	w.at("03-01 01:02", "TickMissed", "")
+	w.wantMessage("a webhook is down")
+}
+
+func TestRefusedRequesterIsToldHowToRenew(t *testing.T) {
+	for cause, reason := range map[metav1.CauseType]string{
+		opsv1alpha1.CauseRequesterLapsed: "RequesterLapsed", opsv1alpha1.CauseRequesterRightMissing: "OperationRefused",
+	} {
+		w := newWorld(t, `{}`)
+		w.refusal = refusal.Forbidden(cause, "no").About(opsv1alpha1.Kind("Operation"), opsv1alpha1.Resource("operations"), "")
+		w.at("03-01 01:00", reason, "")
+		w.wantMessage("kubectl -n team annotate operationschedule s --overwrite ops.vworkspace.io/renew=")
+	}
+}
+
+func TestTickRunsThoughTheCacheLacksItsTarget(t *testing.T) {
+	w := newWorld(t, `{}`)
+	w.targetUncached = true
+	w.at("03-01 00:59", "TargetNotFound", "")
+	w.clock.SetTime(w.clock.Now().Add(time.Minute))
+	r := &reconciler{client: w.cache(), live: w.client, events: &events.FakeRecorder{}, clock: w.clock}
+	_, err := r.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(w.schedule)})
+	w.must(err)
+	w.targetUncached = false
+	w.at("03-01 01:01", "Scheduled", "0301-0100")
+}
+
+func TestHistoryThatCannotBeTrimmedIsShown(t *testing.T) {
+	w := newWorld(t, `{failedHistoryLimit: 0}`)
+	w.at("03-01 01:00", "Scheduled", "0301-0100")
+	w.finish("Failed")
+	w.deleteErr = apierrors.NewForbidden(opsv1alpha1.Resource("operations"), "", errors.New("a policy keeps it"))
+	w.at("03-01 01:10", "TrimFailing", "0301-0100")
+	w.wantMessage("a policy keeps it")
+	version := w.schedule.ResourceVersion
+	if w.at("03-01 01:20", "TrimFailing", "0301-0100"); w.schedule.ResourceVersion != version {
+		t.Error("the status was written again, which would undo the back-off")
+	}
+	w.at("03-01 02:00", "TrimFailing", "0301-0100 0301-0200")
+	w.deleteErr = nil
+	w.at("03-01 02:10", "Scheduled", "0301-0200")
 }
 
 func TestHistoryKeepsTheOnlyGoodBackup(t *testing.T) {

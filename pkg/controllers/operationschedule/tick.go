@@ -47,13 +47,12 @@ func dueTick(schedule *opsv1alpha1.OperationSchedule, now time.Time) time.Time {
 // run creates the tick's Operation, and reports whether the tick must wait instead.
 func (r *reconciler) run(ctx context.Context, schedule *opsv1alpha1.OperationSchedule, history []opsv1alpha1.Operation, tick, now time.Time) (bool, error) {
 	op := operationFor(schedule, tick)
-	at := tick.UTC().Format(time.RFC3339)
 	blocks := func(other opsv1alpha1.Operation) bool { return other.Name != op.Name && !other.Status.Phase.Terminal() }
 	// The cache may not hold the last tick's Operation yet.
 	if !slices.ContainsFunc(history, blocks) {
 		var live opsv1alpha1.OperationList
 		if err := r.live.List(ctx, &live, client.InNamespace(schedule.Namespace), client.MatchingLabels(op.Labels)); err != nil {
-			return false, err
+			return false, fmt.Errorf("listing the schedule's Operations: %w", err)
 		}
 		history = live.Items
 	}
@@ -63,11 +62,11 @@ func (r *reconciler) run(ctx context.Context, schedule *opsv1alpha1.OperationSch
 	}
 	if !created {
 		if deadline := schedule.Spec.StartingDeadlineSeconds; deadline != nil && now.Sub(tick) > time.Duration(*deadline)*time.Second {
-			r.report(schedule, opsv1alpha1.ReasonTickMissed, "The tick of %s didn't run within spec.startingDeadlineSeconds", at)
+			r.reportMissed(schedule, tick)
 			return false, nil
 		}
 		if index := slices.IndexFunc(history, blocks); index >= 0 {
-			r.report(schedule, opsv1alpha1.ReasonScheduled, "The tick of %s waits for Operation %s to finish", at, history[index].Name)
+			r.report(schedule, opsv1alpha1.ReasonScheduled, "The tick of %s waits for Operation %s to finish", formatTick(tick), history[index].Name)
 			return true, nil
 		}
 		// The name is the tick's own, so a second controller can't create it again.
@@ -82,7 +81,7 @@ func (r *reconciler) run(ctx context.Context, schedule *opsv1alpha1.OperationSch
 			}
 		}
 		if refusal.Final(err) || apierrors.IsAlreadyExists(err) {
-			r.report(schedule, opsv1alpha1.ReasonOperationRefused, "The tick of %s, for requester %s, was refused: %v", at, schedule.Status.RequestedBy.Username, err)
+			r.reportRefused(schedule, tick, err)
 			return false, nil
 		} else if err != nil {
 			return false, fmt.Errorf("creating Operation %s: %w", op.Name, err)
@@ -102,8 +101,12 @@ func operationFor(schedule *opsv1alpha1.OperationSchedule, tick time.Time) *opsv
 			Namespace:   schedule.Namespace,
 			Name:        fmt.Sprintf("%s-%s-%x", schedule.Name, tick.UTC().Format("20060102-1504"), incarnation[:2]),
 			Labels:      map[string]string{opsv1alpha1.ScheduleLabel: string(schedule.UID)},
-			Annotations: map[string]string{opsv1alpha1.ScheduledAtAnnotation: tick.UTC().Format(time.RFC3339)},
+			Annotations: map[string]string{opsv1alpha1.ScheduledAtAnnotation: formatTick(tick)},
 		},
 		Spec: *schedule.Spec.Operation.DeepCopy(),
 	}
+}
+
+func formatTick(tick time.Time) string {
+	return tick.UTC().Format(time.RFC3339)
 }
