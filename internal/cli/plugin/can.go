@@ -4,9 +4,11 @@ import (
 	"context"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -66,4 +68,20 @@ func capabilityRows(items []appsv1alpha1.Capability) []terminal.Row {
 		}
 	}
 	return append(allowed, refused...)
+}
+
+// canExplains reports whether the can command would show why an Operation was refused, and what is allowed instead.
+func canExplains(err error) bool {
+	switch cause := refusal.Cause(err); cause.Type {
+	case opsv1alpha1.CauseNamespaceNotGated, opsv1alpha1.CauseTemplateNotAllowed, opsv1alpha1.CauseTypeNotAllowed,
+		opsv1alpha1.CauseCapabilityMissing, opsv1alpha1.CauseChildrenNotAllowed:
+		return true
+	case opsv1alpha1.CauseRightMissing:
+		// It doesn't check the rights that parameters need.
+		return cause.Field == ""
+	case "":
+		// kube-apiserver refuses a user without the ordinary verb itself, and gives no cause.
+		return apierrors.IsForbidden(err)
+	}
+	return false
 }

@@ -8,8 +8,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/follow"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 var errInterrupted = errors.New("stopped waiting")
@@ -62,6 +64,9 @@ func (s *session) explain(err error) []string {
 		return []string{fmt.Sprintf("%s in namespace %s", strings.TrimSpace(err.Error()), s.namespace)}
 	case apierrors.IsNotFound(err):
 		return []string{"this cluster doesn't serve the vWorkspace API", check}
+	case refusal.Cause(err).Type == opsv1alpha1.CauseCheckUnavailable:
+		// Our server is up, and its message says what it can't reach.
+		return []string{err.Error()}
 	case apierrors.IsServiceUnavailable(err):
 		return []string{"the vWorkspace API is unavailable: " + err.Error(), check}
 	case apierrors.IsUnauthorized(err):

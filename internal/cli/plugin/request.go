@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -89,7 +88,7 @@ func (s *session) requests(cmd *cobra.Command, r *request) *cobra.Command {
 	return s.takes(cmd, anInstance(), func(ctx context.Context, target string) error {
 		err := s.submit(ctx, r, cmd.Name(), target)
 		// A refusal during the wait has its own hint: the Operation exists, and goes on.
-		if apierrors.IsForbidden(err) && !errors.As(err, &hinted{}) {
+		if canExplains(err) && !errors.As(err, &hinted{}) {
 			return withHint(err, "To see what you may run: %s", s.command("can", target))
 		}
 		return err
