@@ -43,7 +43,8 @@ type World struct {
 // NewWorld returns a World in which only the user "controller" is a delegate.
 func NewWorld(catalog *templates.Catalog) *World {
 	labels := map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}
-	return &World{Catalog: catalog, Objects: []client.Object{&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: labels}}}}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: Namespace, Labels: labels}}
+	return &World{Catalog: catalog, Objects: []client.Object{namespace}}
 }
 
 // Add stores objects.
@@ -65,16 +66,18 @@ func (w *World) StoredNamespace() *corev1.Namespace {
 
 // Checker returns a checker that asks this World.
 func (w *World) Checker() *access.Checker {
-	return &access.Checker{Authorizer: authorizer.AuthorizerFunc(func(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
-		name := a.GetUser().GetName()
-		question := strings.TrimSpace(fmt.Sprint(name, " ", a.GetVerb(), " ", path.Join(a.GetResource(), a.GetSubresource()), " ", a.GetName()))
-		w.Asked, w.LastUser = append(w.Asked, question), a.GetUser()
-		denied := slices.ContainsFunc(w.Denied, func(right string) bool { return strings.HasPrefix(question, right) })
-		if denied || a.GetVerb() == "delegate" && name != "controller" {
-			return authorizer.DecisionNoOpinion, "", nil
-		}
-		return authorizer.DecisionAllow, "", nil
-	})}
+	return &access.Checker{Authorizer: authorizer.AuthorizerFunc(w.authorize)}
+}
+
+func (w *World) authorize(_ context.Context, a authorizer.Attributes) (authorizer.Decision, string, error) {
+	name := a.GetUser().GetName()
+	question := strings.TrimSpace(fmt.Sprint(name, " ", a.GetVerb(), " ", path.Join(a.GetResource(), a.GetSubresource()), " ", a.GetName()))
+	w.Asked, w.LastUser = append(w.Asked, question), a.GetUser()
+	denied := slices.ContainsFunc(w.Denied, func(right string) bool { return strings.HasPrefix(question, right) })
+	if denied || a.GetVerb() == "delegate" && name != "controller" {
+		return authorizer.DecisionNoOpinion, "", nil
+	}
+	return authorizer.DecisionAllow, "", nil
 }
 
 // Reader returns a reader that uses the cache wherever a lookup.Reader may.

@@ -30,7 +30,8 @@ func TestRights(t *testing.T) {
 		"credentials":        {after: credentials, asked: []string{"ann get secrets login", "ann get secrets ca"}},
 		"the same as before": {before: credentials, after: `{spec: {chart: {version: 2.0.0}}}`},
 		"a new URL": {
-			before: credentials, after: `{spec: {chart: {url: "https://other.example"}}}`, asked: []string{"ann get secrets login", "ann get secrets ca"},
+			before: credentials, after: `{spec: {chart: {url: "https://other.example"}}}`, asked: []string{"ann get secrets login",
+				"ann get secrets ca"},
 		},
 		"adopting": {after: `{metadata: {annotations: {apps.vworkspace.io/adopt: "true"}}}`, asked: []string{"ann update helmreleases app"}},
 	} {
@@ -60,8 +61,10 @@ func TestPolicy(t *testing.T) {
 	}{
 		"an entry that the cache lacks": {admissiontest.Write{Object: parse(t)}, "admitted"},
 		"a violation":                   {admissiontest.Write{Object: parse(t, unlisted)}, "403 PolicyViolation|requireCatalogEntry"},
-		"an earlier violation":          {admissiontest.Write{Object: parse(t, unlisted, edited), Old: parse(t, unlisted)}, "warned|requireCatalogEntry"},
-		"the same spec":                 {admissiontest.Write{Object: parse(t, unlisted), Old: parse(t, unlisted)}, "admitted"},
+		"an earlier violation": {
+			admissiontest.Write{Object: parse(t, unlisted, edited), Old: parse(t, unlisted)}, "warned|requireCatalogEntry",
+		},
+		"the same spec": {admissiontest.Write{Object: parse(t, unlisted), Old: parse(t, unlisted)}, "admitted"},
 		"the controller's Upgrade": {
 			admissiontest.Write{Caller: "controller", Object: parse(t, unlisted, edited), Old: parse(t), Options: upgrade}, "admitted",
 		},

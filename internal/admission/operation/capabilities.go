@@ -14,12 +14,14 @@ import (
 
 // Capabilities says for each template whether the caller may run it on a target. It
 // runs the stages that don't depend on parameters, and leaves no trace in the audit log or the metric.
-func (p *Pipeline) Capabilities(ctx context.Context, target *appsv1alpha1.ApplicationInstance, caller user.Info) ([]appsv1alpha1.Capability, error) {
+func (p *Pipeline) Capabilities(ctx context.Context, target *appsv1alpha1.ApplicationInstance, caller user.Info,
+) ([]appsv1alpha1.Capability, error) {
 	known, err := p.Reader.Templates(ctx)
 	if err != nil {
 		return nil, err
 	}
-	base := p.newReview(Request{Operation: &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace}}, Caller: caller})
+	blank := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: target.Namespace}}
+	base := p.newReview(Request{Operation: blank, Caller: caller})
 	base.target, base.answerable = target, []user.Info{caller}
 	// Nothing is refused for good here, so the cached policy serves.
 	base.policy.isFinal = true

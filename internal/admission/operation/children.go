@@ -37,7 +37,8 @@ func (r *review) planChildren(ctx context.Context, planned []engines.Step) ([]en
 		}
 	}
 	path := planned[len(planned)-1].Field.String()
-	refused := refusal.Forbidden(opsv1alpha1.CauseChildrenNotAllowed, "%s needs an engine for its steps: %s", path, strings.Join(reasons, "; or "))
+	refused := refusal.Forbidden(opsv1alpha1.CauseChildrenNotAllowed, "%s needs an engine for its steps: %s", path,
+		strings.Join(reasons, "; or "))
 	refused.Cause.Field = path
 	if lacksCapability && r.Tolerate.MissingCapability {
 		r.warn("this is refused unless the instance is changed first: %v", refused)

@@ -115,7 +115,9 @@ func (r *review) mandateOfParent(ctx context.Context, uid types.UID) (mandate, e
 	given := mandate{
 		requester: parent.Status.RequestedBy,
 		// The server writes the reference, so that it names the parent rightly and needs no right to delete.
-		owner: &metav1.OwnerReference{APIVersion: opsv1alpha1.SchemeGroupVersion.String(), Kind: "Operation", Name: parent.Name, UID: parent.UID},
+		owner: &metav1.OwnerReference{
+			APIVersion: opsv1alpha1.SchemeGroupVersion.String(), Kind: "Operation", Name: parent.Name, UID: parent.UID,
+		},
 	}
 	if account := parent.Status.ServiceAccountName; account != "" && account != opsv1alpha1.RunnerServiceAccount {
 		given.account = serviceaccount.MakeUsername(parent.Namespace, account)
@@ -139,7 +141,8 @@ func (r *review) mandateOfSchedule(ctx context.Context, uid types.UID) (mandate,
 		return mandate{}, refusal.Forbidden(opsv1alpha1.CauseScheduleNotFound,
 			"the label %s must hold the UID of an OperationSchedule in this namespace", opsv1alpha1.ScheduleLabel)
 	case !isCurrentTick(schedule, r.Sent):
-		return mandate{}, refusal.Conflict(opsv1alpha1.CauseTickOutdated, "OperationSchedule %q has changed, or has had this tick", schedule.Name)
+		return mandate{}, refusal.Conflict(opsv1alpha1.CauseTickOutdated, "OperationSchedule %q has changed, or has had this tick",
+			schedule.Name)
 	}
 	return mandate{requester: schedule.Status.RequestedBy, via: "a scheduled Operation"}, nil
 }

@@ -12,7 +12,8 @@ import (
 
 const (
 	childOfParent  = `labels: {ops.vworkspace.io/parent-operation: parent-uid}`
-	tickOfSchedule = `labels: {ops.vworkspace.io/schedule: schedule-uid}, annotations: {ops.vworkspace.io/scheduled-at: "2026-01-02T02:00:00Z"}`
+	tickOfSchedule = `labels: {ops.vworkspace.io/schedule: schedule-uid},
+		annotations: {ops.vworkspace.io/scheduled-at: "2026-01-02T02:00:00Z"}`
 	workflow       = "system:serviceaccount:team:steps"
 	withCredential = `{status: {requestedBy: {extra: {iam.gke.io/user-assertion: [opaque]}}}}`
 )
@@ -67,7 +68,8 @@ func TestChildActsForItsParentsRequester(t *testing.T) {
 		"a pending parent":  {arrange: withParent(`{status: {phase: Pending}}`), caller: "controller", want: "403 ParentNotRunning"},
 		"a finished parent": {arrange: withParent(`{status: {phase: Failed}}`), caller: "controller", want: "403 ParentNotRunning"},
 		"a parent that is being stopped and deleted": {
-			arrange: withParent(`{metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}, spec: {cancel: true}}`), caller: "controller", want: "admitted",
+			arrange: withParent(`{metadata: {deletionTimestamp: "2026-01-01T00:00:00Z"}, spec: {cancel: true}}`), caller: "controller",
+			want: "admitted",
 		},
 		"another target": {
 			arrange: withParent(`{status: {admitted: {targetUID: other}}}`), caller: "controller", want: "403 ParentTargetDiffers",
@@ -120,10 +122,12 @@ func TestWebhookChangesADelegatedOperation(t *testing.T) {
 		webhook        func(*opsv1alpha1.Operation)
 		want           string
 	}{
-		"a tick's TTL":             {metadata: tickOfSchedule, webhook: addTTL, want: "admitted"},
-		"a child's TTL":            {metadata: childOfParent, webhook: addTTL, want: "admitted"},
-		"a TTL that the child had": {metadata: childOfParent, spec: `ttlSecondsAfterFinished: 1`, webhook: addTTL, want: "403 RequesterRightMissing"},
-		"an outdated tick":         {metadata: tickOfSchedule, spec: `timeout: 1m`, webhook: addTTL, want: "409 TickOutdated"},
+		"a tick's TTL":  {metadata: tickOfSchedule, webhook: addTTL, want: "admitted"},
+		"a child's TTL": {metadata: childOfParent, webhook: addTTL, want: "admitted"},
+		"a TTL that the child had": {
+			metadata: childOfParent, spec: `ttlSecondsAfterFinished: 1`, webhook: addTTL, want: "403 RequesterRightMissing",
+		},
+		"an outdated tick": {metadata: tickOfSchedule, spec: `timeout: 1m`, webhook: addTTL, want: "409 TickOutdated"},
 		"all of a tick's metadata": {metadata: tickOfSchedule, want: "admitted", webhook: func(op *opsv1alpha1.Operation) {
 			op.Name, op.Labels, op.Annotations = "other", map[string]string{"team": "a"}, nil
 		}},

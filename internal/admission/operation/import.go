@@ -49,7 +49,8 @@ func keepImportedData(_ context.Context, r rule.Request[*opsv1alpha1.Operation])
 
 func validateImport(op *opsv1alpha1.Operation) field.ErrorList {
 	status := field.NewPath("status")
-	errs := fieldcheck.Enum(op.Status.Phase, status.Child("phase"), opsv1alpha1.PhaseSucceeded, opsv1alpha1.PhaseFailed, opsv1alpha1.PhaseCancelled)
+	errs := fieldcheck.Enum(op.Status.Phase, status.Child("phase"), opsv1alpha1.PhaseSucceeded, opsv1alpha1.PhaseFailed,
+		opsv1alpha1.PhaseCancelled)
 	errs = append(errs, metavalidation.ValidateConditions(op.Status.Conditions, status.Child("conditions"))...)
 	created := op.Annotations[opsv1alpha1.ImportedAnnotation]
 	if _, err := time.Parse(time.RFC3339, created); err != nil {

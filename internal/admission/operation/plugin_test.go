@@ -29,7 +29,8 @@ func TestCreationIsStamped(t *testing.T) {
 		status: {phase: Succeeded, requestedBy: {username: root}, admitted: {exclusive: true}}}`)
 	r.Denied = []string{"bob delete"}
 	admissiontest.Want(t, admissiontest.Write{Caller: "controller", Object: op}.Send(t.Context(), r.pipeline.Plugin()), "admitted")
-	wantEqual(t, "what is stamped", fmt.Sprintln(op.Spec.Template, op.Status.RequestedBy.Username, op.Status.Admitted.Exclusive, op.Status.Phase),
+	wantEqual(t, "what is stamped", fmt.Sprintln(op.Spec.Template, op.Status.RequestedBy.Username, op.Status.Admitted.Exclusive,
+		op.Status.Phase),
 		"backup.snapshot bob false \n")
 	wantEqual(t, "owners", op.OwnerReferences,
 		[]metav1.OwnerReference{{APIVersion: "ops.vworkspace.io/v1alpha1", Kind: "Operation", Name: "parent", UID: "parent-uid"}})
@@ -180,7 +181,8 @@ func TestImport(t *testing.T) {
 			op := r.operation(history, c.change)
 			admissiontest.Want(t, admissiontest.Write{Caller: c.caller, Object: op}.Send(t.Context(), r.pipeline.Plugin()), c.want)
 			if c.want == "admitted" {
-				wantEqual(t, "status", op.Status, opsv1alpha1.OperationStatus{Phase: "Succeeded", RequestedBy: &opsv1alpha1.Requester{Username: "ann"}})
+				wantEqual(t, "status", op.Status, opsv1alpha1.OperationStatus{Phase: "Succeeded",
+					RequestedBy: &opsv1alpha1.Requester{Username: "ann"}})
 			}
 		})
 	}

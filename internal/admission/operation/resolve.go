@@ -162,7 +162,9 @@ func (r *review) useOnlyBuiltIn() field.ErrorList {
 }
 
 func (r *review) builtInsOf(operationType opsv1alpha1.OperationType) []*templates.BuiltIn {
-	return slices.DeleteFunc(slices.Clone(r.Catalog.BuiltIns()), func(builtIn *templates.BuiltIn) bool { return builtIn.Type != operationType })
+	return slices.DeleteFunc(slices.Clone(r.Catalog.BuiltIns()), func(builtIn *templates.BuiltIn) bool {
+		return builtIn.Type != operationType
+	})
 }
 
 func asTemplate(builtIn *templates.BuiltIn) *lookup.Template {

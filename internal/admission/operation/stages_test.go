@@ -75,12 +75,14 @@ func TestResolve(t *testing.T) {
 				wantEqual(r.t, "reads", r.Reads, []string{"app", "dump"})
 			},
 		},
-		"a name to generate":         {metadata: `name: "", generateName: op-`, want: "admitted"},
-		"several engines":            {arrange: declare("backup", "velero,snapshot"), want: "422|spec.engine|several"},
-		"no engine":                  {spec: `type: Runbook`, want: "403 CapabilityMissing|ops.vworkspace.io/runbook"},
-		"a wrong shape":              {spec: `type: Explode, timeout: soon`, want: "422|spec.type|spec.timeout"},
-		"a forged approver":          {spec: `approvals: {decision: Approved, approvedBy: boss}`, want: "422|spec.approvals.decision"},
-		"no target, no template":     {spec: `targetRef: {name: new}, template: new`, want: "422|spec.targetRef.name|spec.template|backup.velero"},
+		"a name to generate": {metadata: `name: "", generateName: op-`, want: "admitted"},
+		"several engines":    {arrange: declare("backup", "velero,snapshot"), want: "422|spec.engine|several"},
+		"no engine":          {spec: `type: Runbook`, want: "403 CapabilityMissing|ops.vworkspace.io/runbook"},
+		"a wrong shape":      {spec: `type: Explode, timeout: soon`, want: "422|spec.type|spec.timeout"},
+		"a forged approver":  {spec: `approvals: {decision: Approved, approvedBy: boss}`, want: "422|spec.approvals.decision"},
+		"no target, no template": {
+			spec: `targetRef: {name: new}, template: new`, want: "422|spec.targetRef.name|spec.template|backup.velero",
+		},
 		"another type's template":    {spec: `template: upgrade.helm`, want: "422|is for type Upgrade"},
 		"another engine":             {spec: `template: backup.snapshot, engine: velero`, want: "422|runs on snapshot"},
 		"an engine without the type": {spec: `engine: job`, want: "422|can't run type Backup"},
@@ -246,8 +248,10 @@ func TestTolerance(t *testing.T) {
 		"no target to restore": {
 			spec: missing + `type: Restore, engine: snapshot, parameters: {volumeSnapshotName: s, inPlace: true}`, want: "warned",
 		},
-		"no target, and no right":                {spec: missing, denied: []string{"ann create"}, want: "403 RightMissing|operations/backup"},
-		"no target, and the right on one engine": {spec: missing, denied: []string{"ann create operations/backup backup.snapshot"}, want: "warned"},
+		"no target, and no right": {spec: missing, denied: []string{"ann create"}, want: "403 RightMissing|operations/backup"},
+		"no target, and the right on one engine": {
+			spec: missing, denied: []string{"ann create operations/backup backup.snapshot"}, want: "warned",
+		},
 		"no target, and no right for a parameter": {
 			spec: missing + `type: Upgrade, engine: helm, parameters: {valuesPatch: {a: 1}}`, denied: []string{"ann update"},
 			want: "403 RightMissing spec.parameters.valuesPatch",

@@ -54,7 +54,8 @@ func verbsToUpdate(op, old *opsv1alpha1.Operation) []verb {
 	// Managed fields and kubectl's record of an apply change along with every write, and the generation with every
 	// change of the spec. So they count only when nothing else does, which also covers fields that are added later.
 	changesBookkeeping := op.Generation != old.Generation || !maps.Equal(op.Annotations, old.Annotations) ||
-		!equality.Semantic.DeepEqual(op.OwnerReferences, old.OwnerReferences) || !equality.Semantic.DeepEqual(op.ManagedFields, old.ManagedFields)
+		!equality.Semantic.DeepEqual(op.OwnerReferences, old.OwnerReferences) ||
+		!equality.Semantic.DeepEqual(op.ManagedFields, old.ManagedFields)
 	if changesSpec || changesMetadata || len(verbs) == 0 && changesBookkeeping {
 		verbs = append(verbs, verb{"update", "this change"})
 	}

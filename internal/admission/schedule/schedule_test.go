@@ -18,8 +18,9 @@ func TestWriter(t *testing.T) {
 		t.Fatal(err)
 	}
 	const (
-		nightly = `{metadata: {namespace: team, name: nightly}, spec: {schedule: "0 2 * * *", operation: {type: Backup, targetRef: {name: app}}}}`
-		app     = `{metadata: {namespace: team, name: app, annotations: {ops.vworkspace.io/backup: snapshot}}}`
+		nightly = `{metadata: {namespace: team, name: nightly},
+			spec: {schedule: "0 2 * * *", operation: {type: Backup, targetRef: {name: app}}}}`
+		app = `{metadata: {namespace: team, name: app, annotations: {ops.vworkspace.io/backup: snapshot}}}`
 
 		newTarget   = `{spec: {operation: {targetRef: {name: new}}}}`
 		newTemplate = `{spec: {operation: {template: new}}}`
@@ -37,24 +38,32 @@ func TestWriter(t *testing.T) {
 		"a new one":         {want: "admitted"},
 		"the ordinary verb": {denied: "ann create operations", want: "403 RightMissing|writing a schedule needs"},
 		"the type":          {denied: "ann create operations/backup", want: `403 RightMissing|operationschedules.ops.vworkspace.io "nightly"`},
-		"a wrong parameter": {after: `{spec: {operation: {parameters: {typo: 1}}}}`, want: "422|OperationSchedule|spec.operation.parameters.typo"},
+		"a wrong parameter": {
+			after: `{spec: {operation: {parameters: {typo: 1}}}}`, want: "422|OperationSchedule|spec.operation.parameters.typo",
+		},
 
-		"a missing target":                      {after: newTarget, apply: true, want: "422|spec.operation.targetRef.name"},
-		"a missing target in a dry run":         {after: newTarget, dryRun: true, want: "warned|doesn't exist yet"},
-		"a missing target, and no right":        {after: newTarget, dryRun: true, denied: "ann create operations/backup", want: "403 RightMissing"},
+		"a missing target":              {after: newTarget, apply: true, want: "422|spec.operation.targetRef.name"},
+		"a missing target in a dry run": {after: newTarget, dryRun: true, want: "warned|doesn't exist yet"},
+		"a missing target, and no right": {
+			after: newTarget, dryRun: true, denied: "ann create operations/backup", want: "403 RightMissing",
+		},
 		"a missing template":                    {after: newTemplate, want: "422|spec.operation.template"},
 		"a missing template in a dry run":       {after: newTemplate, dryRun: true, want: "warned"},
 		"a missing template in an apply":        {before: `{}`, after: newTemplate, apply: true, want: "warned"},
 		"a missing capability":                  {after: newEngine, apply: true, want: "403 CapabilityMissing"},
 		"a missing capability in a trial apply": {after: newEngine, apply: true, dryRun: true, want: "warned"},
 
-		"an edit":                          {before: `{}`, after: `{spec: {timeZone: UTC}}`, denied: "ann create", want: "403 RightMissing"},
-		"a label":                          {before: `{}`, after: `{metadata: {labels: {a: b}}}`, denied: "ann", want: "admitted"},
-		"a renewal":                        {before: `{}`, after: renewed, denied: "ann create", want: "403 RightMissing"},
-		"an earlier renewal":               {before: renewed, after: renewed, denied: "ann", want: "admitted"},
-		"suspending":                       {before: `{}`, after: suspended, denied: "ann", want: "admitted"},
-		"resuming":                         {before: suspended, denied: "ann update operations/backup backup.snapshot", want: "403 RightMissing|resuming"},
-		"a lower limit":                    {before: `{}`, after: `{spec: {failedHistoryLimit: 0}}`, denied: "ann delete", want: "403 RightMissing|history"},
+		"an edit":            {before: `{}`, after: `{spec: {timeZone: UTC}}`, denied: "ann create", want: "403 RightMissing"},
+		"a label":            {before: `{}`, after: `{metadata: {labels: {a: b}}}`, denied: "ann", want: "admitted"},
+		"a renewal":          {before: `{}`, after: renewed, denied: "ann create", want: "403 RightMissing"},
+		"an earlier renewal": {before: renewed, after: renewed, denied: "ann", want: "admitted"},
+		"suspending":         {before: `{}`, after: suspended, denied: "ann", want: "admitted"},
+		"resuming": {
+			before: suspended, denied: "ann update operations/backup backup.snapshot", want: "403 RightMissing|resuming",
+		},
+		"a lower limit": {
+			before: `{}`, after: `{spec: {failedHistoryLimit: 0}}`, denied: "ann delete", want: "403 RightMissing|history",
+		},
 		"editing one that deletes backups": {before: deletes, denied: "ann delete", want: "403 RightMissing|history"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -63,7 +72,8 @@ func TestWriter(t *testing.T) {
 			if c.denied != "" {
 				world.Denied = []string{c.denied}
 			}
-			write := admissiontest.Write{Object: admissiontest.Parse[opsv1alpha1.OperationSchedule](t, nightly, c.after), DryRun: c.dryRun, Apply: c.apply}
+			write := admissiontest.Write{Object: admissiontest.Parse[opsv1alpha1.OperationSchedule](t, nightly, c.after),
+				DryRun: c.dryRun, Apply: c.apply}
 			if c.before != "" {
 				write.Old = admissiontest.Parse[opsv1alpha1.OperationSchedule](t, nightly, c.before)
 			}

@@ -179,7 +179,8 @@ func byUID[T store.Object](ctx context.Context, storage *store.REST, namespace s
 	return none, nil
 }
 
-func list[T runtime.Object](ctx context.Context, bypassCache bool, storage *store.REST, namespace string, selector fields.Selector) ([]T, error) {
+func list[T runtime.Object](ctx context.Context, bypassCache bool, storage *store.REST, namespace string, selector fields.Selector,
+) ([]T, error) {
 	read := storage.Cached
 	if bypassCache {
 		read = storage.LiveList

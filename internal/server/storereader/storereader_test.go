@@ -34,7 +34,8 @@ func TestParentIsCurrentWhateverTheCacheHolds(t *testing.T) {
 }
 
 func TestScheduleIsCurrentWhateverTheCacheHolds(t *testing.T) {
-	const nightly = `{metadata: {namespace: team, name: nightly}, spec: {schedule: "@daily", operation: {type: Backup, targetRef: {name: app}}}}`
+	const nightly = `{metadata: {namespace: team, name: nightly},
+		spec: {schedule: "@daily", operation: {type: Backup, targetRef: {name: app}}}}`
 	c := storetest.Open[*opsv1alpha1.OperationSchedule](t, operationschedule.NewREST)
 	replaced := c.MustCreate(nightly)
 	c.Memory.FreezeCache()

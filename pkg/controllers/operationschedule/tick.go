@@ -66,7 +66,8 @@ func (r *reconciler) run(ctx context.Context, schedule *opsv1alpha1.OperationSch
 			return false, nil
 		}
 		if index := slices.IndexFunc(history, blocks); index >= 0 {
-			r.report(schedule, opsv1alpha1.ReasonScheduled, "The tick of %s waits for Operation %s to finish", formatTick(tick), history[index].Name)
+			r.report(schedule, opsv1alpha1.ReasonScheduled, "The tick of %s waits for Operation %s to finish", formatTick(tick),
+				history[index].Name)
 			return true, nil
 		}
 		// The name is the tick's own, so a second controller can't create it again.

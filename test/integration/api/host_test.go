@@ -166,7 +166,8 @@ func TestMutatingWebhookLeavesTicksAndChildrenWorking(t *testing.T) {
 	ann.Create(t, schedule, parent)
 	harness.Must(t, n.patchStatus(parent, `{"status":{"phase":"Running"}}`))
 
-	n.mutateOperations(`[{"op":"add","path":"/spec/ttlSecondsAfterFinished","value":3600},{"op":"add","path":"/metadata/labels","value":{"team":"a"}}]`)
+	n.mutateOperations(`[{"op":"add","path":"/spec/ttlSecondsAfterFinished","value":3600},
+		{"op":"add","path":"/metadata/labels","value":{"team":"a"}}]`)
 	n.awaitRefusal(ann, n.operation("own", opsv1alpha1.TypeBackup), "ttlSecondsAfterFinished")
 	for _, op := range []*opsv1alpha1.Operation{tick(schedule, 1), n.child(parent)} {
 		controller.Create(t, op)

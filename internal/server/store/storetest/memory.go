@@ -49,7 +49,8 @@ func (m *Memory) FreezeCache() {
 
 // GetRESTOptions implements generic.RESTOptionsGetter.
 func (m *Memory) GetRESTOptions(resource schema.GroupResource, _ runtime.Object) (generic.RESTOptions, error) {
-	open := func(*storagebackend.ConfigForResource, string, func(runtime.Object) (string, error), func() runtime.Object, func() runtime.Object,
+	open := func(*storagebackend.ConfigForResource, string, func(runtime.Object) (string, error), func() runtime.Object,
+		func() runtime.Object,
 		storage.AttrFunc, storage.IndexerFuncs, *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
 		return m, func() {}, nil
@@ -146,7 +147,7 @@ func (m *Memory) GetList(_ context.Context, prefix string, options storage.ListO
 
 // Watch implements storage.Interface.
 func (m *Memory) Watch(context.Context, string, storage.ListOptions) (watch.Interface, error) {
-	watcher := watch.NewFake()
+	watcher := watch.NewFakeWithChanSize(1, false)
 	m.Watches <- watcher
 	return watcher, nil
 }

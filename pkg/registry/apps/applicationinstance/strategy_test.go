@@ -11,7 +11,8 @@ import (
 )
 
 const blog = `{metadata: {namespace: team, name: blog}, spec: {appRef: {catalogId: wordpress}, release: {name: blog, namespace: team},
-	chart: {sourceType: helm, url: "https://charts.example", name: wordpress, version: 1.0.0}, values: {source: inline, inline: {a: 1, b: 2}}}}`
+	chart: {sourceType: helm, url: "https://charts.example", name: wordpress, version: 1.0.0},
+	values: {source: inline, inline: {a: 1, b: 2}}}}`
 
 const isReady = `{status: {deployedVersion: 1.0.0, conditions: [
 	{type: Ready, status: "True", reason: Deployed, message: Done, observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`

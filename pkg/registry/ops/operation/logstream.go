@@ -193,7 +193,9 @@ func logsRef(op object) *opsv1alpha1.ObjectReference {
 }
 
 func ownedBy(pod *corev1.Pod, ref *opsv1alpha1.ObjectReference) bool {
-	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool { return owner.Kind == ref.Kind && owner.Name == ref.Name })
+	return slices.ContainsFunc(pod.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		return owner.Kind == ref.Kind && owner.Name == ref.Name
+	})
 }
 
 func startedContainers(pod *corev1.Pod) []logSource {

@@ -25,7 +25,8 @@ func TestFollowerWakesOnWatches(t *testing.T) {
 		podWatches <- watcher
 		return true, watcher, nil
 	})
-	stream, err := NewLogREST(c.REST, host.CoreV1()).(rest.GetterWithOptions).Get(c.Context("team"), "op", &opsv1alpha1.OperationLogOptions{Follow: true})
+	stream, err := NewLogREST(c.REST, host.CoreV1()).(rest.GetterWithOptions).Get(c.Context("team"), "op",
+		&opsv1alpha1.OperationLogOptions{Follow: true})
 	c.Must(err)
 	body, _, _, err := stream.(rest.ResourceStreamer).InputStream(t.Context(), "", "")
 	c.Must(err)

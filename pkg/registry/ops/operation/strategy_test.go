@@ -44,7 +44,8 @@ func TestImportedHistoryIsStoredAsObserved(t *testing.T) {
 func TestOriginalManifestChangesNothing(t *testing.T) {
 	c := storetest.Open[object](t, NewREST)
 	op := c.MustUpdate(c.MustCreate(admitted), `{spec: {cancel: true, approvals: {decision: Approved, approvedBy: bob}}}`)
-	again := c.MustUpdate(op, `{metadata: {labels: null}, spec: {engine: "", template: "", timeout: "", deletionPolicy: "", cancel: null, approvals: null}}`)
+	again := c.MustUpdate(op,
+		`{metadata: {labels: null}, spec: {engine: "", template: "", timeout: "", deletionPolicy: "", cancel: null, approvals: null}}`)
 	c.Want("generation and resourceVersion", "2 "+op.ResourceVersion, again.Generation, again.ResourceVersion)
 	_, err := c.TryUpdate(op, `{spec: {parameters: {image: other}}}`)
 	c.WantInvalid(err, "spec.parameters")
@@ -52,7 +53,8 @@ func TestOriginalManifestChangesNothing(t *testing.T) {
 
 func TestStatusWriteKeepsWhatWasAdmitted(t *testing.T) {
 	c := storetest.Open[object](t, NewREST)
-	op := c.MustUpdateStatus(c.MustCreate(admitted), `{spec: {cancel: true}, status: {phase: Running, requestedBy: {username: root}, admitted: null}}`)
+	op := c.MustUpdateStatus(c.MustCreate(admitted),
+		`{spec: {cancel: true}, status: {phase: Running, requestedBy: {username: root}, admitted: null}}`)
 	c.Want("after a status write", "Running ann app-uid false",
 		op.Status.Phase, op.Status.RequestedBy.Username, op.Status.Admitted.TargetUID, op.Spec.CancelRequested())
 	c.Want("the phase after an edit", "Running", c.MustUpdate(op, `{status: {phase: Succeeded}}`).Status.Phase)

@@ -11,8 +11,9 @@ import (
 const (
 	nightly = `{metadata: {namespace: team, name: nightly},
 		spec: {schedule: "0 2 * * *", operation: {type: Backup, targetRef: {name: app}, parameters: {a: 1, b: 2}}}}`
-	hasLapsed = `{status: {conditions: [{type: Ready, status: "False", reason: RequesterLapsed, lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`
-	renewed   = `{metadata: {annotations: {ops.vworkspace.io/renew: "1"}}}`
+	hasLapsed = `{status: {conditions: [
+		{type: Ready, status: "False", reason: RequesterLapsed, lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`
+	renewed = `{metadata: {annotations: {ops.vworkspace.io/renew: "1"}}}`
 )
 
 func TestNewSchedule(t *testing.T) {
@@ -52,5 +53,6 @@ func TestCredentialIsStoredButNotShown(t *testing.T) {
 	s := c.MustUpdate(c.MustUpdateStatus(c.MustCreate(nightly), `{status: {observedGeneration: 1}}`), `{spec: {suspend: true}}`)
 	stored, err := c.Live(t.Context(), "team", "nightly")
 	c.Must(err)
-	c.Want("shown and stored", "map[] map[iam.gke.io/user-assertion:[opaque]]", s.Status.RequestedBy.Extra, stored.(schedule).Status.RequestedBy.Extra)
+	c.Want("shown and stored", "map[] map[iam.gke.io/user-assertion:[opaque]]", s.Status.RequestedBy.Extra,
+		stored.(schedule).Status.RequestedBy.Extra)
 }

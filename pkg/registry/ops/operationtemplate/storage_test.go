@@ -26,7 +26,8 @@ func open(t *testing.T) (*storetest.Client[template], *templates.Catalog) {
 }
 
 func TestStrategy(t *testing.T) {
-	const dump = `{metadata: {name: dump}, spec: {type: RunCommand, engine: job, description: "Prints\n a table", parameters: {image: postgres}}}`
+	const dump = `{metadata: {name: dump},
+		spec: {type: RunCommand, engine: job, description: "Prints\n a table", parameters: {image: postgres}}}`
 	c, _ := open(t)
 	for change, path := range map[string]string{
 		`{metadata: {name: my.dump}}`:                      "metadata.name",
