@@ -70,15 +70,12 @@ func capabilityRows(items []appsv1alpha1.Capability) []terminal.Row {
 	return append(allowed, refused...)
 }
 
-// canExplains reports whether the can command would show why an Operation was refused, and what is allowed instead.
+// canExplains reports whether a refusal is about what the user may run here, which the can command lists.
 func canExplains(err error) bool {
-	switch cause := refusal.Cause(err); cause.Type {
+	switch refusal.Cause(err).Type {
 	case opsv1alpha1.CauseNamespaceNotGated, opsv1alpha1.CauseTemplateNotAllowed, opsv1alpha1.CauseTypeNotAllowed,
-		opsv1alpha1.CauseCapabilityMissing, opsv1alpha1.CauseChildrenNotAllowed:
+		opsv1alpha1.CauseCapabilityMissing, opsv1alpha1.CauseChildrenNotAllowed, opsv1alpha1.CauseRightMissing:
 		return true
-	case opsv1alpha1.CauseRightMissing:
-		// It doesn't check the rights that parameters need.
-		return cause.Field == ""
 	case "":
 		// kube-apiserver refuses a user without the ordinary verb itself, and gives no cause.
 		return apierrors.IsForbidden(err)

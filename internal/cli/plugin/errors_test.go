@@ -14,20 +14,17 @@ import (
 
 func TestCanIsSuggestedOnlyWhereItHasTheAnswer(t *testing.T) {
 	resource := opsv1alpha1.Resource("operations")
-	refused := func(cause metav1.CauseType, path string) error {
-		own := refusal.Forbidden(cause, "no")
-		own.Cause.Field = path
-		return own.About(opsv1alpha1.Kind("Operation"), resource, "op")
+	refused := func(cause metav1.CauseType) error {
+		return refusal.Forbidden(cause, "no").About(opsv1alpha1.Kind("Operation"), resource, "op")
 	}
 	for name, c := range map[string]struct {
 		err  error
 		want bool
 	}{
-		"the type's right":    {refused(opsv1alpha1.CauseRightMissing, ""), true},
+		"the type's right":    {refused(opsv1alpha1.CauseRightMissing), true},
 		"the ordinary verb":   {apierrors.NewForbidden(resource, "op", errors.New("no")), true},
-		"namespace policy":    {refused(opsv1alpha1.CauseTemplateNotAllowed, ""), true},
-		"a parameter's right": {refused(opsv1alpha1.CauseRightMissing, "spec.parameters.valuesPatch"), false},
-		"a forbidden version": {refused(opsv1alpha1.CausePolicyViolation, ""), false},
+		"namespace policy":    {refused(opsv1alpha1.CauseTemplateNotAllowed), true},
+		"a forbidden version": {refused(opsv1alpha1.CausePolicyViolation), false},
 		"another error":       {io.EOF, false},
 	} {
 		if got := canExplains(c.err); got != c.want {
