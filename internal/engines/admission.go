@@ -19,7 +19,7 @@ type Request struct {
 	// Supplied is the part of the parameters that the requester chose, under the main
 	// keys. Only that part needs rights: what a template fixes needs none.
 	Supplied *runtime.RawExtension
-	// Reader reads the cluster live, as the server. An engine's API may not be served.
+	// Reader reads live, as the server: our kinds from its store, and others from the cluster. An engine's API may not be served.
 	Reader client.Reader
 }
 
@@ -44,19 +44,19 @@ type Admission struct {
 	// Becomes is the target as the work will leave it, if the work edits it. The
 	// change is held to the same policy as an edit of the instance.
 	Becomes *appsv1alpha1.ApplicationInstance
-	// Steps are the children that the work may create, all on one engine. The server picks
-	// that engine, checks that the requester may use it, and records it as FactStepEngine.
-	Steps []Step
+	// Children are the Operations that the work may create, all on one engine. The server picks
+	// that engine, checks that the requester may use it, and records it as FactChildEngine.
+	Children []Child
 	// WholeNamespace and Facts go into status.admitted.
 	WholeNamespace bool
 	Facts          map[string]string
 }
 
-// FactStepEngine is the key in status.admitted.facts of the engine that runs the Steps.
-const FactStepEngine = "stepEngine"
+// FactChildEngine is the key in status.admitted.facts of the engine that runs the Children.
+const FactChildEngine = "stepEngine"
 
-// Step is a child Operation on a built-in template. The first step must need no parameters.
-type Step struct {
+// Child is a planned child Operation, on a built-in template. The first must need no parameters.
+type Child struct {
 	Type opsv1alpha1.OperationType
 	// Field is the parameter that asks for it.
 	Field *field.Path

@@ -14,7 +14,7 @@ import (
 
 // planChildren finds out now, and not in the middle of the work, whether the children that the work may create
 // would be admitted. It picks the first engine that policy allows for all of them, and returns the rights that they need.
-func (r *review) planChildren(ctx context.Context, planned []engines.Step) ([]engines.Right, error) {
+func (r *review) planChildren(ctx context.Context, planned []engines.Child) ([]engines.Right, error) {
 	if len(planned) == 0 {
 		return nil, nil
 	}
@@ -67,7 +67,7 @@ func (r *review) childEngines(operationType opsv1alpha1.OperationType) []opsv1al
 }
 
 // childrenOn returns a review of each planned child on an engine's built-in template, once each has passed the policy stage.
-func (r *review) childrenOn(ctx context.Context, engine opsv1alpha1.OperationEngine, planned []engines.Step) ([]*review, error) {
+func (r *review) childrenOn(ctx context.Context, engine opsv1alpha1.OperationEngine, planned []engines.Child) ([]*review, error) {
 	var children []*review
 	for _, plan := range planned {
 		builtIn, missing := r.Catalog.For(plan.Type, engine)
@@ -89,12 +89,12 @@ func (r *review) recordChildren(engine opsv1alpha1.OperationEngine, children []*
 	if admitted.Facts == nil {
 		admitted.Facts = map[string]string{}
 	}
-	admitted.Facts[engines.FactStepEngine] = string(engine)
+	admitted.Facts[engines.FactChildEngine] = string(engine)
 	r.childNeedsApproval = slices.ContainsFunc(children, (*review).requiresApproval)
 }
 
 // rightsOnAnyEngine returns the children's rights for as long as their engine can't be told.
-func (r *review) rightsOnAnyEngine(ctx context.Context, planned []engines.Step) ([]engines.Right, error) {
+func (r *review) rightsOnAnyEngine(ctx context.Context, planned []engines.Child) ([]engines.Right, error) {
 	children := make([]*review, len(planned))
 	for i, plan := range planned {
 		children[i] = r.withTemplate(plan.Type, nil)
@@ -103,7 +103,7 @@ func (r *review) rightsOnAnyEngine(ctx context.Context, planned []engines.Step) 
 }
 
 // childRights returns the right that the authorize stage will ask of each child, under the parameter that plans it.
-func childRights(ctx context.Context, children []*review, planned []engines.Step) ([]engines.Right, error) {
+func childRights(ctx context.Context, children []*review, planned []engines.Child) ([]engines.Right, error) {
 	rights := make([]engines.Right, len(children))
 	for i, child := range children {
 		right, err := child.typeRight(ctx, "create")

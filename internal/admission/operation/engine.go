@@ -54,7 +54,7 @@ func (r *review) askEngine(ctx context.Context) error {
 	}
 	r.decision.Admitted.WholeNamespace, r.decision.Admitted.Facts = answer.WholeNamespace, answer.Facts
 
-	childRights, err := r.planChildren(ctx, answer.Steps)
+	childRights, err := r.planChildren(ctx, answer.Children)
 	if err != nil {
 		return err
 	}

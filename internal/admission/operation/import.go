@@ -33,7 +33,7 @@ func (p *Pipeline) admitImport(ctx context.Context, r rule.Request[*opsv1alpha1.
 	}
 	// Without admitted, no engine is ever called for it, not even to clean up.
 	status := &r.Object.Status
-	status.Admitted, status.Checkpoint, status.ServiceAccountName = nil, nil, ""
+	status.Admitted, status.Checkpoint, status.Execution, status.ServiceAccountName = nil, nil, nil, ""
 	status.RequestedBy = access.WithoutCredentials(access.Record(r.GetUserInfo()))
 	return refusal.Invalid(validateImport(r.Object)...)
 }

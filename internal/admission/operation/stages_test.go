@@ -212,7 +212,7 @@ func TestEnginesReadOurKindsFromOurStore(t *testing.T) {
 func TestPlannedChildren(t *testing.T) {
 	onEngine := func(engine string, approval bool) func(*rig, Decision) {
 		return func(r *rig, d Decision) {
-			wantEqual(r.t, "the children's engine", d.Admitted.Facts[engines.FactStepEngine], engine)
+			wantEqual(r.t, "the children's engine", d.Admitted.Facts[engines.FactChildEngine], engine)
 			wantEqual(r.t, "requiresApproval", d.Admitted.RequiresApproval, approval)
 		}
 	}

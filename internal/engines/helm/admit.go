@@ -8,7 +8,6 @@ import (
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
@@ -21,7 +20,7 @@ var gitOpsManagers = []string{
 	"kustomize-controller", "helm-controller", "argocd-controller", "argocd-application-controller", "fleetagent", "configsync.gke.io",
 }
 
-func (engine) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
+func (engine) Admit(_ context.Context, request engines.Request) (engines.Admission, error) {
 	var all, supplied parameters
 	if err := request.Parameters(&all); err != nil {
 		return engines.Admission{}, err
@@ -30,7 +29,7 @@ func (engine) Admit(ctx context.Context, request engines.Request) (engines.Admis
 		return engines.Admission{}, err
 	}
 	target := request.Target
-	admission := engines.Admission{Steps: plannedChildren(all)}
+	admission := engines.Admission{Children: plannedChildren(all)}
 	if supplied.ValuesPatch != nil {
 		admission.Rights = []engines.Right{{
 			Field: engines.ParametersPath("valuesPatch"),
@@ -48,24 +47,17 @@ func (engine) Admit(ctx context.Context, request engines.Request) (engines.Admis
 		admission.Warnings = append(admission.Warnings, fmt.Sprintf(
 			"ApplicationInstance %s is suspended; the upgrade fails unless spec.suspend is false by the time it starts", target.Name))
 	}
-	// A cache may have dropped the managed fields.
-	if len(target.ManagedFields) == 0 {
-		target = &appsv1alpha1.ApplicationInstance{}
-		if err := request.Reader.Get(ctx, client.ObjectKeyFromObject(request.Target), target); client.IgnoreNotFound(err) != nil {
-			return engines.Admission{}, fmt.Errorf("reading the target's field managers: %w", err)
-		}
-	}
-	admission.Warnings = append(admission.Warnings, gitOpsWarnings(target.ManagedFields, request.Target, admission.Becomes)...)
+	admission.Warnings = append(admission.Warnings, gitOpsWarnings(target.ManagedFields, target, admission.Becomes)...)
 	return admission, nil
 }
 
 // plannedChildren lists the children that an upgrade may create, each with the parameter that asks for it.
-func plannedChildren(p parameters) []engines.Step {
+func plannedChildren(p parameters) []engines.Child {
 	switch onFailure := engines.ParametersPath("onFailure"); {
 	case p.restores():
-		return []engines.Step{{Type: opsv1alpha1.TypeBackup, Field: onFailure}, {Type: opsv1alpha1.TypeRestore, Field: onFailure}}
+		return []engines.Child{{Type: opsv1alpha1.TypeBackup, Field: onFailure}, {Type: opsv1alpha1.TypeRestore, Field: onFailure}}
 	case p.backsUp():
-		return []engines.Step{{Type: opsv1alpha1.TypeBackup, Field: engines.ParametersPath("backupFirst")}}
+		return []engines.Child{{Type: opsv1alpha1.TypeBackup, Field: engines.ParametersPath("backupFirst")}}
 	}
 	return nil
 }

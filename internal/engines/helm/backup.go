@@ -128,7 +128,7 @@ func (u *upgrade) childName(kind opsv1alpha1.OperationType) string {
 }
 
 func (u *upgrade) createChild(ctx context.Context, spec opsv1alpha1.OperationSpec) error {
-	spec.Engine = opsv1alpha1.OperationEngine(u.run.Operation.Status.Admitted.Facts[engines.FactStepEngine])
+	spec.Engine = opsv1alpha1.OperationEngine(u.run.Operation.Status.Admitted.Facts[engines.FactChildEngine])
 	return steps.CreateChild(ctx, u.run, u.childName(spec.Type), spec)
 }
 

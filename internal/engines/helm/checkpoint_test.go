@@ -42,7 +42,7 @@ func resumeFrom(t *testing.T, name string) *cluster {
 	}
 	c := newCluster(t, string(left.Parameters.Raw))
 	c.op.Status.Checkpoint, c.op.Status.Outputs = &left.Checkpoint, left.Outputs
-	c.op.Status.Admitted.Facts = map[string]string{engines.FactStepEngine: string(opsv1alpha1.EngineSnapshot)}
+	c.op.Status.Admitted.Facts = map[string]string{engines.FactChildEngine: string(opsv1alpha1.EngineSnapshot)}
 	stored := c.instance()
 	stored.Generation, stored.Spec.Chart.Version, stored.Spec.Values.Inline.Raw = left.Instance.Generation, left.Instance.Version, []byte(left.Instance.Values)
 	c.must(c.client.Update(t.Context(), stored))

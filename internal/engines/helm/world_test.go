@@ -52,7 +52,7 @@ func upgradeWith(parameters string) *opsv1alpha1.Operation {
 	op := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Name: "up", UID: "uid"}}
 	op.Spec.TargetRef.Name = "app"
 	op.Status.Admitted = &opsv1alpha1.Admitted{Parameters: &runtime.RawExtension{Raw: []byte(parameters)}, Timeout: "1m", Facts: factsOf(instance())}
-	op.Status.Admitted.Facts[engines.FactStepEngine] = string(opsv1alpha1.EngineSnapshot)
+	op.Status.Admitted.Facts[engines.FactChildEngine] = string(opsv1alpha1.EngineSnapshot)
 	return op
 }
 

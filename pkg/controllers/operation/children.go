@@ -30,6 +30,12 @@ func (r *reconciler) readParent(ctx context.Context, reader client.Reader, child
 	return parent, nil
 }
 
+func (r *reconciler) hasUnfinishedParent(child *opsv1alpha1.Operation) bool {
+	return slices.ContainsFunc(r.operations.lookUp(byUID, string(policy.ParentUID(child))), func(parent *opsv1alpha1.Operation) bool {
+		return !parent.Status.Phase.Terminal()
+	})
+}
+
 // stopsItsChildren reports whether a parent's children must end. They go on
 // after its success, and while it is undoing its work, which they may be a part of.
 func stopsItsChildren(parent *opsv1alpha1.Operation) bool {

@@ -54,3 +54,22 @@ func TestAChildWakesItsParent(t *testing.T) {
 		t.Error("the child's ending and its deletion must both wake the parent")
 	}
 }
+
+// A webhook may give every Operation a TTL, but an Upgrade needs its Backup until it ends.
+func TestAChildsTTLWaitsForItsParent(t *testing.T) {
+	b := newRig(t)
+	b.create("parent", opsv1alpha1.TypeUpgrade)
+	b.run("parent")
+	b.create("child", opsv1alpha1.TypeBackup, childOf(b.get("parent")), func(op *operation) { op.Spec.TTLSecondsAfterFinished = new(int32(0)) })
+	b.engine.says("Observe", engines.Succeeded, "Done")
+	b.engine.says("Cleanup", engines.Succeeded, "Clean")
+	b.run("child", "child")
+	b.want("child", "Succeeded/Done")
+	running := b.get("parent")
+	b.run("parent")
+	if !slices.Contains(b.r.forOperation(running, b.get("parent")), requestFor(b.get("child"))) {
+		t.Error("the parent's ending doesn't wake the child")
+	}
+	b.run("child")
+	b.want("child", "gone")
+}

@@ -36,8 +36,9 @@ func (r *reconciler) finished(ctx context.Context, op *opsv1alpha1.Operation) (t
 		client.Preconditions{UID: &op.UID, ResourceVersion: &op.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }
 
+// untilExpiry says how much of its TTL an Operation has left. A child stays until its parent has finished, which may still need it.
 func (r *reconciler) untilExpiry(op *opsv1alpha1.Operation) (after time.Duration, expired bool) {
-	if op.Spec.TTLSecondsAfterFinished == nil || op.Status.FinishedAt == nil {
+	if op.Spec.TTLSecondsAfterFinished == nil || op.Status.FinishedAt == nil || r.hasUnfinishedParent(op) {
 		return never, false
 	}
 	after = op.Status.FinishedAt.Add(time.Duration(*op.Spec.TTLSecondsAfterFinished) * time.Second).Sub(r.clock.Now())

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -37,10 +38,11 @@ func indexers() toolscache.Indexers {
 	}
 }
 
-// active reports whether an Operation may still need its engine, or has yet to be detached from its parent.
+// active reports whether an Operation may still need its engine, or may have to act on what becomes of its parent.
 func active(op *opsv1alpha1.Operation) bool {
 	awaitsCleanup := op.DeletionTimestamp != nil && slices.Contains(op.Finalizers, opsv1alpha1.Finalizer)
-	return !op.Status.Phase.Terminal() || awaitsCleanup || mustDetach(op)
+	isChildWithTTL := policy.ParentUID(op) != "" && op.Spec.TTLSecondsAfterFinished != nil
+	return !op.Status.Phase.Terminal() || awaitsCleanup || isChildWithTTL || mustDetach(op)
 }
 
 func (i index) get(key types.NamespacedName) *opsv1alpha1.Operation {
