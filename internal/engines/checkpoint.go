@@ -58,8 +58,8 @@ func (r Run) Checkpoint(into Checkpoint) error {
 	wanted := into.Format()
 	stored.Kind = cmp.Or(stored.Kind, wanted.Kind)
 	if stored != wanted {
-		return fmt.Errorf("status.checkpoint is %s version %d, and this controller reads %s version %d; run the release that wrote it, or a later one",
-			stored.Kind, stored.Version, wanted.Kind, wanted.Version)
+		return fmt.Errorf("status.checkpoint is %s version %d, and this controller reads %s version %d; "+
+			"run the release that wrote it, or a later one", stored.Kind, stored.Version, wanted.Kind, wanted.Version)
 	}
 	return decode(r.Operation.Status.Checkpoint, into)
 }

@@ -28,7 +28,8 @@ type Watch struct {
 
 // Matches reports whether an object of the watch's kind and namespace is one that it names.
 func (w Watch) Matches(object metav1.Object) bool {
-	return strings.HasPrefix(object.GetName(), w.NamePrefix) && labels.SelectorFromValidatedSet(w.Labels).Matches(labels.Set(object.GetLabels()))
+	selector := labels.ValidatedSetSelector(w.Labels)
+	return strings.HasPrefix(object.GetName(), w.NamePrefix) && selector.Matches(labels.Set(object.GetLabels()))
 }
 
 // WatchAll names every object of these kinds in the Operation's namespace.

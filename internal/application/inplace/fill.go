@@ -142,8 +142,11 @@ func (m *machine) resume(ctx context.Context) (engines.Result, error) {
 	if err != nil {
 		return engines.Result{}, err
 	}
-	if target := m.run.Target; target != nil && (isHeld(target) || !target.Spec.Suspend && !meta.IsStatusConditionTrue(target.Status.Conditions, appsv1alpha1.ConditionReady)) {
-		awaited = append(awaited, "instance "+target.Name)
+	if target := m.run.Target; target != nil {
+		isSettled := target.Spec.Suspend || meta.IsStatusConditionTrue(target.Status.Conditions, appsv1alpha1.ConditionReady)
+		if isHeld(target) || !isSettled {
+			awaited = append(awaited, "instance "+target.Name)
+		}
 	}
 	reason, parts := reasonRestored, []string{"restored " + m.claimNames()}
 	if len(awaited) > 0 {

@@ -40,8 +40,8 @@ func (u *upgrade) backUp(ctx context.Context) (engines.Result, error) {
 	case !backup.Status.Phase.Terminal():
 		return u.waitFor(kind), nil
 	case backup.Status.Phase != opsv1alpha1.PhaseSucceeded:
-		failure := engines.Report(engines.Failed, reasonBackupFailed, "The instance is unchanged, because Backup %s", steps.DescribeEnding(backup))
-		return u.naming(kind, failure), nil
+		ending := steps.DescribeEnding(backup)
+		return u.naming(kind, engines.Report(engines.Failed, reasonBackupFailed, "The instance is unchanged, because Backup %s", ending)), nil
 	}
 	return u.naming(kind, steps.Done("Backup %s has succeeded", backup.Name)), nil
 }
@@ -80,7 +80,8 @@ func (u *upgrade) restoreData(ctx context.Context) (engines.Result, error) {
 	case restore.Status.Phase != opsv1alpha1.PhaseSucceeded:
 		return u.naming(kind, u.dataNotBack(reasonRestoreFailed, "Restore "+steps.DescribeEnding(restore))), nil
 	}
-	return u.naming(kind, steps.Done("The instance is back at %s, and Restore %s has put its data back", u.describeFormer(), restore.Name)), nil
+	restored := steps.Done("The instance is back at %s, and Restore %s has put its data back", u.describeFormer(), restore.Name)
+	return u.naming(kind, restored), nil
 }
 
 func (u *upgrade) beginRestore(ctx context.Context) (engines.Result, error) {

@@ -87,8 +87,10 @@ func (engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error)
 	return result, nil
 }
 
+type runnerMethod func(steps.Runner, context.Context) (engines.Result, error)
+
 // resume hands the stored upgrade to a method of the runner.
-func resume(ctx context.Context, run engines.Run, method func(steps.Runner, context.Context) (engines.Result, error)) (engines.Result, error) {
+func resume(ctx context.Context, run engines.Run, method runnerMethod) (engines.Result, error) {
 	u := &upgrade{run: run}
 	err := run.Parameters(&u.parameters)
 	if err != nil {

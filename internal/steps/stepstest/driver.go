@@ -170,7 +170,8 @@ func (d *Driver) call(c client.Client) (engines.Result, error) {
 
 func (d *Driver) run(c client.Client) engines.Run {
 	d.t.Helper()
-	target, key := &appsv1alpha1.ApplicationInstance{}, client.ObjectKey{Namespace: d.Operation.Namespace, Name: d.Operation.Spec.TargetRef.Name}
+	target := &appsv1alpha1.ApplicationInstance{}
+	key := client.ObjectKey{Namespace: d.Operation.Namespace, Name: d.Operation.Spec.TargetRef.Name}
 	if err := d.Client.Get(d.t.Context(), key, target); err != nil {
 		d.t.Fatal(err)
 	}

@@ -119,10 +119,13 @@ func (r *reconciler) reasonToAbandon(ctx context.Context, op *opsv1alpha1.Operat
 		return "the cluster no longer serves " + strings.Join(missing, ", "), nil
 	}
 	namespace, err := read[corev1.Namespace](ctx, r.live, "", op.Namespace)
-	if err == nil && (namespace == nil || namespace.DeletionTimestamp != nil && r.clock.Since(namespace.DeletionTimestamp.Time) >= abandonAfter) {
+	if err != nil {
+		return "", err
+	}
+	if namespace == nil || namespace.DeletionTimestamp != nil && r.clock.Since(namespace.DeletionTimestamp.Time) >= abandonAfter {
 		return "its namespace is being deleted", nil
 	}
-	return "", err
+	return "", nil
 }
 
 // announceAbandoned tells of what is left behind, and returns what it said.
