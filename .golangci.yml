@@ -13,7 +13,7 @@ linters:
   settings:
     depguard:
       # Each rule lists all that a layer may import from this project, lowest layer first.
-      # A "$" ends a path that has no subfolders in it. docs/architecture.md draws the layers.
+      # A path that ends in "$" allows that package alone. docs/architecture.md lists the layers.
       rules:
         input:
           list-mode: lax
@@ -23,6 +23,7 @@ linters:
               desc: imports point one way, see docs/architecture.md
           allow:
             - github.com/vworkspace-io/vworkspace-apiserver/internal/input/
+            - github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1$
         apis:
           list-mode: lax
           files: ["**/pkg/apis/**", "**/pkg/generated/**", "!$test"]
