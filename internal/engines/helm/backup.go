@@ -80,7 +80,7 @@ func (u *upgrade) restoreData(ctx context.Context) (engines.Result, error) {
 	case restore.Status.Phase != opsv1alpha1.PhaseSucceeded:
 		return u.naming(kind, u.dataNotBack(reasonRestoreFailed, "Restore "+steps.DescribeEnding(restore))), nil
 	}
-	restored := steps.Done("The instance is back at %s, and Restore %s has put its data back", u.describeFormer(), restore.Name)
+	restored := steps.Done("The instance is back at version %s, and Restore %s has put its data back", u.FromVersion, restore.Name)
 	return u.naming(kind, restored), nil
 }
 

@@ -139,7 +139,7 @@ func (u *upgrade) revertInstance(ctx context.Context) (engines.Result, error) {
 func (u *upgrade) awaitFormerRelease() engines.Result {
 	state, detail := releaseStateOf(u.run.Target)
 	if state == releaseReady {
-		return steps.Done("The instance is back at %s and Ready", u.describeFormer())
+		return steps.Done("The instance is back at version %s and Ready", u.FromVersion)
 	}
 	limit := unreachableGrace
 	if state == releaseBusy {
@@ -147,19 +147,11 @@ func (u *upgrade) awaitFormerRelease() engines.Result {
 	}
 	result := u.puttingBack()
 	if result.RecheckAfter = limit - u.Position.Waited(u.run.Clock.Now()); state == releaseFailed || result.RecheckAfter <= 0 {
-		return steps.Done("The instance's spec is back at %s, but it is not Ready: %s", u.describeFormer(), detail)
+		return steps.Done("The instance's spec is back at version %s, but it is not Ready: %s", u.FromVersion, detail)
 	}
 	return result
 }
 
 func (u *upgrade) puttingBack() engines.Result {
-	return steps.Wait("Putting the instance back to %s", u.describeFormer())
-}
-
-// describeFormer names what a rollback returns to.
-func (u *upgrade) describeFormer() string {
-	if keepsVersion := u.parameters.TargetVersion == "" || u.parameters.TargetVersion == u.FromVersion; keepsVersion {
-		return "its former values"
-	}
-	return "version " + u.FromVersion
+	return steps.Wait("Putting the instance back to version %s", u.FromVersion)
 }

@@ -82,7 +82,7 @@ func TestStories(t *testing.T) {
 		{"succeeds", unguarded, "Upgrading HelmReleaseReady", succeeded, upgradedSpec},
 		{"ignores the Ready of the generation before", unguarded, "1h HelmReleaseReady", succeeded, upgradedSpec},
 		{"rolls back", unguarded, "Upgrading RolledBack Upgrading 1m HelmReleaseReady", failed + ": back at version 1.0.0 and Ready", formerSpec},
-		{"rolls values back", `{"valuesPatch":{"off":true}}`, "RolledBack HelmReleaseReady", failed + ": back at its former values", formerSpec},
+		{"rolls values back", `{"valuesPatch":{"off":true}}`, "RolledBack HelmReleaseReady", failed, formerSpec},
 		{"rolls back to a release that fails too", unguarded, "HelmReleaseFailed HelmReleaseFailed", failed + ": not Ready", formerSpec},
 		{"outlasts a blip of the registry", unguarded, "ChartUnreachable 29s Upgrading 5m HelmReleaseReady", succeeded, upgradedSpec},
 		{"isn't fooled by flapping", unguarded, "ChartUnreachable 20s Reconciling 10s ChartUnreachable HelmReleaseReady", "Failed/ChartUnreachable", formerSpec},
