@@ -112,6 +112,10 @@ func (m *mover) leave(ctx context.Context, live, saved *inventory) (*inventory, 
 	if live, err = m.detach(ctx, live.ClusterUID); err != nil {
 		return nil, err
 	}
+	// An earlier run's deletion of the CRDs has just ended. Without them a survey reads nothing, so there is no more to plan.
+	if len(live.Definitions) == 0 && saved != nil {
+		return saved, nil
+	}
 	// Objects may have changed since the first look, and this is the last.
 	final := live.over(saved)
 	if plan, err = m.plan(ctx, final); err != nil {
