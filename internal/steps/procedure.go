@@ -27,6 +27,8 @@ type Step struct {
 	Final bool
 	// Reason and UndoReason go into the Running condition, unless the action gives one. Both default to Name.
 	Reason, UndoReason string
+	// UndoMessage, if set, announces the undoing.
+	UndoMessage string
 }
 
 // Action works on a step as far as it can without waiting. It reports Running to be called again, which

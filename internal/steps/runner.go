@@ -116,7 +116,7 @@ func (r Runner) undo(ctx context.Context, index int, progress progress) (engines
 		if left := r.UndoBudget - r.Position.Waited(r.Run.Clock.Now()); left > 0 {
 			r.noteWait()
 			result.Reason = cmp.Or(result.Reason, step.UndoReason, step.Name)
-			result.Message = joinSentences(undo.Cause, result.Message)
+			result.Message = joinSentences(result.Message, undo.Cause)
 			result.RecheckAfter = min(cmp.Or(result.RecheckAfter, left), left)
 			return result, nil
 		}
@@ -152,7 +152,7 @@ func (r Runner) enterUndo(index int, progress progress, report engines.Result) e
 			*r.Position = Position{Step: step.Name, Undo: undo}
 			progress.begin(index, opsv1alpha1.StepUndoing)
 			report.Outcome, report.Reason = engines.Running, cmp.Or(step.UndoReason, step.Name)
-			report.Message = joinSentences(undo.Cause, "Undoing step "+step.Name)
+			report.Message = joinSentences(cmp.Or(step.UndoMessage, "Undoing step "+step.Name), undo.Cause)
 			return report
 		}
 	}

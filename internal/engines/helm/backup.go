@@ -67,6 +67,12 @@ func (u *upgrade) mustRestoreData() bool {
 // restoreData creates the child Restore, and waits for it to end.
 func (u *upgrade) restoreData(ctx context.Context) (engines.Result, error) {
 	const kind = opsv1alpha1.TypeRestore
+	isStillReverted := u.matches(u.run.Target, u.Before)
+	editedSince := "Someone has changed the instance's spec since, and it asks for version " + u.run.Target.Spec.Chart.Version
+	if undo := u.Position.Undo; !isStillReverted && undo.Summary != "" {
+		// The rollback's own summary no longer holds.
+		undo.Summary = editedSince
+	}
 	restore, err := steps.ReadChild(ctx, u.run, u.childName(kind))
 	switch {
 	case err != nil:
@@ -79,6 +85,8 @@ func (u *upgrade) restoreData(ctx context.Context) (engines.Result, error) {
 		return u.waitFor(kind), nil
 	case restore.Status.Phase != opsv1alpha1.PhaseSucceeded:
 		return u.naming(kind, u.dataNotBack(reasonRestoreFailed, "Restore "+steps.DescribeEnding(restore))), nil
+	case !isStillReverted:
+		return u.naming(kind, steps.Done("Restore %s has put back the data of version %s. %s", restore.Name, u.FromVersion, editedSince)), nil
 	}
 	restored := steps.Done("The instance is back at version %s, and Restore %s has put its data back", u.FromVersion, restore.Name)
 	return u.naming(kind, restored), nil

@@ -27,6 +27,8 @@ type checkpoint struct {
 	Sources string `json:"sources,omitempty"`
 	// FormerValues is the JSON of the edits that put the inline values back.
 	FormerValues []byte `json:"formerValues,omitempty"`
+	// HasReverted says that the former version and values have been written back.
+	HasReverted bool `json:"hasReverted,omitempty"`
 	// UnreachableSince is when the new chart first couldn't be fetched.
 	UnreachableSince time.Time `json:"unreachableSince,omitzero"`
 }
@@ -37,14 +39,18 @@ func (checkpoint) Format() engines.Format {
 }
 
 func newCheckpoint(before, after *appsv1alpha1.ApplicationInstance) (checkpoint, error) {
-	c := checkpoint{
-		FromVersion: before.Spec.Chart.Version, Before: fingerprint(before), After: fingerprint(after), Sources: sourcesFingerprint(before),
-	}
-	var err error
+	c := checkpoint{FromVersion: before.Spec.Chart.Version, Before: fingerprint(before), Sources: sourcesFingerprint(before)}
+	err := c.expectChange(before, after)
+	return c, err
+}
+
+// expectChange records what the upgrade makes of the instance, and the way back from there.
+func (c *checkpoint) expectChange(before, after *appsv1alpha1.ApplicationInstance) (err error) {
+	c.After, c.FormerValues = fingerprint(after), nil
 	if edits := undoEdits(inlineValues(before), inlineValues(after)); len(edits) > 0 {
 		c.FormerValues, err = json.Marshal(edits)
 	}
-	return c, err
+	return err
 }
 
 func readCheckpoint(run engines.Run) (checkpoint, error) {

@@ -40,8 +40,13 @@ func (checkpointV1) Format() engines.Format {
 func (old checkpointV1) migrate(target *appsv1alpha1.ApplicationInstance) checkpoint {
 	return checkpoint{
 		Position: old.position(target), FromVersion: old.FromVersion, Before: old.Before, After: old.After,
-		FormerValues: old.Undo, UnreachableSince: old.UnreachableSince,
+		FormerValues: old.Undo, UnreachableSince: old.UnreachableSince, HasReverted: old.hasReverted(target),
 	}
+}
+
+// hasReverted is also true if someone else's edit came first, after which the first release wrote nothing.
+func (old checkpointV1) hasReverted(target *appsv1alpha1.ApplicationInstance) bool {
+	return old.Rollback != nil && target.Generation > old.Generation+1
 }
 
 func (old checkpointV1) position(target *appsv1alpha1.ApplicationInstance) steps.Position {
@@ -61,7 +66,7 @@ func (old checkpointV1) position(target *appsv1alpha1.ApplicationInstance) steps
 		return steps.Position{Step: stepBackUp, Undo: undo}
 	}
 	position := steps.Position{Step: stepChange, Undo: undo}
-	if wasEditedSince := target.Generation > old.Generation+1; wasEditedSince {
+	if old.hasReverted(target) {
 		position.WaitingSince = old.Rollback.Since
 	}
 	return position

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -33,10 +32,14 @@ func (u *upgrade) changeInstance(ctx context.Context) (engines.Result, error) {
 	if !u.matches(target, u.Before) {
 		return u.superseded(), nil
 	}
-	if err := writeSpec(ctx, u.run.Client, target, wanted); refusal.Final(err) {
+	stored, isWritten, err := u.writeSpec(ctx, wanted, u.After)
+	if isRefused(err) {
 		return engines.Report(engines.Failed, reasonRefused, "The instance is unchanged: %v", err), nil
 	} else if err != nil {
 		return engines.Result{}, fmt.Errorf("upgrading ApplicationInstance %s: %w", target.Name, err)
+	}
+	if err := u.expectChange(target, stored); err != nil || !isWritten {
+		return steps.Wait("A webhook adds to the change; about to write it"), err
 	}
 	return u.changed(), nil
 }
@@ -119,20 +122,23 @@ func (u *upgrade) revertInstance(ctx context.Context) (engines.Result, error) {
 	case u.changesNothing():
 		return steps.Done("The instance already had this version and these values, so there is nothing to put back"), nil
 	case u.matches(target, u.Before):
+		u.HasReverted = true
 		return u.awaitFormerRelease(), nil
-	// A step that has waited has written once. Writing again would fight whoever brought the change back.
-	case u.Position.HasWaited() || !u.matches(target, u.After):
+	// Writing a second time would fight whoever brought the change back.
+	case u.HasReverted || !u.matches(target, u.After):
 		return engines.Report(engines.Failed, "", "Someone has changed the instance's spec since, so it was not put back"), nil
 	}
 	former, err := reverted(target, u.checkpoint)
 	if err != nil {
 		return engines.Result{}, err
 	}
-	if err := writeSpec(ctx, u.run.Client, target, former); refusal.Final(err) {
+	stored, isWritten, err := u.writeSpec(ctx, former, u.Before)
+	if isRefused(err) {
 		return engines.Report(engines.Failed, "", "The instance's spec can't be put back: %v", err), nil
 	} else if err != nil {
 		return engines.Result{}, fmt.Errorf("putting ApplicationInstance %s back: %w", target.Name, err)
 	}
+	u.Before, u.HasReverted = fingerprint(stored), isWritten
 	return u.puttingBack(), nil
 }
 

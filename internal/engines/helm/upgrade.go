@@ -28,11 +28,11 @@ func (u *upgrade) procedure() steps.Procedure {
 	procedure := steps.Procedure{
 		{
 			Name: stepBackUp, Do: u.backUp, Stop: u.stopBackup, Reason: reasonBackingUp,
-			Undo: u.restoreData, UndoIf: u.mustRestoreData, UndoReason: reasonRestoring,
+			Undo: u.restoreData, UndoIf: u.mustRestoreData, UndoReason: reasonRestoring, UndoMessage: "About to put the data back",
 		},
 		{
 			Name: stepChange, Do: u.changeInstance, Stop: u.stopChange, Reason: reasonUpgrading,
-			Undo: u.revertInstance, UndoIf: u.mustRevertInstance, UndoReason: reasonRollingBack,
+			Undo: u.revertInstance, UndoIf: u.mustRevertInstance, UndoReason: reasonRollingBack, UndoMessage: "About to roll back",
 		},
 		{Name: stepAwait, Do: u.awaitRelease, Stop: u.awaitHelm, Reason: reasonUpgrading},
 	}

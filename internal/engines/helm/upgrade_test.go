@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps/stepstest"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -19,6 +20,20 @@ func TestEveryStep(t *testing.T) {
 			stepstest.EveryStep(t, func(t *testing.T) stepstest.World { return newCluster(t, parameters).world() })
 		})
 	}
+}
+
+func TestEveryStepUnderAWebhookThatAddsAValue(t *testing.T) {
+	stepstest.EveryStep(t, func(t *testing.T) stepstest.World {
+		c := newCluster(t, guarded)
+		c.webhook = func(instance *appsv1alpha1.ApplicationInstance) {
+			values := inlineValues(instance)
+			values["team"] = "at " + instance.Spec.Chart.Version
+			var err error
+			instance.Spec.Values.Inline, err = freeform.Encode(values)
+			c.must(err)
+		}
+		return c.world()
+	})
 }
 
 // edits are what someone else may do to the instance, by their word in a story.
@@ -56,6 +71,9 @@ func (c *cluster) happen(d *stepstest.Driver, word string) {
 		d.TimeOut()
 	case word == "refuse":
 		c.refusesEdits = true
+	case word == "pin":
+		pinned := c.instance().Spec.Chart.Version
+		c.webhook = func(instance *appsv1alpha1.ApplicationInstance) { instance.Spec.Chart.Version = pinned }
 	case word == "forbid":
 		entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: "app"}}
 		entry.Spec.Versions = &appsv1alpha1.VersionRules{Forbidden: []string{"2.0.0"}}
@@ -107,6 +125,10 @@ func TestStories(t *testing.T) {
 		{"is refused if suspended during its Backup", guarded, "suspend Backup=Succeeded", "Failed/HelmUpgradeRefused: suspended", formerSpec},
 		{"is stale if forbidden during its Backup", guarded, "forbid Backup=Succeeded", "Failed/Stale: is forbidden", formerSpec},
 		{"is stale if the chart moves during its Backup", guarded, "edit-url Backup=Succeeded", "Failed/Stale: spec.chart.url", formerSpec},
+		{"is refused if a webhook pins the version", guarded, "pin Backup=Succeeded", "Failed/HelmUpgradeRefused: overrides", formerSpec},
+		{"says that a webhook pins the new version", guarded, "Backup=Succeeded pin RolledBack", failed + ": can't be put back", upgradedSpec},
+		{"tells of an edit during its Restore", guarded, restoring + "edit-version Restore=Succeeded", failed + ": asks for version 3.0.0", "3.0.0" + oldValues},
+		{"tells of an edit before its Restore fails", guarded, restoring + "edit-version Restore=Failed", "Failed/RestoreFailed: asks for version 3.0.0", "3.0.0" + oldValues},
 		{"restores", guarded, restoring + "Restore=Succeeded", failed + ": has put its data back", formerSpec},
 		{"restores past an unrelated edit", guarded, "Backup=Succeeded edit-drift RolledBack HelmReleaseReady Restore=Succeeded", failed, formerSpec},
 		{"restores under a release that fails", guarded, "Backup=Succeeded RolledBack HelmReleaseFailed Restore=Succeeded", failed + ": has put", formerSpec},

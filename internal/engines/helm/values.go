@@ -1,17 +1,13 @@
 package helm
 
 import (
-	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
@@ -124,25 +120,4 @@ func (e edit) apply(values freeform.Object) {
 		}
 		values = below
 	}
-}
-
-// writeSpec stores the version and inline values of wanted, unless the instance has changed since it was read.
-func writeSpec(ctx context.Context, writer client.Writer, current, wanted *appsv1alpha1.ApplicationInstance) error {
-	type patchOperation struct {
-		Op    string `json:"op"`
-		Path  string `json:"path"`
-		Value any    `json:"value"`
-	}
-	operations := []patchOperation{
-		{"replace", "/metadata/resourceVersion", current.ResourceVersion},
-		{"replace", "/spec/chart/version", wanted.Spec.Chart.Version},
-	}
-	if !reflect.DeepEqual(inlineValues(current), inlineValues(wanted)) {
-		operations = append(operations, patchOperation{"add", "/spec/values/inline", wanted.Spec.Values.Inline})
-	}
-	patch, err := json.Marshal(operations)
-	if err != nil {
-		return err
-	}
-	return writer.Patch(ctx, current.DeepCopy(), client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(appsv1alpha1.ManagedByOperator))
 }

@@ -65,22 +65,29 @@ type cluster struct {
 	// What goes wrong. With hookFails, deploying version 2.0.0 damages the data and fails.
 	backupFails, refusesEdits, hookFails bool
 	isDataDamaged                        bool
+	// webhook mutates each patched instance. The spec method leaves out the key "team", which it may add.
+	webhook func(*appsv1alpha1.ApplicationInstance)
 }
 
 func newCluster(t *testing.T, parameters string) *cluster {
-	c := &cluster{t: t, op: upgradeWith(parameters)}
+	c := &cluster{t: t, op: upgradeWith(parameters), webhook: func(*appsv1alpha1.ApplicationInstance) {}}
 	kinds := runtime.NewScheme()
 	c.must(errors.Join(appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))
 	// The default tracker also manages fields, and is slow to set up.
 	tracker := clienttesting.NewObjectTracker(kinds, serializer.NewCodecFactory(kinds).UniversalDecoder())
 	c.client = fake.NewClientBuilder().WithScheme(kinds).WithObjectTracker(tracker).WithObjects(instance()).WithInterceptorFuncs(interceptor.Funcs{
-		Patch: func(ctx context.Context, store client.WithWatch, o client.Object, patch client.Patch, _ ...client.PatchOption) error {
+		Patch: func(ctx context.Context, store client.WithWatch, o client.Object, patch client.Patch, options ...client.PatchOption) error {
 			if c.refusesEdits {
 				return apierrors.NewForbidden(kschema.GroupResource{}, "app", errors.New("by policy"))
 			}
-			err := store.Patch(ctx, o, patch)
-			c.edit(func(*appsv1alpha1.ApplicationInstance) {})
-			return err
+			sent := o.(*appsv1alpha1.ApplicationInstance)
+			if len((&client.PatchOptions{}).ApplyOptions(options).DryRun) > 0 {
+				c.webhook(sent)
+				return nil
+			}
+			c.must(store.Patch(ctx, o, patch))
+			c.edit(c.webhook)
+			return store.Get(ctx, client.ObjectKeyFromObject(o), sent)
 		},
 	}).Build()
 	c.report(appsv1alpha1.ReasonHelmReleaseReady)
@@ -103,7 +110,9 @@ func (c *cluster) instance() *appsv1alpha1.ApplicationInstance {
 // spec returns the instance's version followed by its inline values.
 func (c *cluster) spec() string {
 	stored := c.instance()
-	values, err := freeform.Encode(inlineValues(stored))
+	inline := inlineValues(stored)
+	delete(inline, "team")
+	values, err := freeform.Encode(inline)
 	c.must(err)
 	return stored.Spec.Chart.Version + string(values.Raw)
 }

@@ -106,6 +106,9 @@ func (d *Driver) Crash() {
 			return write(func() error { return c.Update(ctx, o, options...) })
 		},
 		Patch: func(ctx context.Context, c client.WithWatch, o client.Object, patch client.Patch, options ...client.PatchOption) error {
+			if isDryRun := len((&client.PatchOptions{}).ApplyOptions(options).DryRun) > 0; isDryRun {
+				return c.Patch(ctx, o, patch, options...)
+			}
 			return write(func() error { return c.Patch(ctx, o, patch, options...) })
 		},
 		Delete: func(ctx context.Context, c client.WithWatch, o client.Object, options ...client.DeleteOption) error {

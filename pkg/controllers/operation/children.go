@@ -30,10 +30,22 @@ func (r *reconciler) readParent(ctx context.Context, reader client.Reader, child
 	return parent, nil
 }
 
-func (r *reconciler) hasUnfinishedParent(child *opsv1alpha1.Operation) bool {
-	return slices.ContainsFunc(r.operations.lookUp(byUID, string(policy.ParentUID(child))), func(parent *opsv1alpha1.Operation) bool {
-		return !parent.Status.Phase.Terminal()
-	})
+// unfinishedParent returns the cached parent of a child, or nil if there is none or it has finished.
+func (r *reconciler) unfinishedParent(child *opsv1alpha1.Operation) *opsv1alpha1.Operation {
+	for _, parent := range r.operations.lookUp(byUID, string(policy.ParentUID(child))) {
+		if !parent.Status.Phase.Terminal() {
+			return parent
+		}
+	}
+	return nil
+}
+
+// isParentsWayBack reports whether an Operation is the Backup that its parent would restore after a failure.
+// A workflow's children are its own business: it may delete one, and wait until that is gone.
+func (r *reconciler) isParentsWayBack(child *opsv1alpha1.Operation) bool {
+	parent := r.unfinishedParent(child)
+	isGoodBackup := child.Spec.Type == opsv1alpha1.TypeBackup && child.Status.Phase == opsv1alpha1.PhaseSucceeded
+	return isGoodBackup && parent != nil && parent.Status.ServiceAccountName == ""
 }
 
 // stopsItsChildren reports whether a parent's children must end. They go on

@@ -55,21 +55,31 @@ func TestAChildWakesItsParent(t *testing.T) {
 	}
 }
 
-// A webhook may give every Operation a TTL, but an Upgrade needs its Backup until it ends.
-func TestAChildsTTLWaitsForItsParent(t *testing.T) {
-	b := newRig(t)
-	b.create("parent", opsv1alpha1.TypeUpgrade)
-	b.run("parent")
-	b.create("child", opsv1alpha1.TypeBackup, childOf(b.get("parent")), func(op *operation) { op.Spec.TTLSecondsAfterFinished = new(int32(0)) })
-	b.engine.says("Observe", engines.Succeeded, "Done")
-	b.engine.says("Cleanup", engines.Succeeded, "Clean")
-	b.run("child", "child")
-	b.want("child", "Succeeded/Done")
-	running := b.get("parent")
-	b.run("parent")
-	if !slices.Contains(b.r.forOperation(running, b.get("parent")), requestFor(b.get("child"))) {
-		t.Error("the parent's ending doesn't wake the child")
+// An Upgrade needs its Backup until it ends. A webhook may give every Operation a TTL, and a tenant may tidy up.
+func TestAChildBackupStaysUntilItsParentHasFinished(t *testing.T) {
+	for name, remove := range map[string]func(*rig){
+		"TTL":      func(b *rig) { b.edit("child", func(op *operation) { op.Spec.TTLSecondsAfterFinished = new(int32(0)) }) },
+		"deletion": func(b *rig) { b.must(b.store.Delete(b.Context(), b.get("child"))) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newRig(t)
+			b.create("parent", opsv1alpha1.TypeUpgrade)
+			b.run("parent")
+			b.create("child", opsv1alpha1.TypeBackup, childOf(b.get("parent")))
+			b.engine.says("Observe", engines.Succeeded, "Done")
+			b.engine.says("Cleanup", engines.Succeeded, "Clean")
+			b.run("child")
+			remove(b)
+			b.run("child")
+			b.want("child", "Succeeded/Done")
+			b.wantCalls("Cleanup", 0)
+			running := b.get("parent")
+			b.run("parent")
+			if !slices.Contains(b.r.forOperation(running, b.get("parent")), requestFor(b.get("child"))) {
+				t.Error("the parent's ending doesn't wake the child")
+			}
+			b.run("child")
+			b.want("child", "gone")
+		})
 	}
-	b.run("child")
-	b.want("child", "gone")
 }

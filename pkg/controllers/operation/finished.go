@@ -38,7 +38,7 @@ func (r *reconciler) finished(ctx context.Context, op *opsv1alpha1.Operation) (t
 
 // untilExpiry says how much of its TTL an Operation has left. A child stays until its parent has finished, which may still need it.
 func (r *reconciler) untilExpiry(op *opsv1alpha1.Operation) (after time.Duration, expired bool) {
-	if op.Spec.TTLSecondsAfterFinished == nil || op.Status.FinishedAt == nil || r.hasUnfinishedParent(op) {
+	if op.Spec.TTLSecondsAfterFinished == nil || op.Status.FinishedAt == nil || r.unfinishedParent(op) != nil {
 		return never, false
 	}
 	after = op.Status.FinishedAt.Add(time.Duration(*op.Spec.TTLSecondsAfterFinished) * time.Second).Sub(r.clock.Now())
@@ -47,6 +47,10 @@ func (r *reconciler) untilExpiry(op *opsv1alpha1.Operation) (after time.Duration
 
 func (r *reconciler) finalize(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
 	if !controllerutil.ContainsFinalizer(op, opsv1alpha1.Finalizer) {
+		return never, nil
+	}
+	if r.isParentsWayBack(op) {
+		r.event(op, corev1.EventTypeNormal, reasonNeededByParent, "This Backup is deleted once its parent, which may yet restore it, has finished")
 		return never, nil
 	}
 	if op.Status.StartedAt != nil && op.Status.Admitted != nil {

@@ -40,9 +40,10 @@ const (
 	reasonNotAdmitted      = "NotAdmitted"
 
 	// These are reasons of Events only.
-	reasonStarted    = "Started"
-	reasonStopping   = "Stopping"
-	reasonLeftBehind = "LeftBehind"
+	reasonStarted        = "Started"
+	reasonStopping       = "Stopping"
+	reasonNeededByParent = "NeededByParent"
+	reasonLeftBehind     = "LeftBehind"
 )
 
 const (
