@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -109,6 +110,28 @@ func TestOperationRollsBack(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestUpgradeRollsBackThroughAWebhook(t *testing.T) {
+	t.Parallel()
+	o := newOpTarget(t, func(instance *appsv1alpha1.ApplicationInstance) {
+		instance.Spec.Values.Inline.Raw = []byte(`{"message":"old"}`)
+	})
+	addWebhook(t, o.Env, o.instance.Namespace, webhook{
+		name: "team.example.com", group: appsv1alpha1.GroupName, verb: "UPDATE", resource: "applicationinstances",
+		patch: `[{"op":"add","path":"/spec/values/inline/team","value":"blue"}]`,
+	})
+	o.Eventually(t, func() error {
+		probe := o.Kubectl(t, "label", "-n", o.instance.Namespace, "applicationinstance/blog", "probe=true", "--dry-run=server", "-o=json")
+		if !strings.Contains(probe, `"blue"`) {
+			return errors.New("the webhook isn't called yet")
+		}
+		return nil
+	})
+	op := o.operation("up", opsv1alpha1.TypeUpgrade, `{"targetVersion":"1.1.0","valuesPatch":{"message":"new","fail":{"apply":true}}}`)
+	o.Create(t, op)
+	harness.WantText(t, o.await(op, "Failed/HelmUpgradeFailed"), "back at version 1.0.0 and Ready")
+	o.wantDeployed(cluster.SampleVersion, "old")
 }
 
 func TestOperationsRunInOrderOfCreation(t *testing.T) {

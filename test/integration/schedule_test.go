@@ -1,24 +1,18 @@
 package integration
 
 import (
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -153,35 +147,10 @@ func TestScheduleTicksThroughAWebhook(t *testing.T) {
 	t.Parallel()
 	s, last := newDaily(t, nil)
 	var healthy atomic.Bool
-	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review admissionv1.AdmissionReview
-		if err := json.NewDecoder(r.Body).Decode(&review); err != nil || !healthy.Load() {
-			w.WriteHeader(http.StatusInternalServerError)
-			return
-		}
-		review.Response = &admissionv1.AdmissionResponse{
-			UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch),
-			Patch: []byte(`[{"op":"add","path":"/spec/ttlSecondsAfterFinished","value":3600}]`),
-		}
-		if err := json.NewEncoder(w).Encode(review); err != nil {
-			t.Error(err)
-		}
-	}))
-	t.Cleanup(server.Close)
-	ca, err := certutil.EncodeCertificates(server.Certificate())
-	harness.Must(t, err)
-	harness.Must(t, s.Apply(t.Context(), fmt.Sprintf(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
-metadata: {name: %[1]s}
-webhooks:
-- name: ttl.example.com
-  clientConfig: {url: %[2]q, caBundle: %[3]s}
-  namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: %[1]s}}
-  rules: [{apiGroups: [ops.vworkspace.io], apiVersions: ["*"], operations: [CREATE], resources: [operations]}]
-  sideEffects: None
-  admissionReviewVersions: [v1]
-`, s.schedule.Namespace, server.URL, base64.StdEncoding.EncodeToString(ca))))
+	addWebhook(t, s.Env, s.schedule.Namespace, webhook{
+		name: "ttl.example.com", group: opsv1alpha1.GroupName, verb: "CREATE", resource: "operations", isHealthy: healthy.Load,
+		patch: `[{"op":"add","path":"/spec/ttlSecondsAfterFinished","value":3600}]`,
+	})
 	s.Eventually(t, func() error {
 		probe := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: s.schedule.Namespace, Name: "probe"}}
 		if err := s.Client.Create(t.Context(), probe, client.DryRunAll); !strings.Contains(fmt.Sprint(err), "ttl.example.com") {
