@@ -122,8 +122,9 @@ func TestUpgradeRollsBackThroughAWebhook(t *testing.T) {
 		patch: `[{"op":"add","path":"/spec/values/inline/team","value":"blue"}]`,
 	})
 	o.Eventually(t, func() error {
-		probe := o.Kubectl(t, "label", "-n", o.instance.Namespace, "applicationinstance/blog", "probe=true", "--dry-run=server", "-o=json")
-		if !strings.Contains(probe, `"blue"`) {
+		probe := o.instance.DeepCopy()
+		harness.Must(t, o.Client.Patch(t.Context(), probe, client.RawPatch("application/merge-patch+json", []byte("{}")), client.DryRunAll))
+		if !strings.Contains(string(probe.Spec.Values.Inline.Raw), "blue") {
 			return errors.New("the webhook isn't called yet")
 		}
 		return nil
