@@ -29,6 +29,7 @@ func (u *upgrade) changeInstance(ctx context.Context) (engines.Result, error) {
 	if wanted == nil {
 		return failure, err
 	}
+	// This comes last, so that a chart that has moved ends as Stale. Only another source of values is left to find here.
 	if !u.matches(target, u.Before) {
 		return u.superseded(), nil
 	}

@@ -104,7 +104,7 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 			snapshot.Spec.VolumeSnapshotClassName = &p.VolumeSnapshotClassName
 		}
 		err := run.Client.Create(ctx, snapshot, client.FieldOwner(appsv1alpha1.ManagedByOperator), client.FieldValidation(metav1.FieldValidationStrict))
-		if err := run.IgnoreRepeated(ctx, err, snapshotv1.SchemeGroupVersion.WithKind(snapshotKind), snapshot); err != nil {
+		if err := run.IgnoreRepeated(ctx, err, snapshotAPI, snapshot); err != nil {
 			return claims.Refused(snapshotKind, snapshot.Name, err)
 		}
 	}

@@ -21,6 +21,8 @@ const (
 	claimKind    = "PersistentVolumeClaim"
 )
 
+var snapshotAPI = snapshotv1.SchemeGroupVersion.WithKind(snapshotKind)
+
 // Engine is the snapshot engine.
 type Engine struct {
 	claims.ByType
@@ -38,7 +40,7 @@ func (Engine) Name() opsv1alpha1.OperationEngine {
 
 // APIs returns VolumeSnapshot.
 func (Engine) APIs() []engines.API {
-	return []engines.API{{GroupVersionKind: snapshotv1.SchemeGroupVersion.WithKind(snapshotKind), Watch: true}}
+	return []engines.API{{GroupVersionKind: snapshotAPI, Watch: true}}
 }
 
 // takenBy lists the snapshots of one Backup Operation.

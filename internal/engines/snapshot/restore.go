@@ -185,7 +185,7 @@ func (restore) Observe(ctx context.Context, run engines.Run) (engines.Result, er
 	case len(stages[claims.Provisioning]) > 0:
 		result = engines.Report(engines.Running, reasonRestoring, "waiting for the driver to fill %s; the %s Events say how it is going",
 			claims.Join(stages[claims.Provisioning]), engines.Plural(len(stages[claims.Provisioning]), "claim's", "claims'"))
-		result.WakeOn = run.WatchAll(engines.ClaimKind, snapshotv1.SchemeGroupVersion.WithKind(snapshotKind))
+		result.WakeOn = run.WatchAll(engines.ClaimKind, snapshotAPI)
 	case len(stages[claims.AwaitingConsumer]) > 0:
 		result = engines.Report(engines.Succeeded, claims.ReasonAwaitingConsumer,
 			"the storage class fills %s when a Pod first uses %s until then",

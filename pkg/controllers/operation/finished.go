@@ -118,7 +118,8 @@ func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (ti
 // reasonToAbandon says why to stop waiting for an engine that was asked to stop or clean up at a given
 // time. It returns nothing while the namespace lives and either the engine's APIs exist or it is undoing its work.
 func (r *reconciler) reasonToAbandon(ctx context.Context, op *opsv1alpha1.Operation, since time.Time) (string, error) {
-	missing, isUndoing := engines.Missing(r.engine, r.served), classify(&op.Status) == stateUndoing
+	missing := engines.Missing(r.engine, r.served)
+	isUndoing := classify(&op.Status) == stateUndoing
 	if len(missing) > 0 && !isUndoing && r.clock.Since(since) >= abandonAfter {
 		return "the cluster no longer serves " + strings.Join(missing, ", "), nil
 	}
