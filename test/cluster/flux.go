@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"os"
 	"path/filepath"
 
@@ -13,7 +14,11 @@ func (c *Cluster) installFluxCRDs(ctx context.Context, dir string) error {
 		return err
 	}
 	return process.Await(ctx, "Flux's API", func(context.Context) error {
-		return c.checkDiscovered("helm.toolkit.fluxcd.io/v2", "source.toolkit.fluxcd.io/v1")
+		// A group is listed as soon as one of its kinds is, and Flux's controllers exit if they miss another.
+		return errors.Join(
+			c.checkDiscovered("helm.toolkit.fluxcd.io/v2", "HelmRelease"),
+			c.checkDiscovered("source.toolkit.fluxcd.io/v1", "Bucket", "ExternalArtifact", "GitRepository", "HelmChart", "HelmRepository", "OCIRepository"),
+		)
 	})
 }
 

@@ -148,8 +148,12 @@ func (c *Cluster) nudge(ctx context.Context, apiService string) error {
 		AbsPath("/apis/apiregistration.k8s.io/v1/apiservices", apiService).Body([]byte(patch)).Do(ctx).Error()
 }
 
-// checkDiscovered fails unless kube-apiserver's discovery lists resources in each group version.
-func (c *Cluster) checkDiscovered(groupVersions ...string) error {
+// checkDiscovered fails unless kube-apiserver's discovery lists resources in a group version, and each of the kinds among them.
+func (c *Cluster) checkDiscovered(name string, kinds ...string) error {
+	groupVersion, err := schema.ParseGroupVersion(name)
+	if err != nil {
+		return err
+	}
 	client, err := discovery.NewDiscoveryClientForConfig(c.Config)
 	if err != nil {
 		return err
@@ -158,13 +162,17 @@ func (c *Cluster) checkDiscovered(groupVersions ...string) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range groupVersions {
-		groupVersion, err := schema.ParseGroupVersion(name)
-		if err != nil {
-			return err
-		}
-		if list := resources[groupVersion]; list == nil || len(list.APIResources) == 0 {
-			return fmt.Errorf("discovery doesn't list %s", name)
+	list := resources[groupVersion]
+	if list == nil || len(list.APIResources) == 0 {
+		return fmt.Errorf("discovery doesn't list %s", name)
+	}
+	listed := map[string]bool{}
+	for _, resource := range list.APIResources {
+		listed[resource.Kind] = true
+	}
+	for _, kind := range kinds {
+		if !listed[kind] {
+			return fmt.Errorf("discovery doesn't list %s in %s", kind, name)
 		}
 	}
 	return nil
