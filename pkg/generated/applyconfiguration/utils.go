@@ -40,6 +40,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.ChartSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Endpoint"):
 		return &appsv1alpha1.EndpointApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("FailedPod"):
+		return &appsv1alpha1.FailedPodApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HelmReleaseReference"):
 		return &appsv1alpha1.HelmReleaseReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("IngressIntegration"):

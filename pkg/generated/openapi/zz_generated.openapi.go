@@ -21,6 +21,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ApplicationInstance{}.OpenAPIModelName():             schema_pkg_apis_apps_v1alpha1_ApplicationInstance(ref),
 		v1alpha1.ApplicationInstanceCapabilities{}.OpenAPIModelName(): schema_pkg_apis_apps_v1alpha1_ApplicationInstanceCapabilities(ref),
 		v1alpha1.ApplicationInstanceList{}.OpenAPIModelName():         schema_pkg_apis_apps_v1alpha1_ApplicationInstanceList(ref),
+		v1alpha1.ApplicationInstanceReport{}.OpenAPIModelName():       schema_pkg_apis_apps_v1alpha1_ApplicationInstanceReport(ref),
 		v1alpha1.ApplicationInstanceSpec{}.OpenAPIModelName():         schema_pkg_apis_apps_v1alpha1_ApplicationInstanceSpec(ref),
 		v1alpha1.ApplicationInstanceStatus{}.OpenAPIModelName():       schema_pkg_apis_apps_v1alpha1_ApplicationInstanceStatus(ref),
 		v1alpha1.AppliedChart{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_AppliedChart(ref),
@@ -32,6 +33,8 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.CatalogIntegrations{}.OpenAPIModelName():             schema_pkg_apis_apps_v1alpha1_CatalogIntegrations(ref),
 		v1alpha1.ChartSpec{}.OpenAPIModelName():                       schema_pkg_apis_apps_v1alpha1_ChartSpec(ref),
 		v1alpha1.Endpoint{}.OpenAPIModelName():                        schema_pkg_apis_apps_v1alpha1_Endpoint(ref),
+		v1alpha1.FailedPod{}.OpenAPIModelName():                       schema_pkg_apis_apps_v1alpha1_FailedPod(ref),
+		v1alpha1.FluxObjectReport{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_FluxObjectReport(ref),
 		v1alpha1.HelmReleaseReference{}.OpenAPIModelName():            schema_pkg_apis_apps_v1alpha1_HelmReleaseReference(ref),
 		v1alpha1.IngressIntegration{}.OpenAPIModelName():              schema_pkg_apis_apps_v1alpha1_IngressIntegration(ref),
 		v1alpha1.Integration{}.OpenAPIModelName():                     schema_pkg_apis_apps_v1alpha1_Integration(ref),
@@ -43,6 +46,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.SecretReference{}.OpenAPIModelName():                 schema_pkg_apis_apps_v1alpha1_SecretReference(ref),
 		v1alpha1.ValuesSpec{}.OpenAPIModelName():                      schema_pkg_apis_apps_v1alpha1_ValuesSpec(ref),
 		v1alpha1.VersionRules{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_VersionRules(ref),
+		v1alpha1.WorkloadReport{}.OpenAPIModelName():                  schema_pkg_apis_apps_v1alpha1_WorkloadReport(ref),
 		opsv1alpha1.Admitted{}.OpenAPIModelName():                     schema_pkg_apis_ops_v1alpha1_Admitted(ref),
 		opsv1alpha1.Approvals{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Approvals(ref),
 		opsv1alpha1.ChartSources{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_ChartSources(ref),
@@ -309,6 +313,93 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceList(ref common.ReferenceC
 	}
 }
 
+func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceReport(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ApplicationInstanceReport gives the present state of an instance's Flux objects and workloads to a caller who has no rights on them. It is the answer of the report subresource.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard object metadata. It holds the instance's name and namespace.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"health": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance's status.health.\n\nPossible enum values:\n - `\"Degraded\"` means that a workload has lacked some replicas for 30 seconds, or that a claim in use is being deleted.\n - `\"Down\"` means that a workload that wants replicas has had none available for 30 seconds.\n - `\"Healthy\"` means that each Deployment, StatefulSet and DaemonSet has its replicas available.\n - `\"Progressing\"` means that an install, upgrade, roll-out or restore is under way.\n - `\"Stopped\"` means that spec.stopped has taken effect.\n - `\"Unknown\"` is a placeholder's health, and that of an instance with nothing installed.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Degraded", "Down", "Healthy", "Progressing", "Stopped", "Unknown"},
+						},
+					},
+					"fluxObjects": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The HelmRelease, its source and its HelmChart, as far as they exist.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.FluxObjectReport{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"workloads": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The release's Deployments, StatefulSets and DaemonSets, in order of kind and name.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.WorkloadReport{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"messagesWithheld": {
+						SchemaProps: spec.SchemaProps{
+							Description: "True if Helm's messages could quote a Secret, and are withheld because the caller may not list the namespace's Secrets.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.FluxObjectReport{}.OpenAPIModelName(), v1alpha1.WorkloadReport{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -365,11 +456,25 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceSpec(ref common.ReferenceC
 					},
 					"deletionPolicy": {
 						SchemaProps: spec.SchemaProps{
-							Description: "What deleting the instance does to its release. Defaults to Delete.\n\nPossible enum values:\n - `\"Delete\"` uninstalls the release.\n - `\"Orphan\"` leaves the release running.",
+							Description: "What deleting the instance does to its release. Defaults to Delete.\n\nPossible enum values:\n - `\"Delete\"` uninstalls the release, with the claims that its chart holds.\n - `\"KeepData\"` uninstalls the release, but leaves its claims and Secrets for the next instance with that release name.\n - `\"Orphan\"` leaves the release running.",
 							Default:     "Delete",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Delete", "Orphan"},
+							Enum:        []interface{}{"Delete", "KeepData", "Orphan"},
+						},
+					},
+					"deletionProtection": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Refuses the instance's deletion while true. It doesn't hold up the deletion of the namespace. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"stopped": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Stops every workload and CronJob of the release while true, and keeps the data. Other changes to the spec are deployed when it is started again. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 				},
@@ -467,11 +572,25 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceStatus(ref common.Referenc
 							Ref:         ref(v1alpha1.InventoryReference{}.OpenAPIModelName()),
 						},
 					},
+					"health": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How the application is now, whatever generation is deployed.\n\nPossible enum values:\n - `\"Degraded\"` means that a workload has lacked some replicas for 30 seconds, or that a claim in use is being deleted.\n - `\"Down\"` means that a workload that wants replicas has had none available for 30 seconds.\n - `\"Healthy\"` means that each Deployment, StatefulSet and DaemonSet has its replicas available.\n - `\"Progressing\"` means that an install, upgrade, roll-out or restore is under way.\n - `\"Stopped\"` means that spec.stopped has taken effect.\n - `\"Unknown\"` is a placeholder's health, and that of an instance with nothing installed.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Degraded", "Down", "Healthy", "Progressing", "Stopped", "Unknown"},
+						},
+					},
+					"failedPod": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Pod that was seen to fail in the install or upgrade that is under way or has failed. It is recorded here because a rollback removes the Pod.",
+							Ref:         ref(v1alpha1.FailedPod{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.AppliedChart{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.HelmReleaseReference{}.OpenAPIModelName(), v1alpha1.InventoryReference{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.AppliedChart{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.FailedPod{}.OpenAPIModelName(), v1alpha1.HelmReleaseReference{}.OpenAPIModelName(), v1alpha1.InventoryReference{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -831,6 +950,13 @@ func schema_pkg_apis_apps_v1alpha1_ChartSpec(ref common.ReferenceCallback) commo
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},
+					"trackDigest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether Flux follows an OCI chart's digest, which it then appends to .Chart.Version. With false the chart sees its own version, as a chart that puts it in a label needs, and a tag that is pushed again is not deployed. True if not set.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"sourceType", "url", "name", "version"},
 			},
@@ -881,6 +1007,112 @@ func schema_pkg_apis_apps_v1alpha1_Endpoint(ref common.ReferenceCallback) common
 				Required: []string{"name", "url"},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_FailedPod(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FailedPod is a Pod that kept an install or upgrade from succeeding.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Pod's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"owner": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The kind and name of the workload, Job or hook that the Pod belongs to.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"state": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What was wrong with it, with the container and its exit code if it had one.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Helm revision that it belongs to.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"name", "owner", "state", "revision"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_FluxObjectReport(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FluxObjectReport is the state of one Flux object.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The object's kind.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The object's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"suspended": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether Flux has been told to leave it alone.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Its conditions, as Flux wrote them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"kind", "name"},
+			},
+		},
+		Dependencies: []string{
+			v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1122,6 +1354,20 @@ func schema_pkg_apis_apps_v1alpha1_ReleaseSpec(ref common.ReferenceCallback) com
 							Enum:        []interface{}{"Correct", "Disabled", "Warn"},
 						},
 					},
+					"wait": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether Helm waits for all of the chart's objects to be ready. With false it waits for none, and the instance is Ready once its workloads are available. True if not set.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"skipCRDs": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Leaves the chart's crds folder out of the install, for CRDs that an administrator has installed already. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"name", "namespace"},
 			},
@@ -1266,6 +1512,59 @@ func schema_pkg_apis_apps_v1alpha1_VersionRules(ref common.ReferenceCallback) co
 						},
 					},
 				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_WorkloadReport(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "WorkloadReport is the state of one workload.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Deployment, StatefulSet or DaemonSet.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The workload's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"replicas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many Pods it should have.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"availableReplicas": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many of its Pods are available.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"cause": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Why it lacks replicas or its roll-out is stuck, if that is known.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"kind", "name", "replicas", "availableReplicas"},
 			},
 		},
 	}

@@ -7,6 +7,7 @@ import (
 
 // +genclient
 // +genclient:method=GetCapabilities,verb=get,subresource=capabilities,result=ApplicationInstanceCapabilities
+// +genclient:method=GetReport,verb=get,subresource=report,result=ApplicationInstanceReport
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // ApplicationInstance says that a Helm chart runs in this namespace with these
@@ -70,6 +71,14 @@ type ApplicationInstanceSpec struct {
 	// +default="Delete"
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty" protobuf:"bytes,8,opt,name=deletionPolicy,casttype=DeletionPolicy"`
+	// Refuses the instance's deletion while true. It doesn't hold up the deletion
+	// of the namespace. Defaults to false.
+	// +optional
+	DeletionProtection bool `json:"deletionProtection,omitempty" protobuf:"varint,9,opt,name=deletionProtection"`
+	// Stops every workload and CronJob of the release while true, and keeps the data.
+	// Other changes to the spec are deployed when it is started again. Defaults to false.
+	// +optional
+	Stopped bool `json:"stopped,omitempty" protobuf:"varint,10,opt,name=stopped"`
 }
 
 // AppReference names an application of the catalog.
@@ -96,8 +105,11 @@ const (
 type DeletionPolicy string
 
 const (
-	// DeletionPolicyDelete uninstalls the release.
+	// DeletionPolicyDelete uninstalls the release, with the claims that its chart holds.
 	DeletionPolicyDelete DeletionPolicy = "Delete"
+	// DeletionPolicyKeepData uninstalls the release, but leaves its claims and Secrets
+	// for the next instance with that release name.
+	DeletionPolicyKeepData DeletionPolicy = "KeepData"
 	// DeletionPolicyOrphan leaves the release running.
 	DeletionPolicyOrphan DeletionPolicy = "Orphan"
 )
@@ -128,6 +140,11 @@ type ChartSpec struct {
 	// client certificate under tls.crt and tls.key. It needs the same right as secretRef.
 	// +optional
 	CertSecretRef *SecretReference `json:"certSecretRef,omitempty" protobuf:"bytes,6,opt,name=certSecretRef"`
+	// Whether Flux follows an OCI chart's digest, which it then appends to .Chart.Version.
+	// With false the chart sees its own version, as a chart that puts it in a label needs,
+	// and a tag that is pushed again is not deployed. True if not set.
+	// +optional
+	TrackDigest *bool `json:"trackDigest,omitempty" protobuf:"varint,7,opt,name=trackDigest"`
 }
 
 // ChartSourceType is a kind of chart repository.
@@ -166,6 +183,14 @@ type ReleaseSpec struct {
 	// +default="Warn"
 	// +optional
 	DriftDetection DriftDetectionMode `json:"driftDetection,omitempty" protobuf:"bytes,4,opt,name=driftDetection,casttype=DriftDetectionMode"`
+	// Whether Helm waits for all of the chart's objects to be ready. With false it waits for
+	// none, and the instance is Ready once its workloads are available. True if not set.
+	// +optional
+	Wait *bool `json:"wait,omitempty" protobuf:"varint,5,opt,name=wait"`
+	// Leaves the chart's crds folder out of the install, for CRDs that an administrator
+	// has installed already. Defaults to false.
+	// +optional
+	SkipCRDs bool `json:"skipCRDs,omitempty" protobuf:"varint,6,opt,name=skipCRDs"`
 }
 
 // DriftDetectionMode says how changes made outside Helm are handled.

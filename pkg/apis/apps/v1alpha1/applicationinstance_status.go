@@ -34,6 +34,48 @@ type ApplicationInstanceStatus struct {
 	// A ConfigMap that lists the release's objects. Set when the controller runs with --track-inventory.
 	// +optional
 	Inventory *InventoryReference `json:"inventory,omitempty" protobuf:"bytes,8,opt,name=inventory"`
+	// How the application is now, whatever generation is deployed.
+	// +optional
+	Health Health `json:"health,omitempty" protobuf:"bytes,9,opt,name=health,casttype=Health"`
+	// The Pod that was seen to fail in the install or upgrade that is under way or has
+	// failed. It is recorded here because a rollback removes the Pod.
+	// +optional
+	FailedPod *FailedPod `json:"failedPod,omitempty" protobuf:"bytes,10,opt,name=failedPod"`
+}
+
+// Health says how an application is now.
+// +enum
+type Health string
+
+const (
+	// HealthHealthy means that each Deployment, StatefulSet and DaemonSet has its replicas available.
+	HealthHealthy Health = "Healthy"
+	// HealthProgressing means that an install, upgrade, roll-out or restore is under way.
+	HealthProgressing Health = "Progressing"
+	// HealthDegraded means that a workload has lacked some replicas for 30 seconds, or that a claim in use is being deleted.
+	HealthDegraded Health = "Degraded"
+	// HealthDown means that a workload that wants replicas has had none available for 30 seconds.
+	HealthDown Health = "Down"
+	// HealthStopped means that spec.stopped has taken effect.
+	HealthStopped Health = "Stopped"
+	// HealthUnknown is a placeholder's health, and that of an instance with nothing installed.
+	HealthUnknown Health = "Unknown"
+)
+
+// FailedPod is a Pod that kept an install or upgrade from succeeding.
+type FailedPod struct {
+	// The Pod's name.
+	// +required
+	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
+	// The kind and name of the workload, Job or hook that the Pod belongs to.
+	// +required
+	Owner string `json:"owner" protobuf:"bytes,2,opt,name=owner"`
+	// What was wrong with it, with the container and its exit code if it had one.
+	// +required
+	State string `json:"state" protobuf:"bytes,3,opt,name=state"`
+	// The Helm revision that it belongs to.
+	// +required
+	Revision int32 `json:"revision" protobuf:"varint,4,opt,name=revision"`
 }
 
 // HelmReleaseReference names a Flux HelmRelease.

@@ -38,6 +38,8 @@ const (
 	ReasonHelmReleaseDegraded = "HelmReleaseDegraded"
 	ReasonUpgradeFailed       = "UpgradeFailed"
 	ReasonDrifted             = "Drifted"
+	ReasonWorkloadUnavailable = "WorkloadUnavailable"
+	ReasonVolumeAtRisk        = "VolumeAtRisk"
 	ReasonHealthy             = "Healthy"
 	ReasonRecovered           = "Recovered"
 )
@@ -72,4 +74,6 @@ const (
 	ReasonChartVersionDeprecated = "ChartVersionDeprecated"
 	ReasonInlineSecret           = "InlineSecret"
 	ReasonPolicyViolation        = "PolicyViolation"
+	ReasonClaimNotInRelease      = "ClaimNotInRelease"
+	ReasonSecretOverwritten      = "SecretOverwritten"
 )

@@ -26,6 +26,21 @@ const (
 	AdoptAnnotation = "apps.vworkspace.io/adopt"
 )
 
+// Annotations that the controller keeps on an application's claims.
+const (
+	// ClaimOfAnnotation holds the name of the release whose data the claim holds.
+	ClaimOfAnnotation = "apps.vworkspace.io/claim-of"
+	// OnUninstallAnnotation says what an uninstall under deletionPolicy Delete does
+	// to the claim: OnUninstallDeleted or OnUninstallKept.
+	OnUninstallAnnotation = "apps.vworkspace.io/on-uninstall"
+)
+
+// The values of OnUninstallAnnotation.
+const (
+	OnUninstallDeleted = "Deleted"
+	OnUninstallKept    = "Kept"
+)
+
 // Finalizer holds an ApplicationInstance until its release is uninstalled.
 const Finalizer = "apps.vworkspace.io/finalizer"
 

@@ -25,7 +25,7 @@ func Kind(kind string) schema.GroupKind {
 // AddToScheme registers this package's kinds and their defaults.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion,
-		&ApplicationInstance{}, &ApplicationInstanceList{}, &ApplicationInstanceCapabilities{},
+		&ApplicationInstance{}, &ApplicationInstanceList{}, &ApplicationInstanceCapabilities{}, &ApplicationInstanceReport{},
 		&CatalogEntry{}, &CatalogEntryList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)

@@ -26,6 +26,11 @@ func (in ApplicationInstanceList) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ApplicationInstanceReport) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.ApplicationInstanceReport"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ApplicationInstanceSpec) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.ApplicationInstanceSpec"
 }
@@ -81,6 +86,16 @@ func (in Endpoint) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FailedPod) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.FailedPod"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FluxObjectReport) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.FluxObjectReport"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in HelmReleaseReference) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.HelmReleaseReference"
 }
@@ -133,4 +148,9 @@ func (in ValuesSpec) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in VersionRules) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.VersionRules"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in WorkloadReport) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.WorkloadReport"
 }

@@ -69,7 +69,7 @@ func validateSpec(instance *appsv1alpha1.ApplicationInstance) field.ErrorList {
 	errs := validateCatalogID(spec.AppRef.CatalogID, specPath.Child("appRef", "catalogId"))
 	errs = append(errs, fieldcheck.Enum(spec.Mode, specPath.Child("mode"), appsv1alpha1.ModeManaged, appsv1alpha1.ModePlaceholder)...)
 	errs = append(errs, fieldcheck.Enum(spec.DeletionPolicy, specPath.Child("deletionPolicy"),
-		appsv1alpha1.DeletionPolicyDelete, appsv1alpha1.DeletionPolicyOrphan)...)
+		appsv1alpha1.DeletionPolicyDelete, appsv1alpha1.DeletionPolicyKeepData, appsv1alpha1.DeletionPolicyOrphan)...)
 	if spec.Integrations != nil {
 		errs = append(errs, validateIngress(spec.Integrations.Ingress, specPath.Child("integrations", "ingress", "host"))...)
 	}

@@ -80,6 +80,12 @@ func ExtractApplicationInstanceCapabilities(applicationInstance *appsv1alpha1.Ap
 	return ExtractApplicationInstanceFrom(applicationInstance, fieldManager, "capabilities")
 }
 
+// ExtractApplicationInstanceReport extracts the applied configuration owned by fieldManager from
+// applicationInstance for the report subresource.
+func ExtractApplicationInstanceReport(applicationInstance *appsv1alpha1.ApplicationInstance, fieldManager string) (*ApplicationInstanceApplyConfiguration, error) {
+	return ExtractApplicationInstanceFrom(applicationInstance, fieldManager, "report")
+}
+
 // ExtractApplicationInstanceStatus extracts the applied configuration owned by fieldManager from
 // applicationInstance for the status subresource.
 func ExtractApplicationInstanceStatus(applicationInstance *appsv1alpha1.ApplicationInstance, fieldManager string) (*ApplicationInstanceApplyConfiguration, error) {

@@ -29,6 +29,12 @@ type ApplicationInstanceSpecApplyConfiguration struct {
 	Suspend *bool `json:"suspend,omitempty"`
 	// What deleting the instance does to its release. Defaults to Delete.
 	DeletionPolicy *appsv1alpha1.DeletionPolicy `json:"deletionPolicy,omitempty"`
+	// Refuses the instance's deletion while true. It doesn't hold up the deletion
+	// of the namespace. Defaults to false.
+	DeletionProtection *bool `json:"deletionProtection,omitempty"`
+	// Stops every workload and CronJob of the release while true, and keeps the data.
+	// Other changes to the spec are deployed when it is started again. Defaults to false.
+	Stopped *bool `json:"stopped,omitempty"`
 }
 
 // ApplicationInstanceSpecApplyConfiguration constructs a declarative configuration of the ApplicationInstanceSpec type for use with
@@ -98,5 +104,21 @@ func (b *ApplicationInstanceSpecApplyConfiguration) WithSuspend(value bool) *App
 // If called multiple times, the DeletionPolicy field is set to the value of the last call.
 func (b *ApplicationInstanceSpecApplyConfiguration) WithDeletionPolicy(value appsv1alpha1.DeletionPolicy) *ApplicationInstanceSpecApplyConfiguration {
 	b.DeletionPolicy = &value
+	return b
+}
+
+// WithDeletionProtection sets the DeletionProtection field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the DeletionProtection field is set to the value of the last call.
+func (b *ApplicationInstanceSpecApplyConfiguration) WithDeletionProtection(value bool) *ApplicationInstanceSpecApplyConfiguration {
+	b.DeletionProtection = &value
+	return b
+}
+
+// WithStopped sets the Stopped field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Stopped field is set to the value of the last call.
+func (b *ApplicationInstanceSpecApplyConfiguration) WithStopped(value bool) *ApplicationInstanceSpecApplyConfiguration {
+	b.Stopped = &value
 	return b
 }

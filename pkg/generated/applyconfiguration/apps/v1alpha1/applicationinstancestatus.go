@@ -3,6 +3,7 @@
 package v1alpha1
 
 import (
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
@@ -29,6 +30,11 @@ type ApplicationInstanceStatusApplyConfiguration struct {
 	Endpoints []EndpointApplyConfiguration `json:"endpoints,omitempty"`
 	// A ConfigMap that lists the release's objects. Set when the controller runs with --track-inventory.
 	Inventory *InventoryReferenceApplyConfiguration `json:"inventory,omitempty"`
+	// How the application is now, whatever generation is deployed.
+	Health *appsv1alpha1.Health `json:"health,omitempty"`
+	// The Pod that was seen to fail in the install or upgrade that is under way or has
+	// failed. It is recorded here because a rollback removes the Pod.
+	FailedPod *FailedPodApplyConfiguration `json:"failedPod,omitempty"`
 }
 
 // ApplicationInstanceStatusApplyConfiguration constructs a declarative configuration of the ApplicationInstanceStatus type for use with
@@ -108,5 +114,21 @@ func (b *ApplicationInstanceStatusApplyConfiguration) WithEndpoints(values ...*E
 // If called multiple times, the Inventory field is set to the value of the last call.
 func (b *ApplicationInstanceStatusApplyConfiguration) WithInventory(value *InventoryReferenceApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
 	b.Inventory = value
+	return b
+}
+
+// WithHealth sets the Health field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Health field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithHealth(value appsv1alpha1.Health) *ApplicationInstanceStatusApplyConfiguration {
+	b.Health = &value
+	return b
+}
+
+// WithFailedPod sets the FailedPod field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the FailedPod field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithFailedPod(value *FailedPodApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
+	b.FailedPod = value
 	return b
 }

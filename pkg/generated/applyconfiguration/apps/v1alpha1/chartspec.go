@@ -29,6 +29,10 @@ type ChartSpecApplyConfiguration struct {
 	// A Secret in this namespace with the repository's CA under ca.crt, and optionally a
 	// client certificate under tls.crt and tls.key. It needs the same right as secretRef.
 	CertSecretRef *SecretReferenceApplyConfiguration `json:"certSecretRef,omitempty"`
+	// Whether Flux follows an OCI chart's digest, which it then appends to .Chart.Version.
+	// With false the chart sees its own version, as a chart that puts it in a label needs,
+	// and a tag that is pushed again is not deployed. True if not set.
+	TrackDigest *bool `json:"trackDigest,omitempty"`
 }
 
 // ChartSpecApplyConfiguration constructs a declarative configuration of the ChartSpec type for use with
@@ -82,5 +86,13 @@ func (b *ChartSpecApplyConfiguration) WithSecretRef(value *SecretReferenceApplyC
 // If called multiple times, the CertSecretRef field is set to the value of the last call.
 func (b *ChartSpecApplyConfiguration) WithCertSecretRef(value *SecretReferenceApplyConfiguration) *ChartSpecApplyConfiguration {
 	b.CertSecretRef = value
+	return b
+}
+
+// WithTrackDigest sets the TrackDigest field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TrackDigest field is set to the value of the last call.
+func (b *ChartSpecApplyConfiguration) WithTrackDigest(value bool) *ChartSpecApplyConfiguration {
+	b.TrackDigest = &value
 	return b
 }

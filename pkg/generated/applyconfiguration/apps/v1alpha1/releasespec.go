@@ -21,6 +21,12 @@ type ReleaseSpecApplyConfiguration struct {
 	Timeout *appsv1alpha1.Duration `json:"timeout,omitempty"`
 	// What happens when the release's objects are changed outside Helm. Defaults to Warn.
 	DriftDetection *appsv1alpha1.DriftDetectionMode `json:"driftDetection,omitempty"`
+	// Whether Helm waits for all of the chart's objects to be ready. With false it waits for
+	// none, and the instance is Ready once its workloads are available. True if not set.
+	Wait *bool `json:"wait,omitempty"`
+	// Leaves the chart's crds folder out of the install, for CRDs that an administrator
+	// has installed already. Defaults to false.
+	SkipCRDs *bool `json:"skipCRDs,omitempty"`
 }
 
 // ReleaseSpecApplyConfiguration constructs a declarative configuration of the ReleaseSpec type for use with
@@ -58,5 +64,21 @@ func (b *ReleaseSpecApplyConfiguration) WithTimeout(value appsv1alpha1.Duration)
 // If called multiple times, the DriftDetection field is set to the value of the last call.
 func (b *ReleaseSpecApplyConfiguration) WithDriftDetection(value appsv1alpha1.DriftDetectionMode) *ReleaseSpecApplyConfiguration {
 	b.DriftDetection = &value
+	return b
+}
+
+// WithWait sets the Wait field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Wait field is set to the value of the last call.
+func (b *ReleaseSpecApplyConfiguration) WithWait(value bool) *ReleaseSpecApplyConfiguration {
+	b.Wait = &value
+	return b
+}
+
+// WithSkipCRDs sets the SkipCRDs field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the SkipCRDs field is set to the value of the last call.
+func (b *ReleaseSpecApplyConfiguration) WithSkipCRDs(value bool) *ReleaseSpecApplyConfiguration {
+	b.SkipCRDs = &value
 	return b
 }

@@ -36,6 +36,7 @@ type ApplicationInstanceInterface interface {
 	// Add a +genclient:noStatus comment above the type to avoid generating ApplyStatus().
 	ApplyStatus(ctx context.Context, applicationInstance *applyconfigurationappsv1alpha1.ApplicationInstanceApplyConfiguration, opts v1.ApplyOptions) (result *appsv1alpha1.ApplicationInstance, err error)
 	GetCapabilities(ctx context.Context, applicationInstanceName string, options v1.GetOptions) (*appsv1alpha1.ApplicationInstanceCapabilities, error)
+	GetReport(ctx context.Context, applicationInstanceName string, options v1.GetOptions) (*appsv1alpha1.ApplicationInstanceReport, error)
 
 	ApplicationInstanceExpansion
 }
@@ -69,6 +70,21 @@ func (c *applicationInstances) GetCapabilities(ctx context.Context, applicationI
 		Resource("applicationinstances").
 		Name(applicationInstanceName).
 		SubResource("capabilities").
+		VersionedParams(&options, scheme.ParameterCodec).
+		Do(ctx).
+		Into(result)
+	return
+}
+
+// GetReport takes name of the applicationInstance, and returns the corresponding appsv1alpha1.ApplicationInstanceReport object, and an error if there is any.
+func (c *applicationInstances) GetReport(ctx context.Context, applicationInstanceName string, options v1.GetOptions) (result *appsv1alpha1.ApplicationInstanceReport, err error) {
+	result = &appsv1alpha1.ApplicationInstanceReport{}
+	err = c.GetClient().Get().
+		UseProtobufAsDefault().
+		Namespace(c.GetNamespace()).
+		Resource("applicationinstances").
+		Name(applicationInstanceName).
+		SubResource("report").
 		VersionedParams(&options, scheme.ParameterCodec).
 		Do(ctx).
 		Into(result)

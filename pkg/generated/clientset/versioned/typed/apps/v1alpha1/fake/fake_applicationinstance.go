@@ -51,3 +51,15 @@ func (c *fakeApplicationInstances) GetCapabilities(ctx context.Context, applicat
 	}
 	return obj.(*v1alpha1.ApplicationInstanceCapabilities), err
 }
+
+// GetReport takes name of the applicationInstance, and returns the corresponding applicationInstanceReport object, and an error if there is any.
+func (c *fakeApplicationInstances) GetReport(ctx context.Context, applicationInstanceName string, options v1.GetOptions) (result *v1alpha1.ApplicationInstanceReport, err error) {
+	emptyResult := &v1alpha1.ApplicationInstanceReport{}
+	obj, err := c.Fake.
+		Invokes(testing.NewGetSubresourceActionWithOptions(c.Resource(), c.Namespace(), "report", applicationInstanceName, options), emptyResult)
+
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1alpha1.ApplicationInstanceReport), err
+}
