@@ -12,9 +12,10 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/test/registry"
 )
 
-// The chart that every cluster's registry holds, from test/charts, and its two versions.
+// The charts that every cluster's registry holds, from test/charts, and the two versions of each.
 const (
 	SampleChart      = "sample"
+	AwkwardChart     = "awkward"
 	SampleVersion    = "1.0.0"
 	SampleNewVersion = "1.1.0"
 )
@@ -46,22 +47,24 @@ func (c *Cluster) startRegistry(ctx context.Context) error {
 	c.closeOnStop(server)
 	go func() { _, _ = fmt.Fprintln(log, server.Serve(listener)) }()
 
-	for _, version := range []string{SampleVersion, SampleNewVersion} {
-		if err := c.pushSample(ctx, version); err != nil {
-			return err
+	for _, name := range []string{SampleChart, AwkwardChart} {
+		for _, version := range []string{SampleVersion, SampleNewVersion} {
+			if err := c.pushChart(ctx, name, version); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// pushSample pushes a version once: packaging it again could change its
+// pushChart pushes a version once: packaging it again could change its
 // digest, and Flux would upgrade every release of it.
-func (c *Cluster) pushSample(ctx context.Context, version string) error {
-	_, _, err := c.HelmCommand("show", "chart", "--plain-http", "--version", version, c.ChartRegistry()+"/"+SampleChart).Output(ctx)
+func (c *Cluster) pushChart(ctx context.Context, name, version string) error {
+	_, _, err := c.HelmCommand("show", "chart", "--plain-http", "--version", version, c.ChartRegistry()+"/"+name).Output(ctx)
 	if err == nil {
 		return nil
 	}
-	archive, err := c.PackageChart(ctx, c.ChartDir(SampleChart), version, c.Path("data", "charts"))
+	archive, err := c.PackageChart(ctx, c.ChartDir(name), version, c.Path("data", "charts"))
 	if err != nil {
 		return err
 	}

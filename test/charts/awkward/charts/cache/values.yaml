@@ -1,0 +1,2 @@
+# Any image with a shell.
+image: registry.test/shell:1

@@ -1,0 +1,4 @@
+apiVersion: awkward.test/v1
+kind: Widget
+metadata:
+  name: {{ .Release.Name | quote }}
