@@ -75,6 +75,8 @@ type Input struct {
 	Integrations string
 	// ValuesRevision and CredentialsRevision change with the referenced objects.
 	ValuesRevision, CredentialsRevision string
+	// KeptSecrets names Secrets of the release whose data drift detection must neither report nor undo.
+	KeptSecrets []string
 	// Staged suspends the release, so that new values never meet the old chart.
 	Staged bool
 	// NoInPlaceUpdate is for a helm-controller before 1.6, whose API lacks chartNameChangeStrategy.
@@ -127,7 +129,7 @@ func Release(in Input, existing *helmv2.HelmRelease) *helmv2.HelmRelease {
 		ObjectMeta: objectMeta(in, in.Instance.Spec.Release.Name),
 		Spec:       releaseSpec(in),
 	}
-	release.Spec.Suspend = in.Instance.Spec.Suspend || in.Staged || HeldBy(existing) != ""
+	release.Spec.Suspend = Suspends(in.Instance) || in.Staged || HeldBy(existing) != ""
 	annotations := release.Annotations
 	annotations[chartAnnotation] = in.Instance.Spec.Chart.Name
 	if in.Integrations != "" {
@@ -136,7 +138,7 @@ func Release(in Input, existing *helmv2.HelmRelease) *helmv2.HelmRelease {
 	if in.Staged {
 		annotations[stagedAnnotation] = "true"
 	}
-	if confidential(release) || existing != nil && confidential(existing) {
+	if hasSecretValues(release) || existing != nil && hasSecretValues(existing) {
 		annotations[secretAnnotation] = "true"
 	}
 	revision := Digest(in.Instance.Annotations[appsv1alpha1.RetryAnnotation], in.ValuesRevision)
@@ -151,6 +153,11 @@ func Release(in Input, existing *helmv2.HelmRelease) *helmv2.HelmRelease {
 	}
 	annotations[sinceAnnotation] = strconv.FormatInt(nextSince(release, existing), 10)
 	return release
+}
+
+// Suspends reports whether an instance's spec asks Flux to leave its release alone.
+func Suspends(instance *appsv1alpha1.ApplicationInstance) bool {
+	return instance.Spec.Suspend || instance.Spec.Stopped
 }
 
 func nextSince(release, existing *helmv2.HelmRelease) int64 {

@@ -48,8 +48,7 @@ func Trim(object client.Object) {
 func trimRelease(release *helmv2.HelmRelease) {
 	trimMetadata(&release.ObjectMeta)
 	release.Spec.Values = valuesDigest(release.Spec.Values)
-	// Until it is adopted, nothing is known about where a release's values have come from.
-	withhold := confidential(release) || release.Labels[appsv1alpha1.InstanceLabel] == ""
+	withhold := Confidential(release)
 	for i := range release.Status.Conditions {
 		condition := &release.Status.Conditions[i]
 		// These two pass by themselves, and share their reason with a chart that can't be loaded.
@@ -126,8 +125,14 @@ func valuesDigest(values *apiextensionsv1.JSON) *apiextensionsv1.JSON {
 	return &apiextensionsv1.JSON{Raw: fmt.Appendf(nil, `"%x"`, sha256.Sum256(normal.Raw))}
 }
 
-// confidential reports whether the release's values come, or ever came, from a Secret.
-func confidential(release *helmv2.HelmRelease) bool {
+// Confidential reports whether Helm's messages for a release, trimmed or not, could quote a Secret and are withheld.
+func Confidential(release *helmv2.HelmRelease) bool {
+	// Until it is adopted, nothing is known about where a release's values have come from.
+	return hasSecretValues(release) || release.Labels[appsv1alpha1.InstanceLabel] == ""
+}
+
+// hasSecretValues reports whether the release's values come, or ever came, from a Secret.
+func hasSecretValues(release *helmv2.HelmRelease) bool {
 	return release.Annotations[secretAnnotation] != "" ||
 		slices.ContainsFunc(release.Spec.ValuesFrom, func(reference helmv2.ValuesReference) bool { return reference.Kind == "Secret" })
 }

@@ -144,7 +144,7 @@ func (p *pass) standBy(ctx context.Context, suspend bool) error {
 	if p.release == nil || !flux.Owns(p.instance, p.release) || p.release.DeletionTimestamp != nil {
 		return nil
 	}
-	return p.setSuspend(ctx, suspend || p.instance.Spec.Suspend || flux.HeldBy(p.release) != "" || flux.Staged(p.release))
+	return p.setSuspend(ctx, suspend || flux.Suspends(p.instance) || flux.HeldBy(p.release) != "" || flux.Staged(p.release))
 }
 
 // prune removes what the HelmRelease no longer refers to.
