@@ -58,8 +58,10 @@ metadata:
 spec:
   appRef: {catalogId: blog}
   mode: managed
-  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.0.0+build, secretRef: {name: pull}, certSecretRef: {name: ca}}
-  release: {name: blog, timeout: 90s, driftDetection: Correct, namespace: stored}
+  chart:
+    {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.0.0+build, secretRef: {name: pull}, certSecretRef: {name: ca},
+     trackDigest: false}
+  release: {name: blog, timeout: 90s, driftDetection: Correct, namespace: stored, wait: false, skipCRDs: true}
   values:
     source: inline
     inline: {big: 9223372036854775807, empty: {}, none: null, share: 0.5, text: "<é & 日本>", list: [1, a]}
@@ -69,6 +71,8 @@ spec:
     externalSecrets: {enabled: true}
   suspend: true
   deletionPolicy: Orphan
+  deletionProtection: true
+  stopped: true
 status:
   observedGeneration: 1
   conditions:
@@ -79,6 +83,8 @@ status:
   lastReconcileTime: "2026-01-01T00:02:00Z"
   endpoints: [{name: web, url: "https://blog.example", type: Ingress, notes: Public.}]
   inventory: {kind: ConfigMap, name: blog-inventory}
+  health: Stopped
+  failedPod: {name: blog-0, owner: StatefulSet blog, state: container main exited with code 3, revision: 2}
 ---
 apiVersion: apps.vworkspace.io/v1alpha1
 kind: ApplicationInstance
@@ -88,6 +94,7 @@ spec:
   chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.1.0}
   release: {name: from-secret, namespace: stored}
   values: {source: secretRef, secretRef: {name: values, key: values.yaml}}
+  deletionPolicy: KeepData
 ---
 apiVersion: apps.vworkspace.io/v1alpha1
 kind: ApplicationInstance
