@@ -115,6 +115,8 @@ linters:
             - github.com/vworkspace-io/vworkspace-apiserver/internal/policy
             - github.com/vworkspace-io/vworkspace-apiserver/internal/engines$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all$
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/flux
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/admission/
             - github.com/vworkspace-io/vworkspace-apiserver/internal/server/
             - github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/

@@ -11,10 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -30,8 +30,8 @@ type Namespace struct {
 	Claims    []corev1.PersistentVolumeClaim
 	Pods      []corev1.Pod
 	Workloads []Workload
-	// inventories holds the IDs of each HelmRelease's objects.
-	inventories map[string]sets.Set[string]
+	// inventories holds the objects of each HelmRelease.
+	inventories map[string]helmstore.Objects
 }
 
 // Read reads a namespace.
@@ -55,16 +55,13 @@ func Read(ctx context.Context, reader client.Reader, name string) (*Namespace, e
 	if err != nil {
 		return nil, err
 	}
-	namespace := &Namespace{Claims: claims.Items, Pods: pods.Items, Workloads: workloads, inventories: map[string]sets.Set[string]{}}
+	namespace := &Namespace{Claims: claims.Items, Pods: pods.Items, Workloads: workloads, inventories: map[string]helmstore.Objects{}}
 	for _, release := range releases.Items {
-		if release.Status.Inventory == nil {
-			continue
+		objects, err := inventory(ctx, reader, &release)
+		if err != nil {
+			return nil, err
 		}
-		ids := sets.New[string]()
-		for _, entry := range release.Status.Inventory.Entries {
-			ids.Insert(entry.ID)
-		}
-		namespace.inventories[release.Name] = ids
+		namespace.inventories[release.Name] = objects.Beside(name)
 	}
 	return namespace, nil
 }
@@ -102,7 +99,7 @@ type Application struct {
 
 // Application finds an instance's workloads and claims. An object is the instance's if it
 // is in the release, is owned by an object of the release (as an operator's are), or is
-// labelled with the instance's name. So is every claim that such a workload uses.
+// labelled with the instance's name. So is every claim that such a workload uses, or that the release once held.
 func (n *Namespace) Application(instance *appsv1alpha1.ApplicationInstance) Application {
 	var application Application
 	existing, needed, named := sets.New[string](), sets.New[string](), sets.New[string]()
@@ -138,11 +135,7 @@ func (n *Namespace) belongs(object *metav1.ObjectMeta, instance *appsv1alpha1.Ap
 	if object.Labels[ReleaseNameLabel] == release && object.Labels[ReleaseNamespaceLabel] == instance.Namespace {
 		return true
 	}
-	return slices.ContainsFunc(object.OwnerReferences, func(owner metav1.OwnerReference) bool {
-		group := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).Group
-		// A Pod's own claims are scratch space that goes with it.
-		return owner.Kind != "Pod" && n.inventories[release].Has(instance.Namespace+"_"+owner.Name+"_"+group+"_"+owner.Kind)
-	})
+	return object.Annotations[appsv1alpha1.ClaimOfAnnotation] == release || n.inventories[release].OwnerOf(object) != nil
 }
 
 func releaseName(instance *appsv1alpha1.ApplicationInstance) string {

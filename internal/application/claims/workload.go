@@ -40,8 +40,7 @@ func (w Workload) Uses(claim string) bool {
 // Template returns what a StatefulSet would create under that claim's name, or nil.
 func (w Workload) Template(claim string) *corev1.PersistentVolumeClaim {
 	for _, template := range w.templates {
-		suffix, found := strings.CutPrefix(claim, template.Name+"-"+w.Name+"-")
-		if ordinal, err := strconv.ParseUint(suffix, 10, 31); !found || err != nil || strconv.FormatUint(ordinal, 10) != suffix {
+		if !MadeFrom(template.Name, w.Name, claim) {
 			continue
 		}
 		made := template.DeepCopy()
@@ -52,6 +51,13 @@ func (w Workload) Template(claim string) *corev1.PersistentVolumeClaim {
 		return made
 	}
 	return nil
+}
+
+// MadeFrom reports whether a claim has a name that a StatefulSet gives to those of one template.
+func MadeFrom(template, statefulSet, claim string) bool {
+	suffix, found := strings.CutPrefix(claim, template+"-"+statefulSet+"-")
+	ordinal, err := strconv.ParseUint(suffix, 10, 31)
+	return found && err == nil && strconv.FormatUint(ordinal, 10) == suffix
 }
 
 // maxReplicas bounds the names that one StatefulSet can make us list.

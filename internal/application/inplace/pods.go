@@ -5,23 +5,19 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 )
 
 // runs reports whether a Pod is of a noted workload. A selector could match another release's Pods.
 func (m *machine) runs(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
-	return owner != nil && slices.ContainsFunc(m.Workloads, func(w workload) bool {
-		if w.Kind == kindDeployment {
-			return owner.Kind == "ReplicaSet" && owner.Name == w.Name+"-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
-		}
-		return owner.UID == w.UID
+	return slices.ContainsFunc(m.Workloads, func(w workload) bool {
+		return workloads.Workload{Kind: w.Kind, Name: w.Name, UID: w.UID}.Runs(pod)
 	})
 }
 

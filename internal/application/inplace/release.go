@@ -5,11 +5,11 @@ import (
 	"fmt"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/edit"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 )
 
@@ -41,14 +41,7 @@ func (m *machine) resumeRelease(ctx context.Context) error {
 	return m.edit(ctx, release, func() { delete(release.Annotations, flux.HeldByAnnotation) })
 }
 
-// edit writes what change does to an object, if anything, unless the object has changed since it was read.
+// edit is edit.Object, in a restore's name.
 func (m *machine) edit(ctx context.Context, object client.Object, change func()) error {
-	before, _ := object.DeepCopyObject().(client.Object)
-	if change(); equality.Semantic.DeepEqual(before, object) {
-		return nil
-	}
-	if err := m.run.Client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}), fieldOwner); err != nil {
-		return fmt.Errorf("changing %s: %w", object.GetName(), err)
-	}
-	return nil
+	return edit.Object(ctx, m.run.Client, object, change, fieldOwner)
 }

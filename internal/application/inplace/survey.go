@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -140,13 +141,13 @@ func (m *machine) checkClaim(application claims.Application, name string) *engin
 		if !slices.Contains(application.Claims, name) || m.belongsToAnotherInstance(&live.ObjectMeta) {
 			return refuse(reasonNotReplaceable, "claim %s is not instance %s's, and inPlace replaces no other", name, m.run.Target.Name)
 		}
-		if owner := metav1.GetControllerOf(live); owner != nil && owner.Kind != kindStatefulSet {
+		if owner := metav1.GetControllerOf(live); owner != nil && owner.Kind != workloads.KindStatefulSet {
 			return refuse(reasonNotReplaceable, "claim %s is controlled by %s %s, which would create it again; restore by its operator's means", name, owner.Kind, owner.Name)
 		}
 	}
 	for _, w := range m.namespace.Workloads {
 		stopped := slices.ContainsFunc(m.Workloads, func(ours workload) bool { return ours.UID == w.UID })
-		if w.Uses(name) && !stopped && w.Kind != kindCronJob {
+		if w.Uses(name) && !stopped && w.Kind != workloads.KindCronJob {
 			return refuse(claims.ReasonClaimInUse, "%s uses claim %s, and a restore can't stop it: it is a bare Pod, an operator's, or not instance %s's; remove it and restore again",
 				w, name, m.run.Target.Name)
 		}

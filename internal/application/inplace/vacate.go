@@ -63,7 +63,7 @@ func (m *machine) note(ctx context.Context) (engines.Result, error) {
 	}
 	if err := noted.eachWorkload(ctx, func(w *workload, object client.Object) error {
 		s := workloadStateOf(object)
-		w.Was, w.Ready = s.setting, s.ready()
+		w.Was, w.Ready = s.Setting, s.ready()
 		return nil
 	}); err != nil {
 		return engines.Result{}, err

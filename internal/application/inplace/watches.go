@@ -6,6 +6,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
@@ -13,7 +14,8 @@ import (
 func (m *machine) watchApplication() []engines.Watch {
 	apps, batch := appsv1.SchemeGroupVersion, batchv1.SchemeGroupVersion
 	watches := m.run.WatchAll(engines.PodKind, engines.ClaimKind, batch.WithKind("Job"),
-		apps.WithKind(kindDeployment), apps.WithKind(kindStatefulSet), apps.WithKind(kindDaemonSet), batch.WithKind(kindCronJob))
+		apps.WithKind(workloads.KindDeployment), apps.WithKind(workloads.KindStatefulSet),
+		apps.WithKind(workloads.KindDaemonSet), batch.WithKind(workloads.KindCronJob))
 	if m.Release != "" {
 		releaseKind := helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind)
 		watches = append(watches, engines.Watch{Kind: releaseKind, Namespace: m.run.Operation.Namespace, NamePrefix: m.Release})

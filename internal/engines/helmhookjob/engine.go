@@ -11,10 +11,8 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"k8s.io/apiserver/pkg/authentication/serviceaccount"
-	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/batchjob"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
@@ -117,13 +115,11 @@ func (Engine) Start(ctx context.Context, run engines.Run) (engines.Result, error
 	if err != nil {
 		return podrun.Conclude(err)
 	}
-	config := rest.CopyConfig(run.Config)
-	config.Impersonate = rest.ImpersonationConfig{UserName: serviceaccount.MakeUsername(job.Namespace, appsv1alpha1.DeployerServiceAccount)}
-	deployer, err := client.New(config, client.Options{Scheme: run.Client.Scheme(), Mapper: run.Client.RESTMapper()})
+	asDeployer, err := deployer.Client(run.Config, run.Client, job.Namespace)
 	if err != nil {
-		return engines.Result{}, fmt.Errorf("connecting as the deployer: %w", err)
+		return engines.Result{}, err
 	}
-	return batchjob.Create(ctx, run, deployer, job)
+	return batchjob.Create(ctx, run, asDeployer, job)
 }
 
 // build returns the Job to create.

@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/rest"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun/podruntest"
@@ -54,7 +55,7 @@ func zipped(t *testing.T, text string) string {
 func addRevision(f *podruntest.Fixture, revision int, content string) {
 	f.Add(&corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("sh.helm.release.v1.app.v%d", revision)},
-		Type:       releaseSecretType,
+		Type:       helmstore.SecretType,
 		Data:       map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, []byte(content))},
 	}, "")
 }
@@ -96,8 +97,8 @@ func TestPrepare(t *testing.T) {
 		{"not JSON", "hunter2", "ReleaseUnreadable", "does not hold"},
 		{"hooks that are no list", `{"hooks":{"hunter2":1}}`, "ReleaseUnreadable", "does not hold"},
 		{"cut short", zipped(t, payload(t, plain))[:30], "ReleaseUnreadable", "does not hold"},
-		{"too large", zipped(t, payload(t, plain)+strings.Repeat(" ", maxReleaseBytes)), "ReleaseUnreadable", "32 MiB"},
-		{"too many hooks", payload(t, make([]hook, maxHooks+1)...), "ReleaseUnreadable", "1000 hooks"},
+		{"too large", zipped(t, payload(t, plain)+strings.Repeat(" ", helmstore.MaxBytes)), "ReleaseUnreadable", "32 MiB"},
+		{"too many hooks", payload(t, make([]hook, helmstore.MaxHooks+1)...), "ReleaseUnreadable", "1000 hooks"},
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {

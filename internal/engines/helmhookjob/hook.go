@@ -18,6 +18,7 @@ import (
 	podsecurity "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/yamlsize"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/batchjob"
@@ -32,11 +33,7 @@ const (
 
 var jobKind = batchv1.SchemeGroupVersion.WithKind("Job")
 
-type hook struct {
-	Name     string `json:"name"`
-	Kind     string `json:"kind"`
-	Manifest string `json:"manifest"`
-}
+type hook helmstore.Hook
 
 // hook returns the Job hook of a name. A hook's ServiceAccount or ConfigMap often shares it.
 func (r release) hook(name string) (hook, error) {

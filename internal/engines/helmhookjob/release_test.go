@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/badinput"
 )
@@ -22,7 +23,7 @@ func TestBombsAreRefusedInBoundedMemory(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := installed(t, "hookName: migrate", c.content)
-			badinput.Within(t, maxReleaseBytes>>20, func() { f.Want(Engine{}.Prepare, engines.Failed, c.reason, c.message) })
+			badinput.Within(t, helmstore.MaxBytes>>20, func() { f.Want(Engine{}.Prepare, engines.Failed, c.reason, c.message) })
 		})
 	}
 }
@@ -33,11 +34,11 @@ func FuzzReleaseSecret(f *testing.F) {
 	f.Add(`{"hooks":null,"hooks":[null,{"name":7}]}`)
 	f.Add("\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff\xab\xae\x05\x00\x43\xbf\xa6\xa3\x02\x00\x00\x00")
 	decode := func(content string) ([]hook, error) {
-		return decodeHooks(&corev1.Secret{Type: releaseSecretType, Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, []byte(content))}})
+		return decodeHooks(&corev1.Secret{Type: helmstore.SecretType, Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, []byte(content))}})
 	}
 	f.Fuzz(func(t *testing.T, content string) {
 		hooks, err := decode(content)
-		if !slices.Contains([]error{nil, errMalformed, errTooLarge, errTooManyHooks}, err) || len(hooks) > maxHooks {
+		if !slices.Contains([]error{nil, helmstore.ErrMalformed, helmstore.ErrTooLarge, helmstore.ErrTooManyHooks}, err) || len(hooks) > helmstore.MaxHooks {
 			t.Fatalf("got %d hooks and %v", len(hooks), err)
 		}
 		if again, againErr := decode(zipped(t, content)); !strings.HasPrefix(content, "\x1f\x8b") && (!errors.Is(againErr, err) || !slices.Equal(again, hooks)) {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podevents"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 )
 
@@ -80,7 +81,7 @@ func (s state) obstacle(ctx context.Context, reader client.Reader) (*podrun.Obst
 		// The outcome is decided, and the Pods are being removed.
 		return s.checkpoint.Obstacle, nil
 	case len(active) == 0:
-		event, err := lastEvent(ctx, reader, s.job, "FailedCreate")
+		event, err := podevents.Last(ctx, reader, s.job, "FailedCreate")
 		// A Pod that came later shows that the refusal has passed.
 		if event == nil || len(s.pods) > 0 && !s.pods[len(s.pods)-1].CreationTimestamp.Before(&event.LastTimestamp) {
 			return nil, err
@@ -89,7 +90,7 @@ func (s state) obstacle(ctx context.Context, reader client.Reader) (*podrun.Obst
 	case active[0].DeletionTimestamp != nil:
 		return s.checkpoint.Obstacle, nil
 	case active[0].Status.Phase == corev1.PodPending && !hasSandbox(active[0]):
-		event, err := lastEvent(ctx, reader, &active[0], "FailedMount", "FailedAttachVolume")
+		event, err := podevents.Last(ctx, reader, &active[0], "FailedMount", "FailedAttachVolume")
 		if event == nil {
 			return nil, err
 		}
@@ -117,19 +118,4 @@ func hasSandbox(pod corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
 		return condition.Type == corev1.PodReadyToStartContainers && condition.Status == corev1.ConditionTrue
 	})
-}
-
-// lastEvent returns an object's newest Event with one of the reasons, or nil.
-func lastEvent(ctx context.Context, reader client.Reader, object metav1.Object, reasons ...string) (*corev1.Event, error) {
-	events := &corev1.EventList{}
-	if err := reader.List(ctx, events, client.InNamespace(object.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(object.GetUID())}); err != nil {
-		return nil, fmt.Errorf("listing the Events of %s: %w", object.GetName(), err)
-	}
-	var last *corev1.Event
-	for _, event := range events.Items {
-		if slices.Contains(reasons, event.Reason) && (last == nil || last.LastTimestamp.Before(&event.LastTimestamp)) {
-			last = &event
-		}
-	}
-	return last, nil
 }

@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	corev1apply "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -61,15 +61,8 @@ func (p *pass) keepInventory(ctx context.Context) error {
 	}
 	entries := []inventoryEntry{}
 	for _, entry := range p.release.Status.Inventory.Entries {
-		// An ID is <namespace>_<name>_<group>_<kind>, with "__" for a colon in the name.
-		if parts := strings.Split(entry.ID, "_"); len(parts) >= 4 {
-			last := len(parts) - 1
-			entries = append(entries, inventoryEntry{
-				APIVersion: schema.GroupVersion{Group: parts[last-1], Version: entry.Version}.String(),
-				Kind:       parts[last],
-				Namespace:  parts[0],
-				Name:       strings.ReplaceAll(strings.Join(parts[1:last-1], "_"), "__", ":"),
-			})
+		if object, ok := claims.InventoryObject(entry); ok {
+			entries = append(entries, inventoryEntry{object.GroupVersion().String(), object.Kind, object.Namespace, object.Name})
 		}
 	}
 	content, err := yaml.Marshal(entries)

@@ -1,0 +1,188 @@
+package keptdata
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/edit"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+)
+
+// On a Secret that an uninstall has left.
+const (
+	// secretOfAnnotation names the release. Helm puts no such mark on a hook's Secret.
+	secretOfAnnotation = "apps.vworkspace.io/secret-of"
+	// inputsAnnotation stands for the chart version and values that the Secret was made for. It goes on the copy too.
+	inputsAnnotation = "apps.vworkspace.io/inputs"
+)
+
+// On the copy of such a Secret, which is made before the next install.
+const (
+	// CopyLabel names the release whose Secret is guarded by the copy.
+	CopyLabel = "apps.vworkspace.io/guards-secret-of"
+	// OriginalAnnotation names the Secret.
+	OriginalAnnotation = "apps.vworkspace.io/copy-of"
+	// HoldAnnotation is for users. While it is "true", the Secret is kept to the copy's data.
+	HoldAnnotation = "apps.vworkspace.io/hold"
+	// regeneratedAnnotation tells that the chart has given the Secret other data, and would again in a rollback.
+	regeneratedAnnotation = "apps.vworkspace.io/regenerated"
+	// checkedAnnotation holds the UID of the last revision that has been seen to end. A change after that is not Helm's.
+	checkedAnnotation = "apps.vworkspace.io/checked"
+)
+
+// ReleaseOf returns the release that made a Secret, if the Secret says.
+func ReleaseOf(secret metav1.Object) string {
+	annotations := secret.GetAnnotations()
+	return cmp.Or(annotations[helmstore.ReleaseNameAnnotation], annotations[secretOfAnnotation], secret.GetLabels()[flux.OriginNameLabel])
+}
+
+// CopyName returns the name of a Secret's copy for one install.
+func CopyName(secret, install string) string {
+	const longestPrefix = 200
+	prefix := strings.TrimRight(secret[:min(len(secret), longestPrefix)], ".-")
+	return prefix + "-kept-" + flux.Digest(secret, install)[:8]
+}
+
+// Save copies a Secret that is there before its release is installed. A copy that exists is never changed.
+func (r Release) Save(ctx context.Context, deployer client.Client, name, copyName string) error {
+	var secret corev1.Secret
+	if err := deployer.Get(ctx, client.ObjectKey{Namespace: r.Namespace.Name, Name: name}, &secret); err != nil {
+		return client.IgnoreNotFound(fmt.Errorf("reading Secret %s: %w", name, err))
+	}
+	// Its type is left out, since Kubernetes acts on some.
+	saved := &corev1.Secret{Data: secret.Data, ObjectMeta: metav1.ObjectMeta{
+		Namespace: secret.Namespace, Name: copyName, Labels: map[string]string{CopyLabel: r.Name},
+		Annotations: map[string]string{OriginalAnnotation: name, inputsAnnotation: secret.Annotations[inputsAnnotation]},
+	}}
+	if err := deployer.Create(ctx, saved); client.IgnoreAlreadyExists(err) != nil {
+		return fmt.Errorf("copying Secret %s, which the install could overwrite: %w", name, err)
+	}
+	if !ptr.Deref(secret.Immutable, false) {
+		return nil
+	}
+	// A chart that generates new data for it would fail to install.
+	return rewrite(ctx, deployer, &secret, func() { secret.Immutable = nil })
+}
+
+// Retire ends the work of a copy that an earlier install made. It stays unless its data is the Secret's.
+func (r Release) Retire(ctx context.Context, deployer client.Client, copyName string) error {
+	saved, secret, err := r.readPair(ctx, deployer, copyName)
+	switch {
+	case saved == nil:
+		return err
+	case len(changedKeys(saved, secret)) == 0:
+		return deleteExactly(ctx, deployer, saved)
+	default:
+		return edit.Object(ctx, deployer, saved, func() { delete(saved.Labels, CopyLabel) })
+	}
+}
+
+// Verdict is what Guard has found and done.
+type Verdict struct {
+	// PutBack tells that the Secret was given its data again. Pods may have read the other.
+	PutBack bool
+	// Overwritten names the keys whose kept data is now only in the copy.
+	Overwritten []string
+}
+
+// Guard compares a Secret with its copy, given Helm's newest revision and that revision's inputs.
+//
+// Where the same chart version and values give other data, the chart has generated it anew, and the kept data is put
+// back. With other inputs the change may be meant, so it is only reported. The copy goes if the install changed nothing.
+func (r Release) Guard(ctx context.Context, deployer client.Client, copyName string, newest helmstore.Revision, inputs string) (Verdict, error) {
+	saved, secret, err := r.readPair(ctx, deployer, copyName)
+	// A hook's Secret is deleted and created again.
+	if saved == nil || secret == nil && newest.Status.Pending() {
+		return Verdict{}, err
+	}
+	annotate := func(key, value string) error {
+		return edit.Object(ctx, deployer, saved, func() { metav1.SetMetaDataAnnotation(&saved.ObjectMeta, key, value) })
+	}
+	verdict := Verdict{Overwritten: changedKeys(saved, secret)}
+	regenerated := inputs != "" && saved.Annotations[inputsAnnotation] == inputs && saved.Annotations[checkedAnnotation] != string(newest.UID)
+	if len(verdict.Overwritten) > 0 && secret != nil && (regenerated || saved.Annotations[HoldAnnotation] == "true") {
+		if err := annotate(regeneratedAnnotation, "true"); err != nil {
+			return Verdict{}, err
+		}
+		if err := rewrite(ctx, deployer, secret, func() {
+			data := map[string][]byte{}
+			maps.Copy(data, secret.Data)
+			maps.Copy(data, saved.Data)
+			secret.Data = data
+		}); err != nil {
+			return Verdict{}, err
+		}
+		verdict = Verdict{PutBack: true}
+	}
+	needless := len(verdict.Overwritten) == 0 && saved.Annotations[regeneratedAnnotation] == ""
+	switch {
+	case newest.Status.Pending():
+		return verdict, nil
+	case needless && newest.Status == helmstore.Deployed:
+		return verdict, deleteExactly(ctx, deployer, saved)
+	default:
+		return verdict, annotate(checkedAnnotation, string(newest.UID))
+	}
+}
+
+// readPair returns a copy and its Secret. Either is nil if it is gone, and both are with an error.
+func (r Release) readPair(ctx context.Context, reader client.Reader, copyName string) (saved, secret *corev1.Secret, err error) {
+	saved, secret = &corev1.Secret{}, &corev1.Secret{}
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: r.Namespace.Name, Name: copyName}, saved); err != nil {
+		return nil, nil, client.IgnoreNotFound(fmt.Errorf("reading Secret %s: %w", copyName, err))
+	}
+	name := saved.Annotations[OriginalAnnotation]
+	if name == "" {
+		return nil, nil, nil
+	}
+	if err := reader.Get(ctx, client.ObjectKey{Namespace: r.Namespace.Name, Name: name}, secret); apierrors.IsNotFound(err) {
+		return saved, nil, nil
+	} else if err != nil {
+		return nil, nil, fmt.Errorf("reading Secret %s: %w", name, err)
+	}
+	return saved, secret, nil
+}
+
+// changedKeys names, in order, the copy's keys that a Secret lacks or has other data under. The Secret may be nil.
+func changedKeys(saved, secret *corev1.Secret) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(saved.Data)), func(key string) bool {
+		return secret != nil && bytes.Equal(secret.Data[key], saved.Data[key])
+	})
+}
+
+// rewrite changes a Secret. An immutable one has to be deleted and created again, so its copy must exist.
+func rewrite(ctx context.Context, writer client.Writer, secret *corev1.Secret, change func()) error {
+	if !ptr.Deref(secret.Immutable, false) {
+		return edit.Object(ctx, writer, secret, change)
+	}
+	if err := deleteExactly(ctx, writer, secret); err != nil {
+		return err
+	}
+	change()
+	secret.UID, secret.ResourceVersion = "", ""
+	// Shutting down must not come between the two.
+	if err := writer.Create(context.WithoutCancel(ctx), secret); err != nil {
+		return fmt.Errorf("creating Secret %s again: %w", secret.Name, err)
+	}
+	return nil
+}
+
+// deleteExactly deletes a Secret unless it has changed since it was read.
+func deleteExactly(ctx context.Context, writer client.Writer, secret *corev1.Secret) error {
+	if err := writer.Delete(ctx, secret, client.Preconditions{UID: &secret.UID, ResourceVersion: &secret.ResourceVersion}); err != nil {
+		return client.IgnoreNotFound(fmt.Errorf("deleting Secret %s: %w", secret.Name, err))
+	}
+	return nil
+}
