@@ -117,6 +117,7 @@ linters:
             - github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/flux
             - github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads$
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/pods/keptlog$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/admission/
             - github.com/vworkspace-io/vworkspace-apiserver/internal/server/
             - github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/
@@ -132,6 +133,7 @@ linters:
             - github.com/vworkspace-io/vworkspace-apiserver/internal/flux
             - github.com/vworkspace-io/vworkspace-apiserver/internal/engines$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/application/
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/pods/
             - github.com/vworkspace-io/vworkspace-apiserver/internal/controller/
         cli:
           list-mode: lax

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/metrics"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/keptlog"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/applicationinstance"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/namespace"
@@ -22,9 +24,14 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 	if err != nil {
 		return err
 	}
+	core, err := corev1client.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	logs := keptlog.NewKeeper(core, opts.engines.KeptLogsNamespace)
 	return errors.Join(
 		namespace.Add(mgr, namespace.Options{APIs: apis}),
-		applicationinstance.Add(ctx, mgr, applicationinstance.Options{APIs: apis, TrackInventory: opts.trackInventory}),
+		applicationinstance.Add(ctx, mgr, applicationinstance.Options{APIs: apis, TrackInventory: opts.trackInventory, Logs: logs}),
 		operation.Add(ctx, mgr, operation.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		operationschedule.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),

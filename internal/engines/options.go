@@ -11,22 +11,32 @@ import (
 // DefaultVeleroNamespace is where Velero installs itself.
 const DefaultVeleroNamespace = "velero"
 
+// DefaultKeptLogsNamespace is where the programs are installed by default.
+const DefaultKeptLogsNamespace = "vworkspace-system"
+
 // Options configures the engines. The server and the controller must agree on it.
 type Options struct {
 	// VeleroNamespace is the one namespace that Velero watches.
 	VeleroNamespace string
+	// KeptLogsNamespace holds the logs of the Pods that were removed.
+	KeptLogsNamespace string
 }
 
 // AddFlags binds the options to flags.
 func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.VeleroNamespace, "velero-namespace", DefaultVeleroNamespace,
 		"The namespace that Velero watches. The API server and the controller must be given the same.")
+	flags.StringVar(&o.KeptLogsNamespace, "kept-logs-namespace", DefaultKeptLogsNamespace,
+		"The namespace whose Secrets keep the logs of removed Pods: the programs' own. The API server and the controller must be given the same.")
 }
 
 // Validate names the flag that is wrong.
 func (o *Options) Validate() error {
 	if problems := validation.IsDNS1123Label(o.VeleroNamespace); len(problems) > 0 {
 		return fmt.Errorf("--velero-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
+	}
+	if problems := validation.IsDNS1123Label(o.KeptLogsNamespace); len(problems) > 0 {
+		return fmt.Errorf("--kept-logs-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
 	}
 	return nil
 }

@@ -2,6 +2,7 @@
 package apiserver
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -49,7 +50,7 @@ func NewOptions() *Options {
 	recommended.Admission.RecommendedPluginOrder = append(recommended.Admission.RecommendedPluginOrder, resourcequota.PluginName)
 	return &Options{
 		recommended: recommended, dataDir: "/var/lib/vworkspace", storeQuota: embeddedetcd.DefaultQuota,
-		selfIssued: servingcert.NewOptions(),
+		selfIssued: servingcert.NewOptions(), engines: engines.Options{KeptLogsNamespace: engines.DefaultKeptLogsNamespace},
 	}
 }
 
@@ -90,9 +91,9 @@ func (o *Options) validate() error {
 		errs = append(errs, errors.New("set --data-dir for the embedded etcd, or --etcd-servers for an external one"))
 	}
 	// Empty means the default.
-	if o.engines.VeleroNamespace != "" {
-		errs = append(errs, o.engines.Validate())
-	}
+	engineOptions := o.engines
+	engineOptions.VeleroNamespace = cmp.Or(engineOptions.VeleroNamespace, engines.DefaultVeleroNamespace)
+	errs = append(errs, engineOptions.Validate())
 	if o.storeQuota < minStoreQuota {
 		errs = append(errs, fmt.Errorf("--store-quota-bytes must be at least %d", minStoreQuota))
 	}

@@ -103,4 +103,5 @@ args:
   - --logging-format={{ $.Values.logging.format }}
   - --v={{ $.Values.logging.verbosity }}
   - --velero-namespace={{ $.Values.veleroNamespace }}
+  - --kept-logs-namespace={{ $.Release.Namespace }}
 {{- end }}

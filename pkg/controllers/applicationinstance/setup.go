@@ -47,6 +47,14 @@ type Options struct {
 	APIs *apiwatch.Tracker
 	// TrackInventory keeps a ConfigMap for each instance that lists its release's objects.
 	TrackInventory bool
+	// Logs keeps the log of a Pod that fails during an Upgrade. If it is nil, none is kept.
+	Logs LogKeeper
+}
+
+// LogKeeper keeps the end of a Pod's log for an Operation's log subresource.
+type LogKeeper interface {
+	// Keep needs the Pod's metadata and its containers' statuses. A later call for a Pod replaces what an earlier one kept.
+	Keep(ctx context.Context, op *opsv1alpha1.Operation, pod *corev1.Pod) error
 }
 
 // Add adds the controller to a manager.
