@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/leftovers"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/metrics"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/keptlog"
@@ -32,7 +33,8 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 	return errors.Join(
 		namespace.Add(mgr, namespace.Options{APIs: apis}),
 		applicationinstance.Add(ctx, mgr, applicationinstance.Options{APIs: apis, TrackInventory: opts.trackInventory, Logs: logs}),
-		operation.Add(ctx, mgr, operation.Options{Engines: all.Engines(opts.engines), APIs: apis}),
+		operation.Add(ctx, mgr, operation.Options{Engines: all.Engines(opts.engines), APIs: apis, KeepLog: logs.KeepToEnd}),
+		leftovers.Add(mgr, leftovers.Options{APIs: apis, Logs: logs, LogsNamespace: opts.engines.KeptLogsNamespace}),
 		operationschedule.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		metrics.Add(mgr, all.Engines(opts.engines)),

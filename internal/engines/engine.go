@@ -6,6 +6,7 @@ package engines
 import (
 	"context"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
@@ -81,6 +82,8 @@ type Run struct {
 	Config *rest.Config
 	// Clock tells the time.
 	Clock clock.PassiveClock
+	// KeepLog keeps the log of a Pod that is about to be removed, for an Operation's log subresource. It may be nil.
+	KeepLog func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
 }
 
 // Parameters decodes the admitted parameters into a struct of the engine's.

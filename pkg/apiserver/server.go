@@ -58,6 +58,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 	if err != nil {
 		return nil, nil, err
 	}
+	logs := operation.WithKeptLogs(operation.NewLogREST(stores.Operations, host.CoreV1()), host.CoreV1().Secrets(o.engines.KeptLogsNamespace), exact)
 
 	return server, stores, errors.Join(
 		installGroup(server, &config.Config, scheme, appsv1alpha1.GroupName, storageByVersion{"v1alpha1": {
@@ -69,7 +70,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 		installGroup(server, &config.Config, scheme, opsv1alpha1.GroupName, storageByVersion{"v1alpha1": {
 			"operations":                stores.Operations,
 			"operations/status":         stores.Operations.Status,
-			"operations/log":            operation.NewLogREST(stores.Operations, host.CoreV1()),
+			"operations/log":            logs,
 			"operationschedules":        stores.Schedules,
 			"operationschedules/status": stores.Schedules.Status,
 			"operationtemplates":        stores.OperationTemplates,

@@ -1,6 +1,7 @@
 package inplace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 )
 
 // runs reports whether a Pod is of a noted workload. A selector could match another release's Pods.
@@ -59,9 +61,24 @@ func (m *machine) deletePods(ctx context.Context, test func(*corev1.Pod) bool) (
 		if pod.DeletionTimestamp != nil {
 			continue
 		}
+		if err := m.keepLog(ctx, pod); err != nil {
+			return nil, err
+		}
 		if err := m.run.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("deleting Pod %s: %w", pod.Name, err)
 		}
 	}
 	return names, nil
+}
+
+// keepLog keeps a Pod's log for the Operation that ran it, and any other Pod's for this Restore.
+func (m *machine) keepLog(ctx context.Context, pod corev1.Pod) error {
+	owner, err := podrun.OperationOf(ctx, m.run.Client, &pod)
+	if err != nil {
+		return err
+	}
+	run := m.run
+	run.Operation = cmp.Or(owner, run.Operation)
+	podrun.Pods{pod}.KeepLogs(ctx, run)
+	return nil
 }

@@ -42,6 +42,8 @@ type Options struct {
 	Object client.Object
 	// Handler turns the objects' events into requests.
 	Handler handler.EventHandler
+	// Namespace, if set, limits the watch to one namespace.
+	Namespace string
 	// Selector, if set, limits the watch to objects with these labels.
 	Selector labels.Selector
 	// Transform trims objects for the cache. By default managedFields are dropped.
@@ -186,6 +188,10 @@ func (w *Watch) startCache(definition *apiextensionsv1.CustomResourceDefinition)
 	if definition != nil {
 		started.definitionUID, mapper = definition.UID, mapperFromDefinition(w.kind, definition)
 	}
+	var namespaces map[string]cache.Config
+	if w.options.Namespace != "" {
+		namespaces = map[string]cache.Config{w.options.Namespace: {}}
+	}
 	var err error
 	started.cache, err = cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient:                  mgr.GetHTTPClient(),
@@ -193,6 +199,7 @@ func (w *Watch) startCache(definition *apiextensionsv1.CustomResourceDefinition)
 		Mapper:                      mapper,
 		SyncPeriod:                  ptr.To(time.Duration(0)),
 		ReaderFailOnMissingInformer: true,
+		DefaultNamespaces:           namespaces,
 		DefaultLabelSelector:        w.options.Selector,
 		DefaultTransform:            w.options.Transform,
 	})

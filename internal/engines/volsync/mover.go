@@ -14,6 +14,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -99,7 +100,24 @@ func (m mover) unconfirmed(object *replication, what string) engines.Result {
 // delete is never in the foreground: VolSync goes on reconciling an object that is being
 // deleted, and would create its Job and its cache again as fast as they are collected.
 func (m mover) delete(ctx context.Context, run engines.Run, object *replication) error {
+	pods, err := moverPods(ctx, run)
+	if err != nil {
+		return err
+	}
+	pods.KeepLogs(ctx, run)
 	return engines.Delete(ctx, run.Client, engines.Partial(m.kind, object.ObjectMeta), client.PropagationPolicy(metav1.DeletePropagationBackground))
+}
+
+func moverLabels(run engines.Run) map[string]string {
+	return map[string]string{opsv1alpha1.OperationLabel: string(run.Operation.UID)}
+}
+
+func moverPods(ctx context.Context, run engines.Run) (podrun.Pods, error) {
+	var pods corev1.PodList
+	if err := run.Client.List(ctx, &pods, client.InNamespace(run.Operation.Namespace), client.MatchingLabels(moverLabels(run))); err != nil {
+		return nil, fmt.Errorf("listing the mover's Pods: %w", err)
+	}
+	return pods.Items, nil
 }
 
 // remove deletes the object, and reports the outcome once it and its mover's Pods are gone.
@@ -108,20 +126,18 @@ func (m mover) remove(ctx context.Context, run engines.Run, outcome engines.Outc
 	if err != nil {
 		return engines.Result{}, err
 	}
-	var pods corev1.PodList
-	moverLabels := map[string]string{opsv1alpha1.OperationLabel: string(run.Operation.UID)}
-	err = run.Client.List(ctx, &pods, client.InNamespace(run.Operation.Namespace), client.MatchingLabels(moverLabels))
+	pods, err := moverPods(ctx, run)
 	if err != nil {
-		return engines.Result{}, fmt.Errorf("listing the mover's Pods: %w", err)
+		return engines.Result{}, err
 	}
-	if object == nil && len(pods.Items) == 0 {
+	if object == nil && len(pods) == 0 {
 		return engines.Report(outcome, reasonStopped, "%s %s is deleted", m.kind.Kind, run.ObjectName()), nil
 	}
 	if object != nil {
 		err = m.delete(ctx, run, object)
 	}
 	result := engines.Report(engines.Running, reasonStopping, "waiting for %s %s and its mover to be deleted", m.kind.Kind, run.ObjectName())
-	result.WakeOn = []engines.Watch{{Kind: engines.PodKind, Namespace: run.Operation.Namespace, Labels: moverLabels}}
+	result.WakeOn = []engines.Watch{{Kind: engines.PodKind, Namespace: run.Operation.Namespace, Labels: moverLabels(run)}}
 	return result, err
 }
 

@@ -43,7 +43,7 @@ func (Engine) Observe(ctx context.Context, run engines.Run) (engines.Result, err
 		return engines.Result{}, err
 	}
 	if found.gone() {
-		return pods.Settle(engines.Vanished(workflowKind.Kind, run.ObjectName())), pods.DeleteActive(ctx, run.Client)
+		return pods.Settle(engines.Vanished(workflowKind.Kind, run.ObjectName())), pods.DeleteActive(ctx, run)
 	}
 	result := found.report()
 	// Argo ends a Workflow at its deadline, or when stopped, before its Pods have ended.
@@ -61,7 +61,7 @@ func (Engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error)
 	}
 	stopped := engines.Report(engines.Stopped, reasonStopped, "Workflow %s was stopped", run.ObjectName())
 	if found.gone() {
-		return pods.Settle(stopped), pods.DeleteActive(ctx, run.Client)
+		return pods.Settle(stopped), pods.DeleteActive(ctx, run)
 	}
 	saved := checkpoint{StoppingSince: metav1.NewTime(run.Clock.Now())}
 	if err := run.Checkpoint(&saved); err != nil {
@@ -77,7 +77,7 @@ func (Engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error)
 			result = stopped
 		}
 		if waited >= exitHandlerGrace {
-			err = pods.DeleteActive(ctx, run.Client)
+			err = pods.DeleteActive(ctx, run)
 		}
 		result = pods.Settle(result)
 	case found.Status.Phase == "" && found.Spec.Shutdown == shutdownTerminate && waited >= pickUpGrace:
@@ -87,6 +87,10 @@ func (Engine) Stop(ctx context.Context, run engines.Run) (engines.Result, error)
 		strategy := shutdownStop
 		if found.Status.Phase == "" || waited >= exitHandlerGrace {
 			strategy = shutdownTerminate
+		}
+		if found.Spec.Shutdown != strategy {
+			// Argo deletes the Pods that it stops, if the template has a podGC.
+			pods.Active().KeepLogs(ctx, run)
 		}
 		err = found.shutDown(ctx, run.Client, strategy)
 		result = engines.Report(engines.Running, reasonStopping, "Waiting for Argo to stop Workflow %s", found.Name)

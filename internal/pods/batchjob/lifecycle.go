@@ -3,6 +3,7 @@ package batchjob
 import (
 	"context"
 	"fmt"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +14,9 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
+
+// deadlineLead allows for a busy controller, and for the clocks of two machines.
+const deadlineLead = 15 * time.Second
 
 // Lifecycle is the part of an engines.Engine that is the same for every Job.
 type Lifecycle struct{}
@@ -37,7 +41,7 @@ func (Lifecycle) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 		return seen.pods.Settle(ending), nil
 	}
 	if seen.gone() {
-		return seen.pods.Settle(engines.Vanished(kind, run.ObjectName())), seen.pods.DeleteActive(ctx, run.Client)
+		return seen.pods.Settle(engines.Vanished(kind, run.ObjectName())), seen.pods.DeleteActive(ctx, run)
 	}
 	if stuck := seen.checkpoint.Obstacle; seen.checkpoint.GivenUp {
 		return seen.suspend(ctx, run, engines.Report(engines.Failed, stuck.Reason, "%s", stuck.Message))
@@ -50,7 +54,24 @@ func (Lifecycle) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 	now := run.Clock.Now()
 	saved := seen.checkpoint.after(obstacle, now)
 	result.Checkpoint, result.RecheckAfter = saved, saved.untilGivenUp(now)
+	if wait := seen.keepLogsAtDeadline(ctx, run); wait > 0 && (result.RecheckAfter == 0 || wait < result.RecheckAfter) {
+		result.RecheckAfter = wait
+	}
 	return result, nil
+}
+
+// keepLogsAtDeadline keeps the logs just before the Job's own deadline, at which Kubernetes deletes its Pods.
+// Earlier than that, it returns how long to wait.
+func (s state) keepLogsAtDeadline(ctx context.Context, run engines.Run) time.Duration {
+	started, seconds := s.job.Status.StartTime, s.job.Spec.ActiveDeadlineSeconds
+	if started == nil || seconds == nil {
+		return 0
+	}
+	wait := started.Add(time.Duration(*seconds)*time.Second - deadlineLead).Sub(run.Clock.Now())
+	if wait <= 0 {
+		s.pods.Active().KeepLogs(ctx, run)
+	}
+	return wait
 }
 
 // Stop implements engines.Engine. It suspends the Job, which ends its Pods and keeps the record.
@@ -64,7 +85,7 @@ func (Lifecycle) Stop(ctx context.Context, run engines.Run) (engines.Result, err
 	}
 	stopped := engines.Report(engines.Stopped, reasonJobStopped, "Job %s was stopped%s", run.ObjectName(), seen.checkpoint.explanation())
 	if seen.gone() {
-		return seen.pods.Settle(stopped), seen.pods.DeleteActive(ctx, run.Client)
+		return seen.pods.Settle(stopped), seen.pods.DeleteActive(ctx, run)
 	}
 	return seen.suspend(ctx, run, stopped)
 }
@@ -77,6 +98,7 @@ func (Lifecycle) Cleanup(context.Context, engines.Run) (engines.Result, error) {
 // suspend returns the final result once the Job runs no Pod and will create none.
 func (s state) suspend(ctx context.Context, run engines.Run, final engines.Result) (engines.Result, error) {
 	if !s.suspended() {
+		s.pods.Active().KeepLogs(ctx, run)
 		patch := client.RawPatch(types.MergePatchType, []byte(`{"spec":{"suspend":true}}`))
 		if err := run.Client.Patch(ctx, s.job.DeepCopy(), patch, client.FieldOwner(appsv1alpha1.ManagedByOperator)); err != nil {
 			return engines.Result{}, fmt.Errorf("suspending Job %s: %w", s.job.Name, err)

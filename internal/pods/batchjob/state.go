@@ -33,8 +33,12 @@ func look(ctx context.Context, run engines.Run) (state, error) {
 	if seen.job, err = get(ctx, run); err != nil {
 		return state{}, err
 	}
-	seen.pods, err = podrun.List(ctx, run, batchv1.JobNameLabel)
-	return seen, err
+	if seen.pods, err = podrun.List(ctx, run, batchv1.JobNameLabel); err != nil {
+		return state{}, err
+	}
+	// Whatever is removing a Pod, such as an eviction, this is the last chance to read its log.
+	seen.pods.Terminating().KeepLogs(ctx, run)
+	return seen, nil
 }
 
 func (s state) gone() bool {

@@ -19,8 +19,11 @@ const DefaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
 // maxPodBytes keeps a Pod with many containers within what a Secret can hold.
 const maxPodBytes = 3 * MaxBytes
 
-// containerGone begins what the kubelet sends, as a success, in place of the log of a container that it has removed.
-var containerGone = []byte("unable to retrieve container logs for ")
+// isKubeletsExcuse recognizes what the kubelet sends, as a success, in place of the log of a container that it has removed.
+func isKubeletsExcuse(text []byte) bool {
+	return bytes.HasPrefix(text, []byte("unable to retrieve container logs for ")) ||
+		bytes.HasPrefix(text, []byte("failed to try resolving symlinks in path "))
+}
 
 // HasLog reports whether a container has ever started.
 func HasLog(status corev1.ContainerStatus) bool {
@@ -72,7 +75,7 @@ func readContainer(
 			return err
 		}
 		_, err = io.Copy(into, stream)
-		if err = errors.Join(err, stream.Close()); err == nil && bytes.HasPrefix(into.last(), containerGone) {
+		if err = errors.Join(err, stream.Close()); err == nil && isKubeletsExcuse(into.last()) {
 			return errors.New("the node has removed the container")
 		}
 		return err

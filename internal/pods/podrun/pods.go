@@ -53,12 +53,13 @@ func (p Pods) Settle(final engines.Result) engines.Result {
 }
 
 // DeleteActive ends the Pods that nothing else will, such as those of an owner that was deleted without them.
-func (p Pods) DeleteActive(ctx context.Context, writer client.Writer) error {
+func (p Pods) DeleteActive(ctx context.Context, run engines.Run) error {
+	p.Active().KeepLogs(ctx, run)
 	for _, pod := range p.Active() {
 		if pod.DeletionTimestamp != nil {
 			continue
 		}
-		if err := writer.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
+		if err := run.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting Pod %s: %w", pod.Name, err)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
@@ -36,6 +37,7 @@ type process struct {
 	served     func(schema.GroupVersionKind) bool
 	events     events.EventRecorder
 	clock      clock.PassiveClock
+	keepLog    func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
 	// namespaces lets one Operation of a namespace at a time move to Running.
 	namespaces keymutex.KeyMutex
 }

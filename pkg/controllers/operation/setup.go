@@ -43,6 +43,8 @@ type Options struct {
 	Engines []engines.Engine
 	// APIs says which of the engines' APIs are served.
 	APIs *apiwatch.Tracker
+	// KeepLog keeps the log of a Pod that an engine is about to remove. If it is nil, none is kept.
+	KeepLog func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
 }
 
 // Add adds the controller to a manager that has not started. Each engine gets a queue
@@ -80,6 +82,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		config:     mgr.GetConfig(),
 		served:     options.APIs.Served,
 		events:     recorder,
+		keepLog:    options.KeepLog,
 		clock:      clock.RealClock{},
 		namespaces: keymutex.NewHashed(256),
 	}

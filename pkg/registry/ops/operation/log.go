@@ -2,6 +2,7 @@ package operation
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,18 +13,22 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // NewLogREST returns the log subresource. It reads Pods as the server, so that callers need no right on them.
 func NewLogREST(operations *store.REST, pods corev1client.PodsGetter) rest.Storage {
-	return &logREST{operations, pods}
+	return &logREST{operations: operations, pods: pods}
 }
 
 type logREST struct {
 	operations *store.REST
 	pods       corev1client.PodsGetter
+	// secrets and checker are nil unless kept logs are served.
+	secrets corev1client.SecretInterface
+	checker *access.Checker
 }
 
 func (*logREST) New() runtime.Object               { return &opsv1alpha1.Operation{} }
@@ -43,9 +48,15 @@ func (r *logREST) Get(ctx context.Context, name string, query runtime.Object) (r
 	}
 	namespace := request.NamespaceValue(ctx)
 	stream := &logStream{options: options, operations: r.operations, pods: r.pods.Pods(namespace), namespace: namespace, name: name}
+	if r.secrets != nil {
+		stream.secrets, stream.rights = r.secrets, r.checker.NewSession()
+	}
 	seen, err := stream.look(ctx)
 	if err != nil {
 		return nil, err
+	}
+	if len(seen.sources) == 0 && len(seen.withheld) > 0 {
+		return nil, apierrors.NewForbidden(opsv1alpha1.Resource("operations/log"), name, errors.New(stream.whyWithheld(seen.withheld[0])))
 	}
 	if len(seen.sources) == 0 && (!options.Follow || seen.op.Status.Phase.Terminal()) {
 		return nil, apierrors.NewBadRequest(whyNoLogs(seen.op))

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,17 +19,16 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/flowcontrol"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/keptlog"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-const (
-	// A follower lists the Pods again after each change, but at most this often.
-	looksPerSecond, looksInBurst = 2, 5
-	// Argo names the container that runs the user's step in this annotation.
-	defaultContainerAnnotation = "kubectl.kubernetes.io/default-container"
-)
+// A follower lists the Pods again after each change, but at most this often.
+const looksPerSecond, looksInBurst = 2, 5
 
 // logStream writes the logs of an Operation's containers, one after another, in the order of their Pods' creation.
 type logStream struct {
@@ -39,6 +37,9 @@ type logStream struct {
 	pods            corev1client.PodInterface
 	namespace, name string
 	uid             types.UID
+	// secrets and rights are nil unless kept logs are served.
+	secrets corev1client.SecretInterface
+	rights  *access.Session
 }
 
 type logSource struct {
@@ -49,6 +50,10 @@ type logSource struct {
 type logState struct {
 	op      object
 	sources []logSource
+	// kept holds those of the sources whose Pod is gone.
+	kept map[logSource]keptlog.Container
+	// withheld names the Pods whose kept logs the caller may not read.
+	withheld []string
 	// These are the resource versions of the two lists. The second is empty if the Operation has no Pods to list.
 	operationsVersion, podsVersion string
 }
@@ -82,19 +87,8 @@ func (s *logStream) writeAll(ctx context.Context, out io.Writer) error {
 		} else if err != nil {
 			return err
 		}
-		for _, source := range seen.sources {
-			if written.Has(source) {
-				continue
-			}
-			if len(seen.sources) > 1 || written.Len() > 0 {
-				if _, err := fmt.Fprintf(out, "==> %s/%s <==\n", source.pod, source.container); err != nil {
-					return err
-				}
-			}
-			written.Insert(source)
-			if err := s.write(ctx, out, source); err != nil {
-				return err
-			}
+		if err := s.writeNew(ctx, out, seen, written); err != nil {
+			return err
 		}
 		if !s.options.Follow || seen.op.Status.Phase.Terminal() {
 			return nil
@@ -104,6 +98,31 @@ func (s *logStream) writeAll(ctx context.Context, out io.Writer) error {
 			return err
 		}
 	}
+}
+
+// writeNew writes the sources that are not among those written, and adds them.
+func (s *logStream) writeNew(ctx context.Context, out io.Writer, seen logState, written sets.Set[logSource]) error {
+	for _, source := range seen.sources {
+		if written.Has(source) {
+			continue
+		}
+		// Nothing else says whose log it is, where the Operation has no Pods of its own.
+		if len(seen.sources) > 1 || written.Len() > 0 || logsRef(seen.op) == nil {
+			if _, err := fmt.Fprintf(out, "==> %s/%s <==\n", source.pod, source.container); err != nil {
+				return err
+			}
+		}
+		written.Insert(source)
+		if err := s.write(ctx, out, seen, source); err != nil {
+			return err
+		}
+	}
+	for _, pod := range seen.withheld {
+		if _, err := fmt.Fprintf(out, "==> %s <==\n", s.whyWithheld(pod)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // awaitChange returns once the Operation or one of its Pods has changed since it was seen, or a watch has ended.
@@ -136,11 +155,23 @@ func (s *logStream) awaitChange(ctx context.Context, seen logState) error {
 	}
 }
 
-func (s *logStream) write(ctx context.Context, out io.Writer, source logSource) error {
+func (s *logStream) write(ctx context.Context, out io.Writer, seen logState, source logSource) error {
+	if container, isKept := seen.kept[source]; isKept {
+		text, err := s.keptText(container)
+		if err == nil {
+			_, err = out.Write(text)
+		}
+		return err
+	}
 	options := &corev1.PodLogOptions{Container: source.container, Follow: s.options.Follow, TailLines: s.options.TailLines}
 	logs, err := s.pods.GetLogs(source.pod, options).Stream(ctx)
 	if apierrors.IsNotFound(err) {
-		return nil
+		// The Pod has just been removed.
+		seen, err = s.look(ctx)
+		if _, isKept := seen.kept[source]; isKept {
+			return s.write(ctx, out, seen, source)
+		}
+		return client.IgnoreNotFound(err)
 	} else if err != nil {
 		return err
 	}
@@ -160,24 +191,23 @@ func (s *logStream) look(ctx context.Context) (logState, error) {
 		return logState{}, apierrors.NewNotFound(opsv1alpha1.Resource("operations"), s.name)
 	}
 	seen := logState{op: &operations.Items[0], operationsVersion: operations.ResourceVersion}
-	ref := logsRef(seen.op)
-	if ref == nil {
-		return seen, nil
-	}
-	pods, err := s.pods.List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return logState{}, apierrors.NewServiceUnavailable(fmt.Sprintf("listing the Operation's Pods: %v", err))
-	}
-	seen.podsVersion = pods.ResourceVersion
-	slices.SortFunc(pods.Items, func(a, b corev1.Pod) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
-	})
-	for _, pod := range pods.Items {
-		if ownedBy(&pod, ref) {
-			seen.sources = append(seen.sources, startedContainers(&pod)...)
+	var own []podLogs
+	if ref := logsRef(seen.op); ref != nil {
+		pods, err := s.pods.List(ctx, metav1.ListOptions{})
+		if err != nil {
+			return logState{}, apierrors.NewServiceUnavailable(fmt.Sprintf("listing the Operation's Pods: %v", err))
+		}
+		seen.podsVersion = pods.ResourceVersion
+		for _, pod := range pods.Items {
+			if ownedBy(&pod, ref) {
+				own = append(own, podLogs{pod: &pod, sources: startedContainers(&pod)})
+			}
 		}
 	}
-	return seen, nil
+	// A log is kept before its Pod is removed, so in this order none is missed.
+	all, err := s.addKept(ctx, &seen, own)
+	seen.sources = inOrderOfCreation(all)
+	return seen, err
 }
 
 func (s *logStream) byName() fields.Selector {
@@ -200,12 +230,16 @@ func ownedBy(pod *corev1.Pod, ref *opsv1alpha1.ObjectReference) bool {
 
 func startedContainers(pod *corev1.Pod) []logSource {
 	var sources []logSource
-	only := pod.Annotations[defaultContainerAnnotation]
 	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		started := status.ContainerID != "" && (status.State.Waiting == nil || status.LastTerminationState.Terminated != nil)
-		if started && (only == "" || status.Name == only) {
+		if keptlog.HasLog(status) && isShownContainer(pod, status.Name) {
 			sources = append(sources, logSource{pod.Name, status.Name})
 		}
 	}
 	return sources
+}
+
+// isShownContainer leaves out the containers that Argo adds to a step.
+func isShownContainer(pod *corev1.Pod, name string) bool {
+	only := pod.Annotations[keptlog.DefaultContainerAnnotation]
+	return only == "" || name == only
 }
