@@ -30,25 +30,50 @@ groups:
           summary: The embedded store holds more than 80% of its quota.
   - name: vworkspace-applications
     rules:
+      - alert: VWorkspaceInstanceDown
+        expr: max by (namespace, name) (vworkspace_instance_health{health="Down"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: ApplicationInstance {{ $labels.namespace }}/{{ $labels.name }} is down. Its condition Degraded names the workload and the cause.
+      - alert: VWorkspaceInstanceHeldDown
+        expr: max by (namespace, name) (vworkspace_instance_held) == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: An Operation has held ApplicationInstance {{ $labels.namespace }}/{{ $labels.name }} down for 15 minutes.
       # The state is left out, so that going back and forth between two bad ones doesn't restart the wait.
       - alert: VWorkspaceInstanceNotReady
-        expr: max by (namespace, name) (vworkspace_instance_state{state!~"Ready|Suspended"})
+        expr: max by (namespace, name) (vworkspace_instance_state{state!~"Ready|Suspended|Stopped"})
         for: 30m
         labels: {severity: warning}
         annotations:
           summary: ApplicationInstance {{ $labels.namespace }}/{{ $labels.name }} has not been healthy for 30 minutes.
       - alert: VWorkspaceBackupOld
-        expr: time() - max by (namespace, name) (vworkspace_instance_last_backup_timestamp_seconds > 0) > 36 * 3600
+        expr: |
+          time() - max by (namespace, name) (vworkspace_instance_last_backup_timestamp_seconds > 0) > 36 * 3600
+            unless on (namespace, name) vworkspace_instance_state{state="Stopped"}
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: The last good backup of {{ $labels.namespace }}/{{ $labels.name }} is more than 36 hours old.
       - alert: VWorkspaceBackupMissing
-        expr: max by (namespace, name) (vworkspace_instance_last_backup_timestamp_seconds) == 0
+        expr: |
+          max by (namespace, name) (vworkspace_instance_last_backup_timestamp_seconds) == 0
+            unless on (namespace, name) vworkspace_instance_state{state="Stopped"}
         for: 36h
         labels: {severity: warning}
         annotations:
           summary: ApplicationInstance {{ $labels.namespace }}/{{ $labels.name }} allows backups, and has no good one.
+      # The second half is for a schedule that reports nothing wrong, and yet doesn't tick.
+      - alert: VWorkspaceScheduleNotBackingUp
+        expr: |
+          max by (namespace, name, target) (vworkspace_schedule_state{type="Backup", state!~"Scheduled|Suspended|TargetStopped|TrimFailing"})
+            or max by (namespace, name, target) (vworkspace_schedule_overdue_timestamp_seconds{type="Backup"}) < time()
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: OperationSchedule {{ $labels.namespace }}/{{ $labels.name }} is not producing backups of {{ $labels.target }}.
       - alert: VWorkspaceOperationFailed
         expr: sum by (type, engine) (increase(vworkspace_operations_finished_total{result="Failed"}[30m])) > 0
         labels: {severity: warning}
@@ -56,7 +81,7 @@ groups:
           summary: An Operation of type {{ $labels.type }} on engine {{ $labels.engine }} has failed in the last 30 minutes.
       - alert: VWorkspaceOperationWaiting
         expr: |
-          max by (namespace, name) (vworkspace_operation_waiting{reason!~"AwaitingApproval|OutsideMaintenanceWindow"})
+          max by (namespace, name) (vworkspace_operation_waiting{reason!~"AwaitingApproval|OutsideMaintenanceWindow|TargetStopped"})
         for: 1h
         labels: {severity: warning}
         annotations:

@@ -59,10 +59,8 @@ func (q Queue) Waits(operation *opsv1alpha1.Operation, missing []string) []Wait 
 	if other := line.ahead(operation); other != nil {
 		add(opsv1alpha1.ReasonConflictingOperation, "Operation %s (%s of %s) must finish first", other.Name, other.Spec.Type, other.Spec.TargetRef.Name)
 	}
-	if target := q.Targets[operation.Spec.TargetRef.Name]; target != nil {
-		if problem := targetProblem(target, line.needsReady(operation)); problem != "" {
-			add(opsv1alpha1.ReasonTargetNotReady, "%s", problem)
-		}
+	if wait := line.target(operation); wait != nil {
+		waits = append(waits, wait.Wait)
 	}
 	return waits
 }
@@ -122,9 +120,12 @@ func (l line) descends(operation, ancestor *opsv1alpha1.Operation) bool {
 	return false
 }
 
-// needsReady is false for the types that repair, and for a child, whose parent may have stopped the application.
-func (l line) needsReady(operation *opsv1alpha1.Operation) bool {
-	return !changesTarget(operation.Spec.Type) && l.parent(operation) == nil
+func (l line) target(operation *opsv1alpha1.Operation) *targetWait {
+	target := l.Targets[operation.Spec.TargetRef.Name]
+	if target == nil {
+		return nil
+	}
+	return waitForTarget(operation, target, l.parent(operation) != nil)
 }
 
 func (l line) window(operation *opsv1alpha1.Operation) *Wait {
@@ -185,8 +186,8 @@ func (l line) holdsPlace(operation *opsv1alpha1.Operation) bool {
 		return false
 	}
 	// Waiting for a broken application to mend must not hold up what would mend it.
-	target := l.Targets[operation.Spec.TargetRef.Name]
-	return target == nil || !l.needsReady(operation) || healthOf(target) != broken
+	wait := l.target(operation)
+	return wait == nil || !wait.lasts
 }
 
 func (l line) runningConflict(operation *opsv1alpha1.Operation) *opsv1alpha1.Operation {

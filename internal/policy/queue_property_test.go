@@ -131,7 +131,7 @@ func TestQueueProperties(t *testing.T) {
 				s.Now = inWindow.Add(time.Duration(rapid.IntRange(0, 1).Draw(t, "hours")) * time.Hour)
 			},
 			"health": func(t *rapid.T) {
-				s.Targets["app"] = queueTarget(rapid.SampledFrom([]string{"True", "False", "upgrading"}).Draw(t, "state"))
+				s.Targets["app"] = queueTarget(rapid.SampledFrom([]string{"True", "False", "False deployed", "True stop", "upgrading"}).Draw(t, "state"))
 			},
 		})
 

@@ -7,39 +7,78 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// health is what an instance's status means to the Operations that wait for it.
-type health int
+// FactNeedsPods is the key in status.admitted.facts that marks work which can't be done while the application is stopped.
+// Its value names that work for a message, as in "a file-system backup".
+const FactNeedsPods = "needsPods"
 
-const (
-	healthy health = iota
-	// releasing holds every Operation back. Fetching a new chart is part of it.
-	releasing
-	// broken stays not Ready until someone acts, perhaps by an Operation.
-	broken
-)
-
-func healthOf(instance *appsv1alpha1.ApplicationInstance) health {
-	ready := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReady)
-	switch {
-	case ready == nil || instance.Status.ObservedGeneration < instance.Generation:
-		return releasing
-	case ready.Status == metav1.ConditionTrue:
-		return healthy
-	case meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReconciling):
-		return releasing
-	}
-	return broken
+// targetWait is why an instance isn't fit to be worked on.
+type targetWait struct {
+	Wait
+	// lasts says that the wait goes on until someone acts, perhaps by another Operation.
+	lasts bool
 }
 
-// targetProblem says why an instance isn't fit to be worked on, or nothing if it is.
-func targetProblem(instance *appsv1alpha1.ApplicationInstance, needsReady bool) string {
-	switch state := healthOf(instance); {
-	case state == releasing:
-		return fmt.Sprintf("ApplicationInstance %s is being installed or upgraded", instance.Name)
-	case state != healthy && needsReady:
-		return fmt.Sprintf("ApplicationInstance %s is not Ready; its conditions say why", instance.Name)
+// waitForTarget returns what an Operation's target makes it wait for, or nil. The target need not be Ready:
+// an application that is sick, or whose last change was rolled back, needs its backups the most.
+func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.ApplicationInstance, isChild bool) *targetWait {
+	wait := func(reason string, lasts bool, state string) *targetWait {
+		return &targetWait{Wait{Reason: reason, Message: fmt.Sprintf("ApplicationInstance %s %s", instance.Name, state)}, lasts}
 	}
-	return ""
+	const notReady, passes, lasts = opsv1alpha1.ReasonTargetNotReady, false, true
+	// A child is part of work that has begun, and its parent may have stopped the application.
+	mayRepair := changesTarget(operation.Spec.Type) || isChild
+	work, isChanging := needsPods(operation), instance.Status.Health == appsv1alpha1.HealthProgressing
+	switch {
+	case work != "" && instance.Spec.Stopped:
+		return wait(opsv1alpha1.ReasonTargetStopped, lasts, "is stopped, and "+work+" needs it running; set its spec.stopped to false")
+	case isReleasing(instance):
+		return wait(notReady, passes, "is being installed or upgraded")
+	case IsHeld(instance):
+		if mayRepair {
+			return nil
+		}
+		return wait(notReady, lasts, "is held by another Operation, which its condition Suspended names")
+	case instance.Spec.Stopped && isChanging && !isChild:
+		return wait(notReady, passes, "is being stopped, as its spec.stopped asks")
+	case work != "" && !mayRepair && (isChanging || instance.Status.Health == appsv1alpha1.HealthStopped):
+		// It holds no place, since Pods that never start may need repair.
+		return wait(notReady, lasts, "is starting its Pods, which "+work+" needs")
+	case !mayRepair && !isDeployed(instance):
+		return wait(notReady, lasts, "has no deployed revision; its conditions say why")
+	}
+	return nil
+}
+
+// needsPods names the Operation's work if that needs the application running.
+func needsPods(operation *opsv1alpha1.Operation) string {
+	switch {
+	case operation.Spec.Type == opsv1alpha1.TypeUpgrade:
+		return "an Upgrade"
+	case operation.Status.Admitted == nil:
+		return ""
+	}
+	return operation.Status.Admitted.Facts[FactNeedsPods]
+}
+
+// isReleasing reports whether Helm is at work, or may be about to be. Fetching a new chart is part of it.
+func isReleasing(instance *appsv1alpha1.ApplicationInstance) bool {
+	ready := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReady)
+	if ready == nil || instance.Status.ObservedGeneration < instance.Generation {
+		return true
+	}
+	return ready.Status != metav1.ConditionTrue && meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReconciling)
+}
+
+// isDeployed is also true of a placeholder, which is Ready without a version.
+func isDeployed(instance *appsv1alpha1.ApplicationInstance) bool {
+	return instance.Status.DeployedVersion != "" || meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReady)
+}
+
+// IsHeld reports whether an Operation has had the instance's release suspended, in order to stop the application.
+func IsHeld(instance *appsv1alpha1.ApplicationInstance) bool {
+	suspended := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionSuspended)
+	return suspended != nil && suspended.Reason == appsv1alpha1.ReasonOperationInProgress
 }

@@ -41,6 +41,8 @@ func queued(description string) *opsv1alpha1.Operation {
 			op.Status.Admitted.RequiresApproval = true
 		case "cancelled":
 			op.Spec.Cancel = new(true)
+		case "files":
+			op.Status.Admitted.Facts = map[string]string{FactNeedsPods: "a file-system backup"}
 		case "dry":
 			op.CreationTimestamp = metav1.Time{}
 		default:
@@ -50,14 +52,28 @@ func queued(description string) *opsv1alpha1.Operation {
 	return op
 }
 
-// queueTarget takes the Ready condition's status, or "upgrading".
-func queueTarget(state string) *appsv1alpha1.ApplicationInstance {
+// queueTarget takes the Ready condition's status, or "upgrading". Further words are "deployed", "held", "stop" and a health.
+func queueTarget(description string) *appsv1alpha1.ApplicationInstance {
+	state, rest, _ := strings.Cut(description, " ")
 	target := &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{Name: "app"}}
 	target.Status.Conditions = []metav1.Condition{{Type: appsv1alpha1.ConditionReady, Status: metav1.ConditionStatus(state)}}
 	if state == "upgrading" {
 		target.Status.Conditions = []metav1.Condition{
 			{Type: appsv1alpha1.ConditionReady, Status: metav1.ConditionFalse},
 			{Type: appsv1alpha1.ConditionReconciling, Status: metav1.ConditionTrue, Reason: appsv1alpha1.ReasonHelmReleaseUpgrading},
+		}
+	}
+	for word := range strings.FieldsSeq(rest) {
+		switch word {
+		case "deployed":
+			target.Status.DeployedVersion = "1.0.0"
+		case "held":
+			target.Status.Conditions = append(target.Status.Conditions,
+				metav1.Condition{Type: appsv1alpha1.ConditionSuspended, Status: metav1.ConditionTrue, Reason: appsv1alpha1.ReasonOperationInProgress})
+		case "stop":
+			target.Spec.Stopped = true
+		default:
+			target.Status.Health = appsv1alpha1.Health(word)
 		}
 	}
 	return target
@@ -81,6 +97,7 @@ func newQueue(windowed ...opsv1alpha1.OperationType) Queue {
 func TestQueueWaits(t *testing.T) {
 	type typeList = []opsv1alpha1.OperationType
 	const window, notReady = opsv1alpha1.ReasonOutsideMaintenanceWindow, opsv1alpha1.ReasonTargetNotReady
+	const stopped = "True deployed stop Stopped"
 	tests := []struct {
 		name, op, others, target string
 		windowed                 typeList
@@ -107,7 +124,19 @@ func TestQueueWaits(t *testing.T) {
 		{name: "a cancelled one that runs does", op: "b Upgrade", others: "a Upgrade cancelled running", want: "a"},
 		{name: "window", op: "a Upgrade", windowed: typeList{"Upgrade"}, want: window},
 		{name: "awaiting a window holds no place", op: "b Backup", others: "a Upgrade", windowed: typeList{"Upgrade"}},
-		{name: "a backup needs a Ready target", op: "a Backup", target: "False", want: notReady},
+		{name: "a rolled-back application is backed up", op: "a Backup", target: "False deployed"},
+		{name: "and a dead one", op: "a Backup files", target: "True deployed Down"},
+		{name: "a command runs on one whose change is suspended", op: "a RunCommand", target: "Unknown deployed"},
+		{name: "but not on one that a restore holds", op: "b RunCommand", others: "a Restore running", target: "Unknown deployed held", want: notReady},
+		{name: "which another restore may mend", op: "b Restore", others: "a Backup", target: "Unknown deployed held"},
+		{name: "a backup that can run keeps its place", op: "b Restore", others: "a Backup", target: "False deployed", want: "a"},
+		{name: "a stopped application is snapshotted", op: "a Backup", target: stopped},
+		{name: "once its Pods are gone", op: "a Backup", target: "True deployed stop Progressing", want: notReady},
+		{name: "its files can't be copied", op: "a Backup files", target: stopped, want: opsv1alpha1.ReasonTargetStopped},
+		{name: "until its Pods are back", op: "a Backup files", target: "True deployed Progressing", want: notReady},
+		{name: "it isn't upgraded", op: "a Upgrade", target: stopped, want: opsv1alpha1.ReasonTargetStopped},
+		{name: "it is restored, past what waits for its start", op: "c Restore", others: "a Upgrade, b Backup files", target: stopped},
+		{name: "a backup needs a deployed revision", op: "a Backup", target: "False", want: notReady},
 		{name: "a repair doesn't, and passes the backup", op: "b Restore", others: "a Backup", target: "False"},
 		{name: "also when Flux is stuck", op: "b Restore", others: "a Backup", target: "Unknown"},
 		{name: "an upgrade in progress keeps the order", op: "b Restore", others: "a Backup", target: "upgrading", want: "a " + notReady},
@@ -136,6 +165,9 @@ func TestQueueWaits(t *testing.T) {
 			for _, wait := range q.Waits(op, nil) {
 				if wait.Reason == opsv1alpha1.ReasonConflictingOperation {
 					wait.Reason = strings.Fields(wait.Message)[1]
+				}
+				if wait.Reason == opsv1alpha1.ReasonTargetStopped && !strings.Contains(wait.Message, "spec.stopped") {
+					t.Errorf("the message doesn't name the field: %s", wait.Message)
 				}
 				got = append(got, wait.Reason)
 			}

@@ -104,10 +104,12 @@ func TestJobIsStopped(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
 			p := p.in(t)
-			op := p.submit(p.command(`trap 'sleep 3; exit 1' TERM; sleep 3600 & wait`, ""))
-			p.wantCondition(op, "Running", "JobRunning", "")
+			op := p.submit(p.command(`trap 'sleep 3; echo last; exit 1' TERM; echo first; sleep 3600 & wait`, ""))
+			p.awaitLog(op, "first\n")
 			test.stop(p, op)
 			p.wantEnd(op, test.phase, test.reason, "")
+			p.awaitNoPod(op)
+			p.awaitLog(op, "first\nlast\n")
 		})
 	}
 }

@@ -122,6 +122,16 @@ func (n *Namespace) Application(instance *appsv1alpha1.ApplicationInstance) Appl
 	return application
 }
 
+// claimsToBackUp leaves out a claim that never had a volume and that no workload needs, as a failed upgrade can leave one.
+// It holds no data, and would fail every backup.
+func (n *Namespace) claimsToBackUp(application Application) []string {
+	return slices.DeleteFunc(slices.Clone(application.Claims), func(name string) bool {
+		claim := n.Claim(name)
+		isEmpty := claim.Spec.VolumeName == "" && claim.Spec.DataSource == nil
+		return isEmpty && !slices.ContainsFunc(application.Workloads, func(w Workload) bool { return w.Uses(name) })
+	})
+}
+
 func (n *Namespace) belongs(object *metav1.ObjectMeta, instance *appsv1alpha1.ApplicationInstance) bool {
 	// What an Operation made, such as a Job or a restored copy, carries the instance's label too.
 	byOperation := object.Labels[opsv1alpha1.OperationLabel] != "" && object.Annotations[originalAnnotation] == ""

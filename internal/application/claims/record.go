@@ -65,7 +65,10 @@ type ClaimRecord struct {
 // RecordInstance describes an instance as it is now.
 func (n *Namespace) RecordInstance(instance *appsv1alpha1.ApplicationInstance) InstanceRecord {
 	application := n.Application(instance)
-	record := InstanceRecord{Name: instance.Name, Release: releaseName(instance), ChartVersion: instance.Status.DeployedVersion, Claims: slices.Concat(application.Claims, application.Lost)}
+	record := InstanceRecord{
+		Name: instance.Name, Release: releaseName(instance), ChartVersion: instance.Status.DeployedVersion,
+		Claims: slices.Concat(n.claimsToBackUp(application), application.Lost),
+	}
 	if instance.Spec.Chart != nil {
 		record.Chart = instance.Spec.Chart.Name
 	}

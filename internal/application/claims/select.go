@@ -17,6 +17,9 @@ func (n *Namespace) Select(instance *appsv1alpha1.ApplicationInstance, name stri
 	}
 	application := n.Application(instance)
 	names := application.Claims
+	if held := n.claimsToBackUp(application); name == "" && len(held) > 0 {
+		names = held
+	}
 	switch {
 	case name == "" && len(application.Lost) > 0:
 		return fail(reasonClaimNotFound, "instance %s mounts %s, which %s not exist, so a backup would be incomplete",

@@ -22,6 +22,8 @@ type Workload struct {
 	// Selector matches the Pods that the workload keeps running. A CronJob and a Pod have none.
 	Selector *metav1.LabelSelector
 	Pod      corev1.PodSpec
+	// PodAnnotations are those of the Pods that it keeps running.
+	PodAnnotations map[string]string
 
 	templates       []corev1.PersistentVolumeClaim
 	first, replicas int32
@@ -35,6 +37,19 @@ func (w Workload) String() string {
 // Uses reports whether the workload mounts a claim, or would at some number of replicas.
 func (w Workload) Uses(claim string) bool {
 	return slices.Contains(Mounted(w.Pod), claim) || w.Template(claim) != nil
+}
+
+// VolumeOf returns the name under which the workload's Pods have a claim as a volume, or nothing.
+func (w Workload) VolumeOf(claim string) string {
+	for _, volume := range w.Pod.Volumes {
+		if volume.PersistentVolumeClaim != nil && volume.PersistentVolumeClaim.ClaimName == claim {
+			return volume.Name
+		}
+	}
+	if w.Template(claim) == nil {
+		return ""
+	}
+	return claim[:strings.LastIndex(claim, "-"+w.Name+"-")]
 }
 
 // Template returns what a StatefulSet would create under that claim's name, or nil.
@@ -104,18 +119,25 @@ func readWorkloads(ctx context.Context, reader client.Reader, namespace string, 
 		}
 	}
 	for _, d := range deployments.Items {
-		workloads = append(workloads, Workload{ObjectMeta: d.ObjectMeta, Kind: "Deployment", Selector: d.Spec.Selector, Pod: d.Spec.Template.Spec})
+		workloads = append(workloads, Workload{
+			ObjectMeta: d.ObjectMeta, Kind: "Deployment", Selector: d.Spec.Selector,
+			Pod: d.Spec.Template.Spec, PodAnnotations: d.Spec.Template.Annotations,
+		})
 	}
 	for _, s := range statefulSets.Items {
 		workloads = append(workloads, Workload{
-			ObjectMeta: s.ObjectMeta, Kind: "StatefulSet", Selector: s.Spec.Selector, Pod: s.Spec.Template.Spec,
+			ObjectMeta: s.ObjectMeta, Kind: "StatefulSet", Selector: s.Spec.Selector,
+			Pod: s.Spec.Template.Spec, PodAnnotations: s.Spec.Template.Annotations,
 			templates: s.Spec.VolumeClaimTemplates,
 			first:     ptr.Deref(s.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start,
 			replicas:  ptr.Deref(s.Spec.Replicas, 1),
 		})
 	}
 	for _, d := range daemonSets.Items {
-		workloads = append(workloads, Workload{ObjectMeta: d.ObjectMeta, Kind: "DaemonSet", Selector: d.Spec.Selector, Pod: d.Spec.Template.Spec})
+		workloads = append(workloads, Workload{
+			ObjectMeta: d.ObjectMeta, Kind: "DaemonSet", Selector: d.Spec.Selector,
+			Pod: d.Spec.Template.Spec, PodAnnotations: d.Spec.Template.Annotations,
+		})
 	}
 	for _, c := range cronJobs.Items {
 		workloads = append(workloads, Workload{ObjectMeta: c.ObjectMeta, Kind: "CronJob", Pod: c.Spec.JobTemplate.Spec.Template.Spec})

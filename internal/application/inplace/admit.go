@@ -47,7 +47,11 @@ func (m *machine) preview(ctx context.Context) (warnings []string, err error) {
 		return []string{"as things stand, the Restore would fail: " + result.Message}, nil
 	}
 	for _, w := range m.Workloads {
-		warnings = append(warnings, fmt.Sprintf("%s will be stopped and started again", w))
+		if m.run.Target.Spec.Stopped {
+			warnings = append(warnings, fmt.Sprintf("%s will stay stopped, as spec.stopped asks", w))
+		} else {
+			warnings = append(warnings, fmt.Sprintf("%s will be stopped and started again", w))
+		}
 	}
 	for _, c := range m.Claims {
 		if c.Old == nil {

@@ -1,6 +1,7 @@
 package inplace_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -42,6 +43,9 @@ type cluster struct {
 	// lazy provisions a claim only for a Pod. With crashing, no Pod gets ready on the backup's data.
 	lazy, crashing bool
 	namespace      *claims.Namespace
+	// readyAtRest is the instance's Ready condition while nothing holds it, by default True. IsStopped is its spec.stopped.
+	readyAtRest string
+	isStopped   bool
 }
 
 func newCluster(t *testing.T, engine engines.Engine) *cluster {
@@ -257,13 +261,13 @@ func (c *cluster) runFlux() {
 	case release.Status.ObservedGeneration != release.Generation:
 		release.Status.ObservedGeneration = release.Generation
 		c.update(release)
-		conditions := `{type: Suspended, status: "False", reason: Active}, {type: Ready, status: "True"}`
+		conditions := `{type: Suspended, status: "False", reason: Active}, {type: Ready, ` + cmp.Or(c.readyAtRest, `status: "True"`) + `}`
 		if held {
 			conditions = `{type: Suspended, status: "True", reason: OperationInProgress}, {type: Ready, status: Unknown}`
 		}
 		c.Patch(`{apiVersion: apps.vworkspace.io/v1alpha1, kind: ApplicationInstance, metadata: {name: app}, status: {conditions: [` + conditions + `]}}`)
 	}
-	if release.Spec.Suspend && release.Status.ObservedGeneration == release.Generation {
+	if c.isStopped || release.Spec.Suspend && release.Status.ObservedGeneration == release.Generation {
 		return
 	}
 	if web := get[appsv1.Deployment](c, ct.Namespace, "web"); ptr.Deref(web.Spec.Replicas, 1) == 0 {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -142,13 +143,18 @@ func (m *machine) resume(ctx context.Context) (engines.Result, error) {
 	if err != nil {
 		return engines.Result{}, err
 	}
+	reason, parts := reasonRestored, []string{"restored " + m.claimNames()}
 	if target := m.run.Target; target != nil {
-		isSettled := target.Spec.Suspend || meta.IsStatusConditionTrue(target.Status.Conditions, appsv1alpha1.ConditionReady)
-		if isHeld(target) || !isSettled {
+		// Told to stop, the Restore doesn't wait for the instance's status to catch up, and goes by the workloads alone.
+		isCutShort := m.ReadyTimeout.Duration == 0
+		isSettled, remark := settled(target)
+		if !isSettled && !isCutShort {
 			awaited = append(awaited, "instance "+target.Name)
 		}
+		if remark != "" {
+			parts = append(parts, remark)
+		}
 	}
-	reason, parts := reasonRestored, []string{"restored " + m.claimNames()}
 	if len(awaited) > 0 {
 		if m.mayWaitForReadiness() {
 			return m.wait("the data is restored; waiting for %s to be ready", claims.Join(awaited)), nil
@@ -159,4 +165,17 @@ func (m *machine) resume(ctx context.Context) (engines.Result, error) {
 		parts = append(parts, "the replaced data is on "+claims.Join(m.Retained))
 	}
 	return m.report(engines.Succeeded, reason, "%s", strings.Join(append(parts, m.Caveats...), "; ")), nil
+}
+
+// settled reports whether an instance has come to rest after the restore. The remark is for one that rests without being simply Ready.
+func settled(instance *appsv1alpha1.ApplicationInstance) (isSettled bool, remark string) {
+	ready := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReady)
+	isResumed := !policy.IsHeld(instance)
+	switch {
+	case instance.Spec.Stopped:
+		return isResumed, "the application stays stopped, as spec.stopped asks"
+	case isResumed && ready != nil && ready.Reason == appsv1alpha1.ReasonRolledBack:
+		return true, "the instance's last change is still rolled back"
+	}
+	return isResumed && (instance.Spec.Suspend || meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReady)), ""
 }

@@ -71,8 +71,7 @@ func TestCancelAtEveryTurn(t *testing.T) {
 				r.cancelled = true
 				if r.step() == "ResumingRelease" {
 					// It is too late to turn back, and the instance isn't waited for.
-					r.until(func() bool { return false })
-					r.ends("Succeeded/" + r.result.Reason)
+					r.ends(restored)
 					return
 				}
 				r.ends(undone)
@@ -83,6 +82,25 @@ func TestCancelAtEveryTurn(t *testing.T) {
 				}
 			})
 		}
+	})
+}
+
+func TestLateCancelSaysWhenAWorkloadIsNotReady(t *testing.T) {
+	eachWay(t, func(t *testing.T, begin func(*testing.T) *restore) {
+		r := begin(t)
+		r.reach("ResumingRelease")
+		r.crashing, r.cancelled = true, true
+		r.tick()
+		r.until(func() bool { return false })
+		r.Want(r.result, "Succeeded/RestoredButNotReady: not ready yet: Deployment web")
+	})
+}
+
+func TestRolledBackInstanceIsNotWaitedFor(t *testing.T) {
+	eachWay(t, func(t *testing.T, begin func(*testing.T) *restore) {
+		r := begin(t)
+		r.readyAtRest = `status: "False", reason: RolledBack`
+		r.ends(restored + ": still rolled back")
 	})
 }
 

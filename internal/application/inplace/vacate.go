@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,7 +12,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
-	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 )
 
 // hold has the release suspended, and then notes the application as Flux has left it.
@@ -33,7 +32,7 @@ func (m *machine) hold(ctx context.Context) (engines.Result, error) {
 		}
 		// Flux acknowledges the suspension only after the Helm action that it is in. The
 		// instance's condition keeps an earlier Ready from being believed at the end.
-		if !release.Spec.Suspend || release.Status.ObservedGeneration != release.Generation || !isHeld(m.run.Target) {
+		if !release.Spec.Suspend || release.Status.ObservedGeneration != release.Generation || !policy.IsHeld(m.run.Target) {
 			return m.wait("waiting for Flux to suspend HelmRelease %s", m.Release), nil
 		}
 		if m.namespace, err = claims.Read(ctx, m.run.Client, m.run.Operation.Namespace); err != nil {
@@ -41,11 +40,6 @@ func (m *machine) hold(ctx context.Context) (engines.Result, error) {
 		}
 	}
 	return m.note(ctx)
-}
-
-func isHeld(instance *appsv1alpha1.ApplicationInstance) bool {
-	suspended := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionSuspended)
-	return suspended != nil && suspended.Reason == appsv1alpha1.ReasonOperationInProgress
 }
 
 // note stores everything that the way back needs, or nothing.

@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -9,7 +11,9 @@ import (
 	dto "github.com/prometheus/client_model/go"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -97,4 +101,73 @@ func TestAnOperationIsCountedOnce(t *testing.T) {
 			t.Errorf("got %v, %v; want a sum of %v", &got, err, want)
 		}
 	}
+}
+
+// wantSeries checks a collector's series of one metric. Each is its labels' values, in the order of their names, and its own.
+func wantSeries(t *testing.T, objects []client.Object, metric string, want ...string) {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(state{fake.NewClientBuilder().WithScheme(scheme.New()).WithObjects(objects...).Build()})
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var got []string
+	for _, family := range families {
+		for _, series := range family.GetMetric() {
+			line := ""
+			for _, label := range series.GetLabel() {
+				line += label.GetValue() + " "
+			}
+			if family.GetName() == metric {
+				got = append(got, fmt.Sprintf("%s%.0f", line, series.GetGauge().GetValue()))
+			}
+		}
+	}
+	if slices.Sort(got); !slices.Equal(got, want) {
+		t.Errorf("%s is %q, want %q", metric, got, want)
+	}
+}
+
+func TestMetricsFollowHealth(t *testing.T) {
+	with := func(name string, health appsv1alpha1.Health, isStopped, isHeld bool) client.Object {
+		i := instance(name, "", "Ready=True")
+		i.Status.Health, i.Spec.Stopped = health, isStopped
+		if isHeld {
+			i.Status.Conditions = []metav1.Condition{{Type: "Suspended", Status: metav1.ConditionTrue, Reason: appsv1alpha1.ReasonOperationInProgress}}
+		}
+		return i
+	}
+	objects := []client.Object{
+		with("dead", "Down", false, false), with("held", "Progressing", false, true), with("new", "", false, false),
+		with("stopped", "Stopped", true, false), with("stopped-held", "Progressing", true, true),
+	}
+	wantSeries(t, objects, "vworkspace_instance_state",
+		"dead n Degraded 1", "held n Suspended 1", "new n Ready 1", "stopped n Stopped 1", "stopped-held n Stopped 1")
+	wantSeries(t, objects, "vworkspace_instance_health",
+		"Down dead n 1", "Progressing held n 1", "Progressing stopped-held n 1", "Stopped stopped n 1", "Unknown new n 1")
+	wantSeries(t, objects, "vworkspace_instance_held", "dead n 0", "held n 1", "new n 0", "stopped n 0", "stopped-held n 0")
+}
+
+func TestScheduleMetrics(t *testing.T) {
+	schedule := func(name, text string) client.Object {
+		s := &opsv1alpha1.OperationSchedule{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: name, CreationTimestamp: metav1.Unix(1, 0)}}
+		s.Spec.Schedule, s.Spec.Operation.Type, s.Spec.Operation.TargetRef.Name = "0 * * * *", opsv1alpha1.TypeBackup, "blog"
+		if err := yaml.UnmarshalStrict([]byte(text), s); err != nil {
+			t.Fatal(err)
+		}
+		return s
+	}
+	stopped := instance("off", "")
+	stopped.Status.Health = appsv1alpha1.HealthStopped
+	objects := []client.Object{
+		stopped, schedule("unseen", "{}"), schedule("paused", "spec: {suspend: true}"), schedule("never", `spec: {schedule: "0 0 30 2 *"}`),
+		schedule("late", `status: {nextScheduleTime: "1970-01-01T02:00:00Z", conditions: [{type: Ready, reason: TickOverdue}]}`),
+		schedule("failing", `status: {conditions: [{type: Ready, reason: TrimFailing}, {type: LastOperationSucceeded, status: "False"}]}`),
+		schedule("idle", `{spec: {operation: {targetRef: {name: "off"}}}, status: {conditions: [{type: Ready, reason: TickOverdue}]}}`),
+	}
+	wantSeries(t, objects, "vworkspace_schedule_state", "failing n OperationFailed blog Backup 1", "idle n TargetStopped off Backup 1",
+		"late n TickOverdue blog Backup 1", "never n Scheduled blog Backup 1", "paused n Suspended blog Backup 1", "unseen n Scheduled blog Backup 1")
+	wantSeries(t, objects, "vworkspace_schedule_overdue_timestamp_seconds",
+		"failing n blog Backup 7200", "late n blog Backup 10800", "never n blog Backup 0", "unseen n blog Backup 7200")
 }

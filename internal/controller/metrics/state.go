@@ -1,8 +1,8 @@
 package metrics
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -20,6 +21,10 @@ const cacheTimeout = 5 * time.Second
 var (
 	instanceState = prometheus.NewDesc("vworkspace_instance_state",
 		"1 for the state that an ApplicationInstance is in.", []string{"namespace", "name", "state"}, nil)
+	instanceHealth = prometheus.NewDesc("vworkspace_instance_health",
+		"1 for an ApplicationInstance's status.health.", []string{"namespace", "name", "health"}, nil)
+	instanceHeld = prometheus.NewDesc("vworkspace_instance_held",
+		"1 while an Operation holds down an application that should run, and otherwise 0.", []string{"namespace", "name"}, nil)
 	lastBackup = prometheus.NewDesc("vworkspace_instance_last_backup_timestamp_seconds",
 		"When an instance's newest Succeeded Backup finished, or 0 if it allows backups and has none.", []string{"namespace", "name"}, nil)
 	waiting = prometheus.NewDesc("vworkspace_operation_waiting",
@@ -34,7 +39,7 @@ type state struct {
 }
 
 func (state) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{instanceState, lastBackup, waiting, running} {
+	for _, desc := range []*prometheus.Desc{instanceState, instanceHealth, instanceHeld, lastBackup, waiting, running, scheduleState, scheduleOverdue} {
 		out <- desc
 	}
 }
@@ -50,10 +55,12 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 	defer cancel()
 	var instances appsv1alpha1.ApplicationInstanceList
 	var operations opsv1alpha1.OperationList
-	err := errors.Join(s.cache.List(ctx, &instances, client.UnsafeDisableDeepCopy), s.cache.List(ctx, &operations, client.UnsafeDisableDeepCopy))
-	if err != nil {
-		out <- prometheus.NewInvalidMetric(instanceState, err)
-		return
+	var schedules opsv1alpha1.OperationScheduleList
+	for _, list := range []client.ObjectList{&instances, &operations, &schedules} {
+		if err := s.cache.List(ctx, list, client.UnsafeDisableDeepCopy); err != nil {
+			out <- prometheus.NewInvalidMetric(instanceState, err)
+			return
+		}
 	}
 	gauge := func(desc *prometheus.Desc, value int64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
@@ -80,10 +87,17 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		instance := &instances.Items[i]
 		namespace, name := instance.Namespace, instance.Name
 		gauge(instanceState, 1, namespace, name, stateOf(instance))
+		gauge(instanceHealth, 1, namespace, name, string(cmp.Or(instance.Status.Health, appsv1alpha1.HealthUnknown)))
+		held := int64(0)
+		if policy.IsHeld(instance) && !instance.Spec.Stopped {
+			held = 1
+		}
+		gauge(instanceHeld, held, namespace, name)
 		if last := max(backups[target{namespace, name, instance.UID}], backups[target{namespace, name, ""}]); last > 0 || allowsBackups(instance) {
 			gauge(lastBackup, last, namespace, name)
 		}
 	}
+	collectSchedules(gauge, schedules.Items, instances.Items)
 }
 
 func waitsFor(op *opsv1alpha1.Operation) string {
@@ -102,17 +116,27 @@ func allowsBackups(instance *appsv1alpha1.ApplicationInstance) bool {
 	return false
 }
 
-// stateOf sums the conditions up in one word: the first that applies.
+// isStopped is also true on the way there, and while a stopped instance is restored.
+func isStopped(instance *appsv1alpha1.ApplicationInstance) bool {
+	health := instance.Status.Health
+	return health == appsv1alpha1.HealthStopped || instance.Spec.Stopped && health == appsv1alpha1.HealthProgressing
+}
+
+// stateOf sums the health and the conditions up in one word: the first that applies.
 func stateOf(instance *appsv1alpha1.ApplicationInstance) string {
 	conditions := instance.Status.Conditions
 	if instance.DeletionTimestamp != nil {
 		return appsv1alpha1.ConditionDeleting
 	}
+	if isStopped(instance) {
+		return string(appsv1alpha1.HealthStopped)
+	}
+	isSick := instance.Status.Health == appsv1alpha1.HealthDegraded || instance.Status.Health == appsv1alpha1.HealthDown
 	for _, name := range []string{
 		appsv1alpha1.ConditionBlocked, appsv1alpha1.ConditionSuspended, appsv1alpha1.ConditionDegraded,
 		appsv1alpha1.ConditionReady, appsv1alpha1.ConditionReconciling,
 	} {
-		if meta.IsStatusConditionTrue(conditions, name) {
+		if meta.IsStatusConditionTrue(conditions, name) || name == appsv1alpha1.ConditionDegraded && isSick {
 			return name
 		}
 	}

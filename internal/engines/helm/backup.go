@@ -68,7 +68,7 @@ func (u *upgrade) mustRestoreData() bool {
 func (u *upgrade) restoreData(ctx context.Context) (engines.Result, error) {
 	const kind = opsv1alpha1.TypeRestore
 	isStillReverted := u.matches(u.run.Target, u.Before)
-	editedSince := "Someone has changed the instance's spec since, and it asks for version " + u.run.Target.Spec.Chart.Version
+	editedSince := "Someone has changed the instance's spec since, and it asks for " + u.describeOthers()
 	if undo := u.Position.Undo; !isStillReverted && undo.Summary != "" {
 		// The rollback's own summary no longer holds.
 		undo.Summary = editedSince
@@ -86,9 +86,9 @@ func (u *upgrade) restoreData(ctx context.Context) (engines.Result, error) {
 	case restore.Status.Phase != opsv1alpha1.PhaseSucceeded:
 		return u.naming(kind, u.dataNotBack(reasonRestoreFailed, "Restore "+steps.DescribeEnding(restore))), nil
 	case !isStillReverted:
-		return u.naming(kind, steps.Done("Restore %s has put back the data of version %s. %s", restore.Name, u.FromVersion, editedSince)), nil
+		return u.naming(kind, steps.Done("Restore %s has put back the data from before the upgrade. %s", restore.Name, editedSince)), nil
 	}
-	restored := steps.Done("The instance is back at version %s, and Restore %s has put its data back", u.FromVersion, restore.Name)
+	restored := steps.Done("The instance is back at %s, and Restore %s has put its data back", u.describeFormer(), restore.Name)
 	return u.naming(kind, restored), nil
 }
 

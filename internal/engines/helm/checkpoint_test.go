@@ -102,3 +102,12 @@ func TestFinishesWhatTheFirstReleaseLeftRunning(t *testing.T) {
 		})
 	}
 }
+
+func TestFingerprintsIgnoreWhatIsNoPartOfTheRelease(t *testing.T) {
+	edited := instance()
+	edits["stop"](edited)
+	edits["protect"](edited)
+	if fingerprint(edited) != fingerprint(instance()) || sourcesFingerprint(edited) != sourcesFingerprint(instance()) {
+		t.Error("stopping or protecting an instance passes for a change of its release")
+	}
+}

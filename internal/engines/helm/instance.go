@@ -54,13 +54,13 @@ func (u *upgrade) stopChange(context.Context) (engines.Result, error) {
 }
 
 func (u *upgrade) changed() engines.Result {
-	return steps.Done("ApplicationInstance %s asks for the new version and values", u.run.Target.Name)
+	return steps.Done("ApplicationInstance %s asks for %s", u.run.Target.Name, u.describeNew())
 }
 
 func (u *upgrade) superseded() engines.Result {
 	return engines.Report(engines.Failed, reasonSuperseded,
-		"Someone else changed ApplicationInstance %s during the upgrade; it is left as they set it, at version %s",
-		u.run.Target.Name, u.run.Target.Spec.Chart.Version)
+		"Someone else changed ApplicationInstance %s during the upgrade; it is left as they set it, with %s",
+		u.run.Target.Name, u.describeOthers())
 }
 
 // awaitRelease waits until Helm has deployed the change, or has failed to.
@@ -90,9 +90,9 @@ func (u *upgrade) awaitHelm(context.Context) (engines.Result, error) {
 	}
 	left := helmTimeLimit(u.run.Target) - u.Position.Waited(u.run.Clock.Now())
 	if state != releaseBusy || left <= 0 {
-		return engines.Report(engines.Stopped, reasonStopped, "The upgrade had not been deployed: %s", detail), nil
+		return engines.Report(engines.Stopped, reasonStopped, "The upgrade had not become Ready: %s", detail), nil
 	}
-	result := steps.Wait("Helm can't be interrupted; waiting for its upgrade to end")
+	result := steps.Wait("An upgrade that Helm may have begun can't be interrupted; waiting for its end")
 	result.RecheckAfter = left
 	return result, nil
 }
@@ -103,8 +103,9 @@ func (u *upgrade) releaseEnding(state releaseState, detail string) (ending engin
 	case fingerprint(target) != u.After:
 		return u.superseded(), true
 	case state == releaseReady:
-		return engines.Report(engines.Succeeded, reasonSucceeded,
-			"ApplicationInstance %s is Ready at version %s", target.Name, target.Spec.Chart.Version), true
+		return engines.Report(engines.Succeeded, reasonSucceeded, "%s", u.describeSuccess()), true
+	case state == releaseNotBegun && target.Spec.Stopped:
+		return engines.Report(engines.Failed, reasonRefused, "ApplicationInstance %s was stopped during the upgrade: %s", target.Name, detail), true
 	case state == releaseFailed:
 		return engines.Report(engines.Failed, reasonFailed, "%s", detail), true
 	}
@@ -146,7 +147,7 @@ func (u *upgrade) revertInstance(ctx context.Context) (engines.Result, error) {
 func (u *upgrade) awaitFormerRelease() engines.Result {
 	state, detail := releaseStateOf(u.run.Target)
 	if state == releaseReady {
-		return steps.Done("The instance is back at version %s and Ready", u.FromVersion)
+		return steps.Done("The instance is back at %s and Ready", u.describeFormer())
 	}
 	limit := unreachableGrace
 	if state == releaseBusy {
@@ -154,11 +155,11 @@ func (u *upgrade) awaitFormerRelease() engines.Result {
 	}
 	result := u.puttingBack()
 	if result.RecheckAfter = limit - u.Position.Waited(u.run.Clock.Now()); state == releaseFailed || result.RecheckAfter <= 0 {
-		return steps.Done("The instance's spec is back at version %s, but it is not Ready: %s", u.FromVersion, detail)
+		return steps.Done("The instance's spec is back at %s, but it is not Ready: %s", u.describeFormer(), detail)
 	}
 	return result
 }
 
 func (u *upgrade) puttingBack() engines.Result {
-	return steps.Wait("Putting the instance back to version %s", u.FromVersion)
+	return steps.Wait("Putting the instance back to %s", u.describeFormer())
 }

@@ -33,6 +33,10 @@ func (u *upgrade) checkChange(ctx context.Context) (wanted *appsv1alpha1.Applica
 		return nil, engines.Report(engines.Failed, reasonRefused,
 			"ApplicationInstance %s is suspended; set its spec.suspend to false and create a new Operation", target.Name), nil
 	}
+	if target.Spec.Stopped {
+		return nil, engines.Report(engines.Failed, reasonRefused,
+			"ApplicationInstance %s is stopped; set its spec.stopped to false and create a new Operation", target.Name), nil
+	}
 	wanted, errs := upgraded(target, u.parameters)
 	if len(errs) > 0 {
 		return nil, engines.Report(engines.Failed, reasonRefused, "%v", errs.ToAggregate()), nil

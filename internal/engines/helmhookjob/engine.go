@@ -16,6 +16,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/batchjob"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -90,7 +91,7 @@ func (Engine) Admit(_ context.Context, request engines.Request) (engines.Admissi
 	if err := request.Parameters(&p); err != nil {
 		return engines.Admission{}, fmt.Errorf("decoding the parameters: %w", err)
 	}
-	admission := engines.Admission{Warnings: p.Warnings(request)}
+	admission := engines.Admission{Warnings: p.Warnings(request), Facts: map[string]string{policy.FactNeedsPods: "a Helm hook"}}
 	if request.Target.Spec.Mode == appsv1alpha1.ModePlaceholder {
 		admission.Errors = field.ErrorList{field.Invalid(field.NewPath("spec", "targetRef", "name"), request.Target.Name,
 			"a placeholder has no Helm release, and so no hooks; use the workflow engine")}

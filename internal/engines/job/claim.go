@@ -3,13 +3,11 @@ package job
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -24,18 +22,27 @@ func joinClaimUser(ctx context.Context, run engines.Run, pod *corev1.PodSpec) er
 	if len(wanted) == 0 {
 		return nil
 	}
-	pods := &corev1.PodList{}
-	if err := run.Client.List(ctx, pods, client.InNamespace(run.Operation.Namespace)); err != nil {
-		return fmt.Errorf("listing the Pods that use claims: %w", err)
+	namespace, err := claims.Read(ctx, run.Client, run.Operation.Namespace)
+	if err != nil {
+		return err
 	}
 	for _, claim := range wanted {
-		for _, other := range pods.Items {
+		for _, other := range namespace.Pods {
 			if other.Status.Phase != corev1.PodRunning || metav1.HasLabel(other.ObjectMeta, opsv1alpha1.OperationLabel) {
 				continue
 			}
 			if container, mounted := containerWith(other.Spec, claim); mounted {
 				pod.Affinity = preferNode(other.Spec.NodeName)
 				copyIdentity(pod.SecurityContext, other.Spec.SecurityContext, container.SecurityContext)
+				return nil
+			}
+		}
+	}
+	// An application that is stopped or down has no such Pod, but its files have the same owner.
+	for _, claim := range wanted {
+		for _, workload := range namespace.Workloads {
+			if container, mounted := containerMounting(workload.Pod, workload.VolumeOf(claim)); mounted {
+				copyIdentity(pod.SecurityContext, workload.Pod.SecurityContext, container.SecurityContext)
 				return nil
 			}
 		}
@@ -49,10 +56,18 @@ func containerWith(pod corev1.PodSpec, claim string) (corev1.Container, bool) {
 		if volume.PersistentVolumeClaim == nil || volume.PersistentVolumeClaim.ClaimName != claim {
 			continue
 		}
-		for _, container := range pod.Containers {
-			if slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume.Name }) {
-				return container, true
-			}
+		if container, mounted := containerMounting(pod, volume.Name); mounted {
+			return container, true
+		}
+	}
+	return corev1.Container{}, false
+}
+
+// containerMounting returns the first container that mounts a volume.
+func containerMounting(pod corev1.PodSpec, volume string) (corev1.Container, bool) {
+	for _, container := range pod.Containers {
+		if slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume }) {
+			return container, true
 		}
 	}
 	return corev1.Container{}, false

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	podsecurity "k8s.io/pod-security-admission/api"
@@ -148,5 +149,14 @@ func TestThePodJoinsTheUserOfItsClaim(t *testing.T) {
 				t.Errorf("got %s and fsGroup %v, want %s and none", got, context.FSGroup, test.want)
 			}
 		})
+	}
+}
+
+func TestThePodJoinsTheUserOfAStoppedApplication(t *testing.T) {
+	f := podruntest.New(t, everyReference)
+	f.Add(&appsv1.Deployment{}, `{metadata: {name: app}, spec: {replicas: 0, template: {spec: {securityContext: {runAsUser: 33},
+  volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers: [{volumeMounts: [{name: v}]}]}}}}`)
+	if got := *start(t, f).Template.Spec.SecurityContext.RunAsUser; got != 33 {
+		t.Errorf("the command runs as %d, and the files are user 33's", got)
 	}
 }

@@ -59,7 +59,8 @@ func TestBackupThatCannotBegin(t *testing.T) {
 		{"no claim", "", nil, "Failed/ClaimNotFound: no claim to back up"},
 		{"a sibling's claim", "pvc: b", []string{claimA, ct.Claim("b", ct.Release("other"))}, "Failed/ClaimNotFound: b is not a claim of instance app"},
 		{"one is lost", "", []string{claimA, ct.Deployment("web", ct.Release("app"), "b")}, "Failed/ClaimNotFound: mounts b"},
-		{"one is unbound", "", []string{claimA, ct.PendingClaim("b", ct.Release("app"))}, "Failed/ClaimNotBound: claim b"},
+		{"one is unbound", "", []string{claimA, ct.PendingClaim("b", ""), ct.Deployment("web", ct.Release("app"), "b")}, "Failed/ClaimNotBound: claim b"},
+		{"the only one is unbound", "", []string{ct.PendingClaim("b", ct.Release("app"))}, "Failed/ClaimNotBound: claim b"},
 		{"one is not CSI", "", []string{claimA, ct.LocalClaim("b", ct.Release("app"))}, "Failed/VolumeNotCSI: claim b"},
 	}
 	for _, test := range tests {
@@ -68,6 +69,14 @@ func TestBackupThatCannotBegin(t *testing.T) {
 			w.Want(w.Operation("nightly", typeBackup, test.parameters).Begin(), test.want)
 		})
 	}
+}
+
+func TestBackupOverlooksAnEmptyClaimThatAFailedUpgradeLeft(t *testing.T) {
+	w := ct.New(t, New(), claimA, ct.PendingClaim("typo", ct.Release("app")))
+	nightly := w.Operation("nightly", typeBackup, "")
+	nightly.Begin()
+	w.Patch(snapshotOf(nightly, "a", "readyToUse: true"))
+	w.Want(nightly.Observe(), "Succeeded/VolumeSnapshotReady: the snapshot of a is ready")
 }
 
 func TestBackupOutlastsAnError(t *testing.T) {

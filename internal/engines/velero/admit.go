@@ -14,6 +14,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -59,9 +60,15 @@ func (o origin) String() string {
 // Admit asks for the right to use a storage location that the requester chose, unless it is the default one.
 func (b backup) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
 	admission := engines.Admission{WholeNamespace: true}
-	var supplied backupParameters
-	if err := request.SuppliedParameters(&supplied); err != nil || supplied.StorageLocation == "" {
+	var p, supplied backupParameters
+	if err := cmp.Or(request.Parameters(&p), request.SuppliedParameters(&supplied)); err != nil {
 		return admission, err
+	}
+	if isTrue(p.DefaultVolumesToFsBackup) {
+		admission.Facts = map[string]string{policy.FactNeedsPods: "a file-system backup"}
+	}
+	if supplied.StorageLocation == "" {
+		return admission, nil
 	}
 	location, err := find[storageLocation](ctx, b.velero, request.Reader, locationKind, supplied.StorageLocation)
 	if err != nil && !meta.IsNoMatchError(err) {

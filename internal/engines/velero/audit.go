@@ -20,6 +20,8 @@ type audit struct {
 	namespace *claims.Namespace
 	transfers []transfer
 	captured  sets.Set[string]
+	// isStopped is the target's spec.stopped.
+	isStopped bool
 	// candidates are the claims that Velero should have snapshotted, and snapshots how many it did.
 	candidates []string
 	snapshots  int
@@ -36,6 +38,7 @@ func (b backup) audit(ctx context.Context, run engines.Run, object *backupObject
 	}
 	a := &audit{
 		spec: object.Spec, namespace: namespace, transfers: transfers, captured: sets.New[string](),
+		isStopped: run.Target != nil && run.Target.Spec.Stopped,
 		snapshots: object.Status.CSIVolumeSnapshotsCompleted + object.Status.VolumeSnapshotsCompleted,
 	}
 	for _, t := range transfers {
@@ -86,13 +89,21 @@ func (a *audit) byFiles(claim string) bool {
 	return false
 }
 
+// optsIn reports whether a workload's Pods would have the claim copied file by file, if it had any.
+func (a *audit) optsIn(claim string) bool {
+	return slices.ContainsFunc(a.namespace.Workloads, func(w claims.Workload) bool {
+		volume := w.VolumeOf(claim)
+		return volume != "" && slices.Contains(strings.Split(w.PodAnnotations[optInAnnotation], ","), volume)
+	})
+}
+
 // expected returns those of the application's claims whose data the Backup asks for.
 func (a *audit) expected(names []string) []string {
 	switch {
 	case !(filters{Included: a.spec.IncludedResources, Excluded: a.spec.ExcludedResources}).keepsClaims():
 		return nil
 	case isFalse(a.spec.SnapshotVolumes) && !isTrue(a.spec.DefaultVolumesToFsBackup):
-		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !a.byFiles(name) && !a.captured.Has(name) })
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !a.byFiles(name) && !a.optsIn(name) && !a.captured.Has(name) })
 	}
 	return names
 }
@@ -100,6 +111,7 @@ func (a *audit) expected(names []string) []string {
 func (a *audit) whyMissed(name string) string {
 	claim := a.namespace.Claim(name)
 	running := slices.ContainsFunc(a.namespace.Users(name), func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
+	asksForFiles := a.byFiles(name) || a.optsIn(name) || isTrue(a.spec.DefaultVolumesToFsBackup)
 	switch {
 	case slices.ContainsFunc(a.transfers, func(t transfer) bool { return t.source().Name == name }):
 		return "its copy did not complete"
@@ -109,10 +121,15 @@ func (a *audit) whyMissed(name string) string {
 		return "it is not bound to a volume"
 	case !visible(claim):
 		return "it is labelled " + opsv1alpha1.ExcludeFromBackupLabel
-	case !running && (a.byFiles(name) || isTrue(a.spec.DefaultVolumesToFsBackup)):
+	case !running && asksForFiles && a.isStopped:
+		return "file-system backup needs a running Pod, and the instance has spec.stopped; start it, or back it up by snapshot"
+	case !running && asksForFiles:
 		return "file-system backup needs a running Pod that mounts it"
 	case a.byFiles(name):
 		return "file-system backup skipped it, as it does a hostPath or block volume, or a Pod that is filtered out"
+	case a.isStopped && !isFalse(a.spec.SnapshotVolumes):
+		return "Velero took no snapshot of it, and with spec.stopped no Pod runs for a file-system backup; " +
+			"a snapshot needs a CSI volume, EnableCSI and a VolumeSnapshotClass"
 	case slices.Contains(a.candidates, name):
 		return fmt.Sprintf("Velero snapshotted %d of the namespace's %s; it needs EnableCSI and a VolumeSnapshotClass, or set defaultVolumesToFsBackup",
 			a.snapshots, engines.Count(len(a.candidates), "volume"))

@@ -135,7 +135,7 @@ func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, e
 	if object == nil || !run.Owns(object) {
 		return engines.Vanished("Velero Backup", run.ObjectName()), nil
 	}
-	result := object.Status.result(backupKind, object.Name)
+	result := object.Status.resultAt(backupKind, object.ObjectMeta, run.Clock.Now())
 	if object.Status.Phase != phaseCompleted && object.Status.Phase != phasePartiallyFailed {
 		return result, nil
 	}

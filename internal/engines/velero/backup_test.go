@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -120,6 +121,8 @@ func TestBackupCountsVolumes(t *testing.T) {
 		{name: "labelled out", objects: []string{ct.Claim("data", ct.Release("app")+`, velero.io/exclude-from-backup: "true"`)}, status: completed, want: missed + "labelled", count: "0/1"},
 		{name: "no volumes asked for", parameters: "snapshotVolumes: false", objects: []string{data}, status: completed, want: succeeded, count: "0/0"},
 		{name: "no claims asked for", parameters: "includedResources: [configmaps]", objects: []string{data}, status: completed, want: succeeded, count: "0/0"},
+		{name: "a failed upgrade has left an unbound claim", objects: []string{data, ct.PendingClaim("typo", ct.Release("app"))}, status: oneSnapshot,
+			want: succeeded, count: "1/1"},
 		{name: "only a Pod asks for its volume", parameters: "snapshotVolumes: false", objects: []string{data, ct.Pod("web", "data", optIn)}, status: completed, want: missed + "skipped it", count: "0/1"},
 	}
 	for _, test := range tests {
@@ -143,6 +146,30 @@ func TestBackupCountsVolumes(t *testing.T) {
 				t.Errorf("volumes = %s, want %s", got, test.count)
 			}
 		})
+	}
+}
+
+func TestBackupOfAStoppedInstance(t *testing.T) {
+	const optIn = `{apiVersion: apps/v1, kind: Deployment, metadata: {name: web},
+  spec: {replicas: 0, template: {metadata: {annotations: {backup.velero.io/backup-volumes: data}}}}}`
+	for _, test := range []struct{ parameters, status, want string }{
+		{"", oneSnapshot, "Succeeded/VeleroBackupSucceeded: 1 of 1"},
+		{"", "phase: Completed", "Failed/VolumesMissed: spec.stopped"},
+		{"snapshotVolumes: false", "phase: Completed", "Failed/VolumesMissed: spec.stopped"},
+	} {
+		w := newWorld(t, data, web)
+		w.Patch(optIn)
+		w.Patch(`{apiVersion: apps.vworkspace.io/v1alpha1, kind: ApplicationInstance, metadata: {name: app}, spec: {stopped: true}}`)
+		nightly := w.Operation("nightly", typeBackup, test.parameters)
+		if work := nightly.Admit().Facts[policy.FactNeedsPods]; work != "" {
+			t.Errorf("with %q, it would wait as %s", test.parameters, work)
+		}
+		nightly.Begin()
+		w.Patch(withStatus(nightly, test.status))
+		w.Want(nightly.Observe(), test.want)
+	}
+	if newWorld(t).Operation("files", typeBackup, byFiles).Admit().Facts[policy.FactNeedsPods] == "" {
+		t.Error("a file-system backup would not wait for Pods")
 	}
 }
 

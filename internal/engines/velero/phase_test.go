@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -67,6 +68,25 @@ func TestPhasesThatWereNotRecorded(t *testing.T) {
 		result := state.result(backupKind, "b")
 		if got := string(result.Outcome) + "/" + result.Reason; got != want || state.finished() == (result.Outcome == engines.Running) {
 			t.Errorf("%s: got %s, finished %t; want %s", phase, got, state.finished(), want)
+		}
+	}
+}
+
+func TestVeleroIsDoubtedOnlyWhenItIsLate(t *testing.T) {
+	object := metav1.ObjectMeta{Name: "b", CreationTimestamp: metav1.Unix(100, 0)}
+	early := status{}.resultAt(backupKind, object, object.CreationTimestamp.Time)
+	if early.Message != "Velero Backup b is about to begin" || early.RecheckAfter != pickUpPatience {
+		t.Errorf("at once: %+v", early)
+	}
+	later := object.CreationTimestamp.Add(early.RecheckAfter)
+	for state, want := range map[*status]string{
+		{}:                                  "or is not running",
+		{Phase: "Queued", QueuePosition: 2}: "is number 2 in Velero's queue",
+		{Phase: "InProgress"}:               "is in progress",
+		{Phase: "Completed"}:                "b completed",
+	} {
+		if got := state.resultAt(backupKind, object, later).Message; !strings.HasSuffix(got, want) {
+			t.Errorf("got %q, want it to end in %q", got, want)
 		}
 	}
 }

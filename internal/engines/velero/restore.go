@@ -71,7 +71,7 @@ func (r restore) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 	if object == nil || !run.Owns(object) {
 		return engines.Vanished("Velero Restore", run.ObjectName()), nil
 	}
-	result := object.Status.result(restoreKind, object.Name)
+	result := object.Status.resultAt(restoreKind, object.ObjectMeta, run.Clock.Now())
 	if object.Status.waiting() {
 		return result, nil
 	}

@@ -237,3 +237,17 @@ func TestInterruptedRestoreLeavesNothingBehind(t *testing.T) {
 		t.Error("the ReplicationDestination would write into the next claim of that name")
 	}
 }
+
+func TestStopKeepsTheMoversLog(t *testing.T) {
+	w := ct.New(t, New(), data)
+	nightly, kept := w.Operation("nightly", typeBackup, toBackUp), ""
+	nightly.KeepLog = func(_ context.Context, _ *opsv1alpha1.Operation, pod *corev1.Pod) error {
+		kept += pod.Name
+		return nil
+	}
+	nightly.Begin()
+	w.Must(w.Client.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ct.Namespace, Name: "mover", Labels: moverLabels(nightly.Run)}}))
+	if nightly.Stop(); kept != "mover" {
+		t.Errorf("kept %q", kept)
+	}
+}

@@ -109,6 +109,16 @@ func TestStopLetsExitHandlersRunForAWhile(t *testing.T) {
 	s.Want(Engine{}.Stop, engines.Stopped, "WorkflowStopped", "")
 }
 
+func TestStopKeepsTheLogsOfTheStepsThatRun(t *testing.T) {
+	s := start(t, `status: {phase: Running}`)
+	s.AddPod(workflowLabel, "step", `status: {phase: Running}`)
+	kept := s.RecordKeptLogs()
+	s.wantStopping("Stop")
+	if s.wantStopping("Stop"); len(*kept) != 1 {
+		t.Errorf("kept %q, want the step once", *kept)
+	}
+}
+
 func TestAnEndedWorkflowWaitsForItsPods(t *testing.T) {
 	s := start(t, `{spec: {shutdown: Stop}, status: {phase: Failed}}`)
 	s.AddPod(workflowLabel, "step", `status: {phase: Running}`)

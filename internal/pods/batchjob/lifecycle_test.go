@@ -8,6 +8,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -242,4 +243,34 @@ func TestAStrangersJobIsNeverTakenForOurs(t *testing.T) {
 	w.Want(func(ctx context.Context, run engines.Run) (engines.Result, error) {
 		return Create(ctx, run, run.Client, New(run, batchv1.JobSpec{}, Limits{}))
 	}, engines.Failed, "JobRefused", "already named")
+}
+
+func TestALogIsKeptBeforeItsPodIsRemoved(t *testing.T) {
+	for name, remove := range map[string]func(world, *corev1.Pod){
+		"stop": func(w world, _ *corev1.Pod) { w.Want(stop, engines.Running, "WaitingForPods", "") },
+		"the Job is gone": func(w world, _ *corev1.Pod) {
+			w.Must(w.Client.Delete(w.t.Context(), w.job()))
+			w.Want(observe, engines.Running, "WaitingForPods", "")
+		},
+		"eviction": func(w world, pod *corev1.Pod) {
+			w.Must(w.Client.Delete(w.t.Context(), pod))
+			w.Want(observe, engines.Running, "JobRunning", "")
+		},
+		"the Job's deadline": func(w world, _ *corev1.Pod) {
+			w.Pass(w.Want(observe, engines.Running, "JobRunning", "").RecheckAfter)
+			w.Want(observe, engines.Running, "JobRunning", "")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			job, kept := w.job(), w.RecordKeptLogs()
+			job.Status.StartTime = &metav1.Time{Time: w.Clock.Now()}
+			w.Must(w.Client.Status().Update(t.Context(), job))
+			pod := w.pod(`{metadata: {finalizers: [test/hold]}, status: {phase: Running}}`)
+			w.Want(observe, engines.Running, "JobRunning", "")
+			if remove(w, pod); len(*kept) != 1 {
+				t.Errorf("kept %q, want the Pod once", *kept)
+			}
+		})
+	}
 }

@@ -89,7 +89,12 @@ func trim(object any) (any, error) {
 	op.ManagedFields, op.Annotations, op.Spec.Parameters = nil, nil, nil
 	op.Status.RequestedBy, op.Status.Checkpoint, op.Status.Outputs, op.Status.Steps = nil, nil, nil, nil
 	if admitted := op.Status.Admitted; admitted != nil {
+		needsPods := admitted.Facts[policy.FactNeedsPods]
 		admitted.Parameters, admitted.Facts = nil, nil
+		// The queue reads this fact.
+		if needsPods != "" && !op.Status.Phase.Terminal() {
+			admitted.Facts = map[string]string{policy.FactNeedsPods: needsPods}
+		}
 	}
 	if op.Status.Phase.Terminal() {
 		op.Status.Conditions, op.Status.EngineRef, op.Status.LogsRef = nil, nil, nil

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -101,5 +102,13 @@ func TestWatchesLastAsLongAsTheWait(t *testing.T) {
 	b.run("a")
 	if b.want("a", "Cancelled/CancelRequested"); len(b.watched) > 0 {
 		t.Errorf("still watching %v", b.watched)
+	}
+}
+
+func TestCacheKeepsTheFactThatTheQueueReads(t *testing.T) {
+	op := &opsv1alpha1.Operation{}
+	op.Status.Admitted = &opsv1alpha1.Admitted{Facts: map[string]string{policy.FactNeedsPods: "a hook", "other": "x"}}
+	if _, err := trim(op); err != nil || len(op.Status.Admitted.Facts) != 1 || op.Status.Admitted.Facts[policy.FactNeedsPods] != "a hook" {
+		t.Errorf("the facts are %v: %v", op.Status.Admitted.Facts, err)
 	}
 }

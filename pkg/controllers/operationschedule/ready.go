@@ -12,6 +12,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -24,12 +25,21 @@ func readyOf(schedule *opsv1alpha1.OperationSchedule) metav1.Condition {
 // describesLastTick reports whether Ready says what became of the last tick. That stays on show until the next one, or an edit.
 func describesLastTick(schedule *opsv1alpha1.OperationSchedule) bool {
 	ready := readyOf(schedule)
-	checkedEachTime := ready.Reason == opsv1alpha1.ReasonTargetNotFound || ready.Reason == opsv1alpha1.ReasonTrimFailing
+	checkedEachTime := ready.Reason == opsv1alpha1.ReasonTargetNotFound || ready.Reason == opsv1alpha1.ReasonTrimFailing ||
+		ready.Reason == opsv1alpha1.ReasonOperationFailed || ready.Reason == opsv1alpha1.ReasonTickOverdue
 	return ready.Reason != "" && ready.ObservedGeneration == schedule.Generation && !checkedEachTime
 }
 
-// report sets the Ready condition.
+// hasJustFailed reports whether Ready has yet to follow the failure of the last Operation.
+func hasJustFailed(schedule *opsv1alpha1.OperationSchedule) bool {
+	return readyOf(schedule).Reason == opsv1alpha1.ReasonScheduled && outcomeOf(schedule).Status == metav1.ConditionFalse
+}
+
+// report sets the Ready condition. A schedule that ticks as it should is still not Ready while its last Operation has failed.
 func (r *reconciler) report(schedule *opsv1alpha1.OperationSchedule, reason, format string, args ...any) {
+	if outcome := outcomeOf(schedule); reason == opsv1alpha1.ReasonScheduled && outcome.Status == metav1.ConditionFalse {
+		reason, format, args = opsv1alpha1.ReasonOperationFailed, "%s", []any{outcome.Message}
+	}
 	condition := metav1.Condition{
 		Type: opsv1alpha1.ConditionReady, Status: metav1.ConditionFalse,
 		Reason: reason, Message: oneline.Of(fmt.Sprintf(format, args...), maxMessage),
@@ -39,6 +49,22 @@ func (r *reconciler) report(schedule *opsv1alpha1.OperationSchedule, reason, for
 		condition.Status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(&schedule.Status.Conditions, condition)
+}
+
+// reportWaiting reports a tick that waits for an earlier one's Operation.
+func (r *reconciler) reportWaiting(schedule *opsv1alpha1.OperationSchedule, tick time.Time, earlier *opsv1alpha1.Operation) {
+	earlierTick := ptr.Deref(schedule.Status.LastScheduleTime, earlier.CreationTimestamp).Time
+	firstToWait := policy.NextTick(schedule.Spec.Schedule, schedule.Spec.TimeZone, earlierTick)
+	switch blocked := meta.FindStatusCondition(earlier.Status.Conditions, opsv1alpha1.ConditionBlocked); {
+	case earlier.Status.Phase == opsv1alpha1.PhasePending && blocked != nil && blocked.Status == metav1.ConditionTrue:
+		r.report(schedule, opsv1alpha1.ReasonTickOverdue, "Operation %s, of the tick of %s, has waited a whole period to start (%s): %s",
+			earlier.Name, formatTick(earlierTick), blocked.Reason, blocked.Message)
+	case firstToWait.Before(tick):
+		r.report(schedule, opsv1alpha1.ReasonTickOverdue, "Ticks have waited since %s for Operation %s to finish; cancel it if it is stuck",
+			formatTick(firstToWait), earlier.Name)
+	default:
+		r.report(schedule, opsv1alpha1.ReasonScheduled, "The tick of %s waits for Operation %s to finish", formatTick(tick), earlier.Name)
+	}
 }
 
 // reportRefused reports a tick that is skipped, because the server would refuse it again.

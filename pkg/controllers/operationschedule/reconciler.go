@@ -42,11 +42,14 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	schedule := stored.DeepCopy()
 	now := r.clock.Now()
 	recordSuccess(schedule, history.Items)
+	if err := r.recordOutcome(ctx, schedule, history.Items); err != nil {
+		return reconcile.Result{}, err
+	}
 	failure := r.advance(ctx, schedule, history.Items, now)
-	// The history is trimmed only once the record of its ticks is stored.
-	if failure == nil && sameTimes(&schedule.Status, &stored.Status) {
+	// The history is trimmed only once the record of its ticks and of their outcome is stored.
+	if failure == nil && sameTimes(&schedule.Status, &stored.Status) && outcomeOf(schedule).Message == outcomeOf(stored).Message {
 		failure = r.trim(ctx, schedule, history.Items)
-		if failure != nil && readyOf(schedule).Status == metav1.ConditionTrue {
+		if ready := readyOf(schedule); failure != nil && (ready.Status == metav1.ConditionTrue || ready.Reason == opsv1alpha1.ReasonOperationFailed) {
 			r.report(schedule, opsv1alpha1.ReasonTrimFailing, "The history can't be trimmed; trying again: %v", failure)
 		}
 	}
@@ -66,7 +69,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, failure
 	}
 	sleep := recheck
-	if next := schedule.Status.NextScheduleTime; next != nil && next.After(now) {
+	// While one tick waits, the next must still be noticed.
+	if next := policy.NextTick(schedule.Spec.Schedule, schedule.Spec.TimeZone, now); !schedule.Spec.Suspend && next.After(now) {
 		sleep = min(sleep, next.Sub(now))
 	}
 	return reconcile.Result{RequeueAfter: sleep}, nil
@@ -98,7 +102,7 @@ func (r *reconciler) advance(ctx context.Context, schedule *opsv1alpha1.Operatio
 			"ApplicationInstance %s is gone; create it again, or delete this schedule", spec.Operation.TargetRef.Name)
 	case isDue:
 		waits, err = r.run(ctx, schedule, history, tick, now)
-	case !describesLastTick(schedule):
+	case !describesLastTick(schedule) || hasJustFailed(schedule):
 		r.report(schedule, opsv1alpha1.ReasonScheduled, "Waiting for the next tick")
 	}
 	if err != nil {

@@ -139,6 +139,7 @@ func (w *world) finish(phase opsv1alpha1.OperationPhase) {
 	for _, op := range w.operations() {
 		if !op.Status.Phase.Terminal() {
 			op.Status.Phase, op.Status.FinishedAt = phase, &metav1.Time{Time: w.clock.Now()}
+			op.Status.Conditions = []metav1.Condition{{Type: string(phase), Status: metav1.ConditionTrue, Reason: "Cause", Message: "in detail"}}
 			w.must(w.client.Update(w.t.Context(), &op))
 		}
 	}
@@ -154,7 +155,9 @@ func TestOneOperationATickAndNoneWhileTheLastRuns(t *testing.T) {
 	w := newWorld(t, `{}`)
 	w.at("03-01 00:59", "Scheduled", "")
 	w.at("03-01 01:00", "Scheduled", "0301-0100")
-	w.at("03-01 03:10", "Scheduled", "0301-0100")
+	w.at("03-01 02:59", "Scheduled", "0301-0100")
+	w.at("03-01 03:10", "TickOverdue", "0301-0100")
+	w.wantMessage("since 2026-03-01T02:00:00Z for Operation s-20260301-0100")
 	w.finish("Succeeded")
 	w.at("03-01 03:20", "Scheduled", "0301-0100 0301-0300")
 	if got := w.schedule.Status; got.NextScheduleTime.UTC().Hour() != 4 || got.LastScheduleTime.UTC().Hour() != 3 || got.LastSuccessfulTime.Minute() != 10 {
@@ -291,7 +294,7 @@ func TestHistoryThatCannotBeTrimmedIsShown(t *testing.T) {
 	}
 	w.at("03-01 02:00", "TrimFailing", "0301-0100 0301-0200")
 	w.deleteErr = nil
-	w.at("03-01 02:10", "Scheduled", "0301-0200")
+	w.at("03-01 02:10", "OperationFailed", "0301-0200")
 }
 
 func TestHistoryKeepsTheOnlyGoodBackup(t *testing.T) {
@@ -300,9 +303,9 @@ func TestHistoryKeepsTheOnlyGoodBackup(t *testing.T) {
 	w.finish("Succeeded")
 	w.at("03-01 02:00", "Scheduled", "0301-0100 0301-0200")
 	w.finish("Failed")
-	w.at("03-01 03:00", "Scheduled", "0301-0100 0301-0200 0301-0300")
+	w.at("03-01 03:00", "OperationFailed", "0301-0100 0301-0200 0301-0300")
 	w.finish("Cancelled")
-	w.at("03-01 04:00", "Scheduled", "0301-0100 0301-0300 0301-0400")
+	w.at("03-01 04:00", "OperationFailed", "0301-0100 0301-0300 0301-0400")
 	w.finish("Succeeded")
 
 	restore := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "restore"}, Spec: opsv1alpha1.OperationSpec{Type: "Restore"}}

@@ -66,8 +66,7 @@ func (r *reconciler) run(ctx context.Context, schedule *opsv1alpha1.OperationSch
 			return false, nil
 		}
 		if index := slices.IndexFunc(history, blocks); index >= 0 {
-			r.report(schedule, opsv1alpha1.ReasonScheduled, "The tick of %s waits for Operation %s to finish", formatTick(tick),
-				history[index].Name)
+			r.reportWaiting(schedule, tick, &history[index])
 			return true, nil
 		}
 		// The name is the tick's own, so a second controller can't create it again.

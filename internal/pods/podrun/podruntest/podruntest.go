@@ -3,6 +3,7 @@ package podruntest
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -91,6 +92,18 @@ func (f *Fixture) AddPod(label, name, text string) *corev1.Pod {
 	}}
 	f.Add(pod, text)
 	return pod
+}
+
+// RecordKeptLogs returns the names of the Pods whose logs are kept from now on. Each must not have been deleted by then.
+func (f *Fixture) RecordKeptLogs() *[]string {
+	var kept []string
+	f.KeepLog = func(ctx context.Context, _ *opsv1alpha1.Operation, pod *corev1.Pod) error {
+		if err := f.Client.Get(ctx, client.ObjectKeyFromObject(pod), &corev1.Pod{}); err == nil {
+			kept = append(kept, pod.Name)
+		}
+		return errors.New("a log that can't be kept must hold nothing up")
+	}
+	return &kept
 }
 
 // Pass lets time go by.

@@ -15,6 +15,7 @@ const (
 	ReasonAwaitingApproval         = "AwaitingApproval"
 	ReasonConflictingOperation     = "ConflictingOperation"
 	ReasonTargetNotReady           = "TargetNotReady"
+	ReasonTargetStopped            = "TargetStopped"
 	ReasonDependencyMissing        = "DependencyMissing"
 	ReasonOutsideMaintenanceWindow = "OutsideMaintenanceWindow"
 	ReasonNamespaceNotGated        = "NamespaceNotGated"

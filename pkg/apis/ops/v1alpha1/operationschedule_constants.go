@@ -12,4 +12,12 @@ const (
 	ReasonTickFailing = "TickFailing"
 	// ReasonTrimFailing means that an Operation past the history limit can't be deleted.
 	ReasonTrimFailing = "TrimFailing"
+	// ReasonTickOverdue means that a tick's work has been waiting to start for a whole period.
+	ReasonTickOverdue = "TickOverdue"
+	// ReasonOperationFailed means that the last Operation to finish has failed, or was cancelled.
+	ReasonOperationFailed = "OperationFailed"
 )
+
+// ConditionLastOperationSucceeded says how the last of a schedule's Operations to finish has ended.
+// Its reason is that Operation's phase. A schedule lacks it until one has finished.
+const ConditionLastOperationSucceeded = "LastOperationSucceeded"

@@ -32,6 +32,10 @@ tests:
       - {series: 'vworkspace_instance_state{namespace="n", name="paused", state="Suspended"}', values: 1x70}
       - {series: 'vworkspace_operation_waiting{namespace="n", name="stuck", reason="DependencyMissing"}', values: 1x70}
       - {series: 'vworkspace_operation_waiting{namespace="n", name="polite", reason="AwaitingApproval"}', values: 1x70}
+      - {series: 'vworkspace_instance_state{namespace="n", name="stopped", state="Stopped"}', values: 1x70}
+      - {series: 'vworkspace_instance_health{namespace="n", name="stopped", health="Stopped"}', values: 1x70}
+      - {series: 'vworkspace_operation_waiting{namespace="n", name="of-stopped", reason="TargetStopped"}', values: 1x70}
+      - {series: 'vworkspace_schedule_state{namespace="n", name="of-stopped", type="Backup", state="TargetStopped"}', values: 1x70}
     promql_expr_test:
       - {expr: *firing, eval_time: 25m, exp_samples: []}
       - expr: *firing
@@ -49,6 +53,11 @@ tests:
       - {series: 'vworkspace_instance_last_backup_timestamp_seconds{namespace="n", name="never"}', values: 0x460}
       - {series: 'vworkspace_instance_last_backup_timestamp_seconds{namespace="n", name="once"}', values: 60x460}
       - {series: 'vworkspace_instance_last_backup_timestamp_seconds{namespace="n", name="daily"}', values: 60x288 86460x172}
+      - {series: 'vworkspace_instance_last_backup_timestamp_seconds{namespace="n", name="stopped-never"}', values: 0x460}
+      - {series: 'vworkspace_instance_last_backup_timestamp_seconds{namespace="n", name="stopped-once"}', values: 60x460}
+      - {series: 'vworkspace_instance_state{namespace="n", name="stopped-never", state="Stopped"}', values: 1x460}
+      - {series: 'vworkspace_instance_state{namespace="n", name="stopped-once", state="Stopped"}', values: 1x460}
+      - {series: 'vworkspace_instance_state{namespace="n", name="once", state="Ready"}', values: 1x460}
     alert_rule_test:
       - {alertname: VWorkspaceBackupOld, eval_time: 35h, exp_alerts: []}
       - {alertname: VWorkspaceBackupMissing, eval_time: 35h, exp_alerts: []}
@@ -62,3 +71,54 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, namespace: "n", name: never}
             exp_annotations: {summary: "ApplicationInstance n/never allows backups, and has no good one."}
+
+  - name: applications that are down
+    interval: 1m
+    input_series:
+      - {series: 'vworkspace_instance_health{namespace="n", name="dead", health="Down"}', values: 1x20 stale}
+      - {series: 'vworkspace_instance_health{namespace="n", name="limping", health="Degraded"}', values: 1x30}
+      - {series: 'vworkspace_instance_health{namespace="n", name="restarted", health="Down"}', values: _x2 1 stale}
+      - {series: 'vworkspace_instance_held{namespace="n", name="hung"}', values: 1x30}
+      - {series: 'vworkspace_instance_held{namespace="n", name="restored"}', values: 1x13 0x17}
+    alert_rule_test:
+      - {alertname: VWorkspaceInstanceDown, eval_time: 1m, exp_alerts: []}
+      - alertname: VWorkspaceInstanceDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: "n", name: dead}
+            exp_annotations: {summary: ApplicationInstance n/dead is down. Its condition Degraded names the workload and the cause.}
+      - {alertname: VWorkspaceInstanceDown, eval_time: 22m, exp_alerts: []}
+      - {alertname: VWorkspaceInstanceHeldDown, eval_time: 14m, exp_alerts: []}
+      - alertname: VWorkspaceInstanceHeldDown
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: critical, namespace: "n", name: hung}
+            exp_annotations: {summary: An Operation has held ApplicationInstance n/hung down for 15 minutes.}
+
+  - name: schedules
+    interval: 1m
+    input_series:
+      - {series: 'vworkspace_schedule_state{name="waiting", type="Backup", state="TickOverdue"}', values: 1x40}
+      - {series: 'vworkspace_schedule_state{name="refused", type="Backup", state="OperationRefused"}', values: 1x40}
+      - {series: 'vworkspace_schedule_state{name="failing", type="Backup", state="OperationFailed"}', values: 1x9 stale}
+      - {series: 'vworkspace_schedule_state{name="failing", type="Backup", state="TickFailing"}', values: _x10 1x30}
+      - {series: 'vworkspace_schedule_state{name="silent", type="Backup", state="Scheduled"}', values: 1x40}
+      - {series: 'vworkspace_schedule_overdue_timestamp_seconds{name="silent", type="Backup"}', values: 600x40}
+      - {series: 'vworkspace_schedule_state{name="fine", type="Backup", state="Scheduled"}', values: 1x40}
+      - {series: 'vworkspace_schedule_overdue_timestamp_seconds{name="fine", type="Backup"}', values: 120+60x40}
+      - {series: 'vworkspace_schedule_state{name="paused", type="Backup", state="Suspended"}', values: 1x40}
+      - {series: 'vworkspace_schedule_state{name="command", type="RunCommand", state="OperationFailed"}', values: 1x40}
+    promql_expr_test:
+      - expr: &schedules 'count by (name) (ALERTS{alertname="VWorkspaceScheduleNotBackingUp", alertstate="firing"})'
+        eval_time: 14m
+        exp_samples: []
+      - expr: *schedules
+        eval_time: 15m
+        exp_samples: [{labels: '{name="waiting"}', value: 1}, {labels: '{name="refused"}', value: 1}, {labels: '{name="failing"}', value: 1}]
+      - expr: *schedules
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{name="waiting"}', value: 1}
+          - {labels: '{name="refused"}', value: 1}
+          - {labels: '{name="failing"}', value: 1}
+          - {labels: '{name="silent"}', value: 1}
