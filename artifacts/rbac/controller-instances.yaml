@@ -37,6 +37,30 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]
+  # Health is read from these. Patch stops and starts them.
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [batch]
+    resources: [cronjobs, jobs]
+    verbs: [get, list, watch, patch]
+  # Delete replaces a Pod that is stuck on a failed revision, or that started with a regenerated password.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, delete]
+  # Only an Event says why a Pod was refused, or can't mount a volume.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+  # Patch marks a claim to be kept. A cluster may ask for delete from whoever changes an object's owners.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, patch, delete]
+  # An uninstall that keeps data, and the care of kept Secrets, need Helm's rights and no more.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [vworkspace-deployer]
+    verbs: [impersonate]
   # status.endpoints
   - apiGroups: [""]
     resources: [services]

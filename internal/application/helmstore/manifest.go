@@ -20,6 +20,8 @@ const (
 	ReleaseNameAnnotation      = "meta.helm.sh/release-name"
 	ReleaseNamespaceAnnotation = "meta.helm.sh/release-namespace"
 	ResourcePolicyAnnotation   = "helm.sh/resource-policy"
+	// HookAnnotation stays on the live object that a hook made.
+	HookAnnotation = "helm.sh/hook"
 	// Keep is the ResourcePolicyAnnotation that spares an object. An upgrade or a rollback
 	// reads it from the live object, and an uninstall from the stored manifest.
 	Keep = "keep"

@@ -30,9 +30,8 @@ func (m *machine) hold(ctx context.Context) (engines.Result, error) {
 		}); err != nil {
 			return engines.Result{}, err
 		}
-		// Flux acknowledges the suspension only after the Helm action that it is in. The
-		// instance's condition keeps an earlier Ready from being believed at the end.
-		if !release.Spec.Suspend || release.Status.ObservedGeneration != release.Generation || !policy.IsHeld(m.run.Target) {
+		// The instance's condition keeps an earlier Ready from being believed at the end.
+		if !flux.AtRest(release) || !policy.IsHeld(m.run.Target) {
 			return m.wait("waiting for Flux to suspend HelmRelease %s", m.Release), nil
 		}
 		if m.namespace, err = claims.Read(ctx, m.run.Client, m.run.Operation.Namespace); err != nil {

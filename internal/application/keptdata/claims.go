@@ -23,7 +23,7 @@ var (
 // ClaimAnnotations are the annotations of a claim that this package reads.
 var ClaimAnnotations = []string{
 	helmstore.ReleaseNameAnnotation, helmstore.ReleaseNamespaceAnnotation, helmstore.ResourcePolicyAnnotation,
-	appsv1alpha1.ClaimOfAnnotation, appsv1alpha1.OnUninstallAnnotation,
+	helmstore.HookAnnotation, appsv1alpha1.ClaimOfAnnotation, appsv1alpha1.OnUninstallAnnotation,
 }
 
 // Release is a Helm release whose data is to be kept.

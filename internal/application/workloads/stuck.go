@@ -17,14 +17,25 @@ import (
 // a certain trouble, or if Helm is rolling that very revision back.
 func (e Examiner) Stuck(set *appsv1.StatefulSet, pod *corev1.Pod, rollingBack bool) bool {
 	revision := pod.Labels[appsv1.StatefulSetRevisionLabel]
-	rolls := set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType && set.Status.ObservedGeneration >= set.Generation
-	outdated := set.Status.UpdateRevision != "" && revision != set.Status.UpdateRevision
-	if !metav1.IsControlledBy(pod, set) || !rolls || !outdated || IsReady(pod) || pod.DeletionTimestamp != nil {
-		return false
-	}
-	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start + partition(set)
-	if ordinal, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-")); err != nil || ordinal < int(first) {
+	outdated := set.Status.ObservedGeneration >= set.Generation && set.Status.UpdateRevision != "" && revision != set.Status.UpdateRevision
+	if !outdated || !replaceable(set, pod) {
 		return false
 	}
 	return revision != set.Status.CurrentRevision || rollingBack || e.Trouble(pod).Certainty == Certain
+}
+
+// Broken reports whether a StatefulSet's Pod has a certain trouble, and may be replaced.
+func (e Examiner) Broken(set *appsv1.StatefulSet, pod *corev1.Pod) bool {
+	return replaceable(set, pod) && e.Trouble(pod).Certainty == Certain
+}
+
+// replaceable reports whether a Pod serves nobody, and is one that its StatefulSet's roll-outs replace.
+func replaceable(set *appsv1.StatefulSet, pod *corev1.Pod) bool {
+	rolls := set.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
+	if !metav1.IsControlledBy(pod, set) || !rolls || IsReady(pod) || pod.DeletionTimestamp != nil {
+		return false
+	}
+	first := ptr.Deref(set.Spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start + partition(set)
+	ordinal, err := strconv.Atoi(strings.TrimPrefix(pod.Name, set.Name+"-"))
+	return err == nil && ordinal >= int(first)
 }

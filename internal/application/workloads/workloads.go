@@ -36,6 +36,8 @@ type Workload struct {
 	Wanted, Available     int32
 	// RollingOut tells that its controller is replacing Pods, or has yet to see its spec.
 	RollingOut bool
+	// Stopped tells that Stop has taken its replicas away.
+	Stopped bool
 
 	selector *metav1.LabelSelector
 	// refusal is a Deployment's word on why it can't create Pods. The other kinds say that in Events.
@@ -63,7 +65,7 @@ func (w Workload) Runs(pod *corev1.Pod) bool {
 
 // Of describes a Deployment, StatefulSet or DaemonSet, which may have passed through Trim.
 func Of(object client.Object) Workload {
-	w := Workload{Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID()}
+	w := Workload{Namespace: object.GetNamespace(), Name: object.GetName(), UID: object.GetUID(), Stopped: WasStopped(object)}
 	var observed int64
 	switch o := object.(type) {
 	case *appsv1.Deployment:

@@ -6,6 +6,8 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -19,6 +21,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -27,8 +32,8 @@ import (
 const (
 	secretKind    = "Secret"
 	configMapKind = "ConfigMap"
-	// helmNameLabel is kept only on the Secrets in which Helm stores a release that is installed.
-	helmNameLabel = "name"
+	claimKind     = "PersistentVolumeClaim"
+	podKind       = "Pod"
 	// ownerIndex finds objects by the release or the instance that they belong to.
 	ownerIndex = "owner"
 )
@@ -36,9 +41,10 @@ const (
 // caches holds what the controller watches beside our own kinds, each cut down to what is read.
 type caches struct {
 	releases, ociRepositories, helmRepositories, helmCharts client.Reader
-	// These four hold metadata only.
-	secrets, configMaps, accounts, bindings client.Reader
-	services, ingresses, routes             client.Reader
+	// These five hold metadata only.
+	secrets, configMaps, accounts, bindings, claims       client.Reader
+	deployments, statefulSets, daemonSets, cronJobs, pods client.Reader
+	services, ingresses, routes                           client.Reader
 }
 
 func newCaches(route router, trackInventory bool, watch func(apiwatch.Options) client.Reader) caches {
@@ -74,10 +80,16 @@ func newCaches(route router, trackInventory bool, watch func(apiwatch.Options) c
 		ociRepositories:  add(&sourcev1.OCIRepository{}, nil, route.source, flux.Trim, nil),
 		helmRepositories: add(&sourcev1.HelmRepository{}, nil, route.source, flux.Trim, nil),
 		helmCharts:       add(&sourcev1.HelmChart{}, released, route.origin, flux.Trim, nil),
-		secrets:          add(metadataOf(core.WithKind(secretKind)), nil, route.secret, trimSecret, label(helmNameLabel)),
+		secrets:          add(metadataOf(core.WithKind(secretKind)), nil, route.secret, trimSecret, secretOwner),
 		configMaps:       add(metadataOf(core.WithKind(configMapKind)), nil, route.configMap, trimConfigMap, label(appsv1alpha1.InstanceLabel)),
 		accounts:         add(metadataOf(core.WithKind("ServiceAccount")), ours, route.neighbours, trimToName, nil),
 		bindings:         add(metadataOf(rbacv1.SchemeGroupVersion.WithKind("RoleBinding")), ours, route.neighbours, trimToName, nil),
+		claims:           add(metadataOf(core.WithKind(claimKind)), nil, route.neighbours, trimClaim, nil),
+		deployments:      add(&appsv1.Deployment{}, released, route.origin, workloads.Trim, origin),
+		statefulSets:     add(&appsv1.StatefulSet{}, released, route.origin, workloads.Trim, origin),
+		daemonSets:       add(&appsv1.DaemonSet{}, released, route.origin, workloads.Trim, origin),
+		cronJobs:         add(&batchv1.CronJob{}, released, route.origin, workloads.Trim, origin),
+		pods:             add(&corev1.Pod{}, nil, route.unsettledNeighbours, workloads.Trim, nil),
 		services:         add(&corev1.Service{}, released, route.origin, trimEndpoint, origin),
 		ingresses:        add(&networkingv1.Ingress{}, released, route.origin, trimEndpoint, origin),
 		routes:           add(httpRoute, released, route.origin, trimEndpoint, origin),
@@ -123,16 +135,7 @@ func storedAs(object client.Object) []string {
 
 // keepLabels drops all annotations, and all labels but these.
 func keepLabels(object client.Object, keys ...string) {
-	var kept map[string]string
-	for _, key := range keys {
-		if value, ok := object.GetLabels()[key]; ok {
-			if kept == nil {
-				kept = map[string]string{}
-			}
-			kept[key] = value
-		}
-	}
-	object.SetLabels(kept)
+	object.SetLabels(workloads.Only(object.GetLabels(), keys...))
 	object.SetAnnotations(nil)
 	object.SetManagedFields(nil)
 	object.SetOwnerReferences(nil)
@@ -144,12 +147,50 @@ func trimToName(object client.Object) {
 }
 
 // trimSecret drops annotations too, since kubectl apply leaves a copy of the data in one.
+// What stays tells a current revision of a Helm release, a copy that we made, and a Secret that a release made.
 func trimSecret(secret client.Object) {
-	if set := secret.GetLabels(); set["owner"] == "helm" && set["status"] != "superseded" && set["status"] != "uninstalled" {
-		keepLabels(secret, "owner", helmNameLabel)
-		return
+	set, release := secret.GetLabels(), keptdata.ReleaseOf(secret)
+	status := helmstore.Status(set[helmstore.StatusLabel])
+	switch {
+	case set[helmstore.OwnerLabel] == helmstore.Owner && status != helmstore.Superseded && status != helmstore.Uninstalled:
+		keepLabels(secret, helmstore.OwnerLabel, helmstore.NameLabel, helmstore.StatusLabel, helmstore.VersionLabel)
+	case set[keptdata.CopyLabel] != "":
+		original := workloads.Only(secret.GetAnnotations(), keptdata.OriginalAnnotation)
+		keepLabels(secret, keptdata.CopyLabel)
+		secret.SetAnnotations(original)
+	case release != "":
+		keepLabels(secret)
+		secret.SetLabels(map[string]string{flux.OriginNameLabel: release})
+	default:
+		keepLabels(secret)
 	}
-	keepLabels(secret)
+}
+
+// secretOwner indexes a trimmed Secret: a revision by its release's name, and the others by copiesKey and secretsKey.
+func secretOwner(secret client.Object) []string {
+	switch set := secret.GetLabels(); {
+	case set[keptdata.CopyLabel] != "":
+		return []string{copiesKey(set[keptdata.CopyLabel])}
+	case set[flux.OriginNameLabel] != "":
+		return []string{secretsKey(set[flux.OriginNameLabel])}
+	default:
+		return label(helmstore.NameLabel)(secret)
+	}
+}
+
+func copiesKey(release string) string {
+	return "copies/" + release
+}
+
+func secretsKey(release string) string {
+	return "secrets/" + release
+}
+
+func trimClaim(claim client.Object) {
+	annotations, owners := workloads.Only(claim.GetAnnotations(), keptdata.ClaimAnnotations...), claim.GetOwnerReferences()
+	keepLabels(claim)
+	claim.SetAnnotations(annotations)
+	claim.SetOwnerReferences(owners)
 }
 
 func trimConfigMap(configMap client.Object) {

@@ -28,6 +28,13 @@ const (
 	namespacePatience = 4 * time.Minute
 	// sourcePatience is short, because a source holds no data.
 	sourcePatience = time.Minute
+	// clockSlack allows for the difference between two API servers' clocks.
+	clockSlack = 5 * time.Second
+)
+
+const (
+	uninstalling = "Flux is uninstalling the release."
+	orphanAdvice = " To delete the instance without waiting, set spec.deletionPolicy to Orphan."
 )
 
 // finalize takes an instance that is being deleted one step nearer to its end.
@@ -78,6 +85,9 @@ func (p *pass) uninstall(ctx context.Context) (remains []string, done bool, err 
 		return nil, true, nil
 	case ours && orphan:
 		return []string{"HelmRelease " + name + ", as spec.deletionPolicy is Orphan"}, true, nil
+	case ours && p.status.HelmReleaseRef != nil && p.release.CreationTimestamp.Sub(p.instance.DeletionTimestamp.Time) > clockSlack:
+		// Our store has been restored to a time when an earlier instance of this name was being deleted.
+		return []string{"HelmRelease " + name + ", which was created after this deletion began"}, true, nil
 	case ours && !policy.Gated(&p.namespace):
 		return []string{"HelmRelease " + name + ", because the namespace is not gated"}, true, nil
 	case ours && !p.within(nil, 0):
@@ -107,13 +117,12 @@ func (p *pass) uninstall(ctx context.Context) (remains []string, done bool, err 
 }
 
 func (p *pass) deleteRelease(ctx context.Context) error {
-	message := "Flux is uninstalling the release."
+	message := uninstalling
 	if deleted := p.release.DeletionTimestamp; deleted != nil {
-		const wayOut = " To delete the instance without waiting, set spec.deletionPolicy to Orphan."
 		if failure := flux.UninstallFailure(p.release); failure != "" {
-			message = failure + wayOut
+			message = failure + orphanAdvice
 		} else if !p.within(deleted, flux.Timeout(p.instance)+pickUpPatience) {
-			message = "Flux has not uninstalled the release. Check that helm-controller is running." + wayOut
+			message = "Flux has not uninstalled the release. Check that helm-controller is running." + orphanAdvice
 		}
 		return p.setDeleting(ctx, appsv1alpha1.ReasonUninstalling, message)
 	}
@@ -122,6 +131,12 @@ func (p *pass) deleteRelease(ctx context.Context) error {
 		return err
 	} else if !exists && !p.terminating() {
 		return p.setDeleting(ctx, appsv1alpha1.ReasonWaitingForChildResources, "Waiting for ServiceAccount "+appsv1alpha1.DeployerServiceAccount+" and its RoleBinding.")
+	}
+	if p.instance.Spec.DeletionPolicy == appsv1alpha1.DeletionPolicyKeepData {
+		return p.deleteReleaseKeepingData(ctx)
+	}
+	if err := p.unprotectClaims(ctx); err != nil {
+		return err
 	}
 	if err := p.setSuspend(ctx, false); err != nil {
 		return err
@@ -152,23 +167,30 @@ func (p *pass) within(start *metav1.Time, timeLimit time.Duration) bool {
 	return left > 0
 }
 
-func (p *pass) unfinishedOperations(ctx context.Context) (string, error) {
+// unfinished returns the instance's unfinished Operations. They must not be changed.
+func (p *pass) unfinished(ctx context.Context) ([]opsv1alpha1.Operation, error) {
 	var list opsv1alpha1.OperationList
 	err := p.client.List(ctx, &list, client.InNamespace(p.instance.Namespace),
 		client.MatchingFields{unfinishedIndex: string(p.instance.UID)}, client.UnsafeDisableDeepCopy)
-	if err != nil || len(list.Items) == 0 {
+	return list.Items, err
+}
+
+func (p *pass) unfinishedOperations(ctx context.Context) (string, error) {
+	operations, err := p.unfinished(ctx)
+	if err != nil || len(operations) == 0 {
 		return "", err
 	}
-	first := slices.MinFunc(list.Items, func(a, b opsv1alpha1.Operation) int { return strings.Compare(a.Name, b.Name) })
-	if len(list.Items) == 1 {
+	first := slices.MinFunc(operations, func(a, b opsv1alpha1.Operation) int { return strings.Compare(a.Name, b.Name) })
+	if len(operations) == 1 {
 		return "Operation " + first.Name, nil
 	}
-	return fmt.Sprintf("Operation %s and %d more", first.Name, len(list.Items)-1), nil
+	return fmt.Sprintf("Operation %s and %d more", first.Name, len(operations)-1), nil
 }
 
 func (p *pass) setDeleting(ctx context.Context, reason, message string) error {
 	p.set(appsv1alpha1.ConditionDeleting, metav1.ConditionTrue, reason, message)
 	p.set(appsv1alpha1.ConditionReady, metav1.ConditionFalse, appsv1alpha1.ReasonReconciling, "The instance is being deleted.")
+	p.status.Health = appsv1alpha1.HealthUnknown
 	p.setStable()
 	return p.storeStatus(ctx)
 }

@@ -55,6 +55,9 @@ func (p *pass) materialize(ctx context.Context) error {
 		p.setProgress(appsv1alpha1.ReasonReconciling, appsv1alpha1.ReasonChartSourceSyncing, "Waiting for "+awaited+".")
 		return err
 	}
+	if input.KeptSecrets, err = p.keepSecrets(ctx); err != nil {
+		return err
+	}
 	if input.Fragments, err = p.keepFragments(ctx, values.fragments); err != nil {
 		return err
 	}

@@ -31,6 +31,20 @@ type note struct {
 	// waiting names the step that Flux has been at since waitingSince.
 	waiting      string
 	waitingSince time.Time
+	// awaited names the revision whose workloads have been awaited since awaitedSince, where Helm doesn't wait.
+	awaited      string
+	awaitedSince time.Time
+	// revisions holds the current revisions of the Helm release, by the UIDs of their Secrets.
+	revisions map[types.UID]contents
+	// shortages holds the workloads that lack replicas, by kind and name. It is nil until they have been looked at.
+	shortages map[string]shortage
+	// attempt is the last revision that was seen under way, and suspect the Pod that is likeliest to make it fail.
+	attempt types.UID
+	suspect *suspect
+	// replacedPods holds, by name, the spec of its StatefulSet for which a Pod was last replaced.
+	replacedPods map[string]string
+	// guardedSecrets holds the verdicts on kept Secrets, by the names of their copies.
+	guardedSecrets map[string]guardedSecret
 }
 
 type write struct {

@@ -3,6 +3,7 @@ package applicationinstance
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,10 @@ type reconciler struct {
 	clock          clock.PassiveClock
 	trackInventory bool
 	memory         memory
+	// logs may be nil.
+	logs LogKeeper
+	// deployer returns a client with Helm's rights in a namespace.
+	deployer func(namespace string) (client.Client, error)
 	// bulky keeps the workers from parsing several large documents at once.
 	bulky fairlock.Lock
 	// noInPlaceUpdate is set once Flux's API has turned out to need flux.Input.NoInPlaceUpdate.
@@ -61,8 +66,14 @@ type pass struct {
 	warnings  []policy.Finding
 
 	// release is nil, and sources lacks a type, where there is no object of our name. They may be someone else's.
-	release *helmv2.HelmRelease
-	sources map[appsv1alpha1.ChartSourceType]client.Object
+	release     *helmv2.HelmRelease
+	sources     map[appsv1alpha1.ChartSourceType]client.Object
+	application application
+
+	// awaitsWorkloads tells that Helm has deployed the release without waiting, and that a workload is not available yet.
+	awaitsWorkloads bool
+	// starting, stopping and stopped tell how far this pass has come with spec.stopped.
+	starting, stopping, stopped bool
 
 	// wake asks for another pass after a time, for a change that no event will announce.
 	wake time.Duration
@@ -98,6 +109,9 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.observe(ctx); err != nil {
 		return err
 	}
+	if err := p.observeApplication(ctx); err != nil {
+		return err
+	}
 	if p.instance.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}
@@ -105,15 +119,28 @@ func (p *pass) run(ctx context.Context) error {
 		// Nothing can be created there, and the instance's own deletion is about to follow.
 		return nil
 	}
-	err := p.materialize(ctx)
+	err := p.act(ctx)
 	if refused(err) {
 		p.setFailed(appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonHelmReleaseDegraded, "The release can't be brought up to date: "+err.Error())
 	} else if err != nil {
 		return err
 	}
+	if err := p.setHealth(ctx); err != nil {
+		return err
+	}
 	p.setSuspended()
 	p.setWarning()
 	return errors.Join(err, p.storeStatus(ctx))
+}
+
+// act makes all the changes that the spec asks for, in the order that keeps data safe.
+func (p *pass) act(ctx context.Context) error {
+	for _, step := range []func(context.Context) error{p.protectClaims, p.start, p.materialize, p.stop} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // refused tells an error that a user has to hear of from one that will pass.
@@ -172,7 +199,7 @@ func (p *pass) readPolicy(ctx context.Context) error {
 		return err
 	}
 	p.policy.Cluster, p.policy.Entries = policy.Oldest(policy.Pointers(clusters.Items)), policy.Pointers(entries.Items)
-	p.warnings = append(p.policy.Violations(p.instance), p.policy.Warnings(p.instance)...)
+	p.warnings = slices.Concat(p.warnings, p.policy.Violations(p.instance), p.policy.Warnings(p.instance))
 	return nil
 }
 

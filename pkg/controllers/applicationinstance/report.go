@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -30,7 +31,9 @@ func (p *pass) report(ctx context.Context, changed bool) error {
 	p.status.HelmReleaseRef = &appsv1alpha1.HelmReleaseReference{Name: p.release.Name, Namespace: p.release.Namespace}
 	p.status.LastAppliedChart = &appsv1alpha1.AppliedChart{SourceType: chart.SourceType, URL: chart.URL, Name: chart.Name, Version: chart.Version}
 	p.setDeployedVersion(state)
-	p.setState(state)
+	if err := p.setOutcome(ctx, state, changed); err != nil {
+		return err
+	}
 	if holder := flux.HeldBy(p.release); holder != "" {
 		p.setWaiting(fmt.Sprintf("Operation %q has stopped the application.", holder))
 	}
@@ -47,6 +50,31 @@ func (p *pass) report(ctx context.Context, changed bool) error {
 		return nil
 	}
 	return p.keepInventory(ctx)
+}
+
+// setOutcome sets the conditions from Flux's state, and from what the release's workloads and Pods add to it.
+func (p *pass) setOutcome(ctx context.Context, state flux.State, changed bool) error {
+	var pending *workloads.Workload
+	if state.Phase == flux.Deployed {
+		var err error
+		if pending, err = p.pendingWorkload(ctx, changed); err != nil {
+			return err
+		}
+	}
+	p.awaitsWorkloads = pending != nil
+	if err := p.trackFailedPod(ctx, state, changed); err != nil {
+		return err
+	}
+	if state.Phase != flux.Unreachable {
+		state.Message = p.withFailedPod(state.Message)
+	}
+	p.setState(state)
+	if pending != nil {
+		if err := p.awaitWorkload(ctx, *pending); err != nil {
+			return err
+		}
+	}
+	return p.replaceStuckPods(ctx, state.UpgradeFailed)
 }
 
 // setDeployedVersion keeps a version as it was written, which Flux doesn't.
@@ -86,7 +114,11 @@ func (p *pass) setState(state flux.State) {
 	case flux.Failed:
 		p.setFailed(appsv1alpha1.ReasonHelmReleaseFailed, degraded, state.Message)
 	case flux.RolledBack:
-		p.setFailed(appsv1alpha1.ReasonRolledBack, degraded, "The upgrade failed and was rolled back to version "+p.status.DeployedVersion+". "+state.Message)
+		earlier := "version " + p.status.DeployedVersion
+		if flux.SameVersion(p.status.DeployedVersion, p.instance.Spec.Chart.Version) {
+			earlier = "the earlier values"
+		}
+		p.setFailed(appsv1alpha1.ReasonRolledBack, degraded, "The upgrade failed and was rolled back to "+earlier+". "+state.Message)
 	case flux.Deployed:
 		p.setDeployed(state, chart)
 	}

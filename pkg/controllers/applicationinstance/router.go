@@ -1,6 +1,7 @@
 package applicationinstance
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -9,6 +10,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -54,13 +57,19 @@ type router struct {
 }
 
 func (r router) list(ctx context.Context, options ...client.ListOption) []reconcile.Request {
+	return r.listIf(ctx, func(*appsv1alpha1.ApplicationInstance) bool { return true }, options...)
+}
+
+func (r router) listIf(ctx context.Context, concerns func(*appsv1alpha1.ApplicationInstance) bool, options ...client.ListOption) []reconcile.Request {
 	var list appsv1alpha1.ApplicationInstanceList
 	if err := r.instances.List(ctx, &list, append(options, client.UnsafeDisableDeepCopy)...); err != nil {
 		log.FromContext(ctx).Error(err, "Could not find the instances that a change concerns")
 	}
-	requests := make([]reconcile.Request, len(list.Items))
+	var requests []reconcile.Request
 	for i := range list.Items {
-		requests[i].NamespacedName = client.ObjectKeyFromObject(&list.Items[i])
+		if concerns(&list.Items[i]) {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
+		}
 	}
 	return requests
 }
@@ -75,6 +84,13 @@ func (r router) namespace(ctx context.Context, namespace client.Object) []reconc
 
 func (r router) neighbours(ctx context.Context, object client.Object) []reconcile.Request {
 	return r.list(ctx, client.InNamespace(object.GetNamespace()))
+}
+
+// unsettledNeighbours is for Pods. Those of a healthy application matter only once a workload's own status changes.
+func (r router) unsettledNeighbours(ctx context.Context, pod client.Object) []reconcile.Request {
+	return r.listIf(ctx, func(instance *appsv1alpha1.ApplicationInstance) bool {
+		return instance.Status.Health != appsv1alpha1.HealthHealthy && instance.Status.Health != appsv1alpha1.HealthUnknown
+	}, client.InNamespace(pod.GetNamespace()))
 }
 
 func (r router) rivals(ctx context.Context, object client.Object) []reconcile.Request {
@@ -116,7 +132,8 @@ func (r router) origin(ctx context.Context, object client.Object) []reconcile.Re
 
 func (r router) secret(ctx context.Context, secret client.Object) []reconcile.Request {
 	requests := r.using(ctx, secret.GetNamespace(), secretKind+"/"+secret.GetName())
-	if release := secret.GetLabels()[helmNameLabel]; release != "" {
+	set := secret.GetLabels()
+	if release := cmp.Or(set[helmstore.NameLabel], set[keptdata.CopyLabel], set[flux.OriginNameLabel]); release != "" {
 		requests = append(requests, r.using(ctx, secret.GetNamespace(), releaseKey(release))...)
 	}
 	return requests

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/eventqueue"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
@@ -77,6 +78,10 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		events:         recorder,
 		clock:          clock.RealClock{},
 		trackInventory: options.TrackInventory,
+		logs:           options.Logs,
+		deployer: func(namespace string) (client.Client, error) {
+			return deployer.Client(mgr.GetConfig(), mgr.GetClient(), namespace)
+		},
 	}
 	route := router{instances: mgr.GetCache()}
 	everything := func(ctx context.Context) []reconcile.Request { return route.list(ctx) }

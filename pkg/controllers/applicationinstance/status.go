@@ -88,6 +88,7 @@ func (p *pass) setSuspended() {
 
 // warningOrder decides whose reason the one Warning condition carries.
 var warningOrder = []string{
+	appsv1alpha1.ReasonSecretOverwritten, appsv1alpha1.ReasonClaimNotInRelease, appsv1alpha1.ReasonNotStopped,
 	appsv1alpha1.ReasonPolicyViolation, appsv1alpha1.ReasonInlineSecret,
 	appsv1alpha1.ReasonChartVersionDeprecated, appsv1alpha1.ReasonChartSourceDeprecated,
 	appsv1alpha1.ReasonIntegrationDeprecated, appsv1alpha1.ReasonIntegrationOverridden, appsv1alpha1.ReasonIntegrationNotMapped,

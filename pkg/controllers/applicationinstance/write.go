@@ -86,7 +86,7 @@ func (p *pass) replace(ctx context.Context, existing client.Object, path string,
 
 func (p *pass) patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) (client.Object, error) {
 	// Decoding into a filled object would keep fields that the server no longer has.
-	result, _ := reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
+	result := emptyLike(object)
 	result.SetNamespace(object.GetNamespace())
 	result.SetName(object.GetName())
 	if err := p.client.Patch(ctx, result, patch, options...); err != nil {
@@ -118,6 +118,15 @@ func (p *pass) delete(ctx context.Context, object client.Object) error {
 		return fmt.Errorf("deleting %s: %w", object.GetName(), err)
 	}
 	return nil
+}
+
+// emptyLike returns an empty object of the same kind.
+func emptyLike(object client.Object) client.Object {
+	if metadata, ok := object.(*metav1.PartialObjectMetadata); ok {
+		return metadataOf(metadata.GroupVersionKind())
+	}
+	empty, _ := reflect.New(reflect.TypeOf(object).Elem()).Interface().(client.Object)
+	return empty
 }
 
 // kindOf returns the kind of a typed object, whose own TypeMeta is empty after decoding.

@@ -76,4 +76,5 @@ const (
 	ReasonPolicyViolation        = "PolicyViolation"
 	ReasonClaimNotInRelease      = "ClaimNotInRelease"
 	ReasonSecretOverwritten      = "SecretOverwritten"
+	ReasonNotStopped             = "NotStopped"
 )

@@ -1,0 +1,9 @@
+package flux
+
+import helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+// AtRest reports whether a release is suspended and Flux has acknowledged that,
+// which it does only after the Helm action that it is in.
+func AtRest(release *helmv2.HelmRelease) bool {
+	return release.Spec.Suspend && release.Status.ObservedGeneration == release.Generation
+}

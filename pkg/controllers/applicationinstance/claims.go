@@ -1,0 +1,107 @@
+package applicationinstance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
+// protectClaims keeps the application's claims from being deleted by an upgrade or a rollback, and warns
+// of those that the release has dropped. It comes before Flux is given anything new, and holds that up if it fails.
+func (p *pass) protectClaims(ctx context.Context) error {
+	data := p.application.data
+	var dropped []string
+	for i := range p.application.claims {
+		claim := &p.application.claims[i]
+		if data.Dropped(claim) {
+			dropped = append(dropped, claim.Name)
+		}
+		if !p.mayChangeApplication() || claim.DeletionTimestamp != nil {
+			continue
+		}
+		if err := p.changeClaim(ctx, claim, data.Protect); err != nil {
+			return fmt.Errorf("protecting claim %s from upgrades: %w", claim.Name, err)
+		}
+	}
+	for _, name := range dropped {
+		p.warnings = append(p.warnings, policy.Finding{
+			Reason: appsv1alpha1.ReasonClaimNotInRelease, Field: "claim " + name,
+			Message: "it is no longer part of the release, and was kept with its data; delete it if it isn't needed, " +
+				"or remove its annotation " + appsv1alpha1.ClaimOfAnnotation + " to end this warning",
+		})
+	}
+	return nil
+}
+
+// unprotectClaims lets an uninstall remove the claims that the chart means it to.
+func (p *pass) unprotectClaims(ctx context.Context) error {
+	for i := range p.application.claims {
+		if err := p.changeClaim(ctx, &p.application.claims[i], p.application.data.Unprotect); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) changeClaim(ctx context.Context, claim *metav1.PartialObjectMetadata, change func(metav1.Object)) error {
+	claim.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(claimKind))
+	return p.change(ctx, claim, func(object client.Object) { change(object) })
+}
+
+// volumeAtRisk says which claim of the application is being deleted while a Pod still holds it.
+func (p *pass) volumeAtRisk(ctx context.Context) (string, error) {
+	var risks []string
+	for i := range p.application.claims {
+		claim := &p.application.claims[i]
+		if claim.DeletionTimestamp == nil {
+			continue
+		}
+		pods, err := p.pods(ctx)
+		if err != nil {
+			return "", err
+		}
+		var users []string
+		for _, pod := range pods {
+			ours := p.application.data.Holds(claim) || p.application.runs(&pod)
+			if ours && !claims.Ended(pod) && slices.Contains(claims.Mounted(pod.Spec), claim.Name) {
+				users = append(users, pod.Name)
+			}
+		}
+		if len(users) > 0 {
+			risks = append(risks, fmt.Sprintf("Claim %s is being deleted, and goes with its data when Pod %s ends.", claim.Name, slices.Min(users)))
+		}
+	}
+	if len(risks) == 0 {
+		return "", nil
+	}
+	slices.Sort(risks)
+	const advice = " Don't restart, stop or upgrade the application. Copy the data out, or have an administrator set " +
+		"the PersistentVolume's reclaim policy to Retain."
+	return strings.Join(risks, " ") + advice, nil
+}
+
+// hookClaims names, in order, the release's claims that a hook made. Helm deletes such a claim before it runs the hook again.
+func (p *pass) hookClaims(ctx context.Context) ([]string, error) {
+	all := metadataListOf(claimKind)
+	if err := p.caches.claims.List(ctx, all, client.InNamespace(p.instance.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, claim := range all.Items {
+		if p.application.data.Holds(&claim) && claim.Annotations[helmstore.HookAnnotation] != "" && claim.DeletionTimestamp == nil {
+			names = append(names, claim.Name)
+		}
+	}
+	slices.Sort(names)
+	return names, nil
+}
