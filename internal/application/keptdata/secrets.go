@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -46,6 +47,11 @@ const (
 func ReleaseOf(secret metav1.Object) string {
 	annotations := secret.GetAnnotations()
 	return cmp.Or(annotations[helmstore.ReleaseNameAnnotation], annotations[secretOfAnnotation], secret.GetLabels()[flux.OriginNameLabel])
+}
+
+// IsCopy reports whether a Secret is a copy that guards another.
+func IsCopy(secret metav1.Object) bool {
+	return secret.GetLabels()[CopyLabel] != "" && len(validation.IsDNS1123Subdomain(secret.GetAnnotations()[OriginalAnnotation])) == 0
 }
 
 // CopyName returns the name of a Secret's copy for one install.
@@ -143,10 +149,10 @@ func (r Release) readPair(ctx context.Context, reader client.Reader, copyName st
 	if err := reader.Get(ctx, client.ObjectKey{Namespace: r.Namespace.Name, Name: copyName}, saved); err != nil {
 		return nil, nil, client.IgnoreNotFound(fmt.Errorf("reading Secret %s: %w", copyName, err))
 	}
-	name := saved.Annotations[OriginalAnnotation]
-	if name == "" {
+	if !IsCopy(saved) {
 		return nil, nil, nil
 	}
+	name := saved.Annotations[OriginalAnnotation]
 	if err := reader.Get(ctx, client.ObjectKey{Namespace: r.Namespace.Name, Name: name}, secret); apierrors.IsNotFound(err) {
 		return saved, nil, nil
 	} else if err != nil {

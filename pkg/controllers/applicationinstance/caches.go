@@ -84,7 +84,7 @@ func newCaches(route router, trackInventory bool, watch func(apiwatch.Options) c
 		configMaps:       add(metadataOf(core.WithKind(configMapKind)), nil, route.configMap, trimConfigMap, label(appsv1alpha1.InstanceLabel)),
 		accounts:         add(metadataOf(core.WithKind("ServiceAccount")), ours, route.neighbours, trimToName, nil),
 		bindings:         add(metadataOf(rbacv1.SchemeGroupVersion.WithKind("RoleBinding")), ours, route.neighbours, trimToName, nil),
-		claims:           add(metadataOf(core.WithKind(claimKind)), nil, route.neighbours, trimClaim, nil),
+		claims:           add(metadataOf(core.WithKind(claimKind)), nil, route.claim, trimClaim, nil),
 		deployments:      add(&appsv1.Deployment{}, released, route.origin, workloads.Trim, origin),
 		statefulSets:     add(&appsv1.StatefulSet{}, released, route.origin, workloads.Trim, origin),
 		daemonSets:       add(&appsv1.DaemonSet{}, released, route.origin, workloads.Trim, origin),
@@ -154,7 +154,7 @@ func trimSecret(secret client.Object) {
 	switch {
 	case set[helmstore.OwnerLabel] == helmstore.Owner && status != helmstore.Superseded && status != helmstore.Uninstalled:
 		keepLabels(secret, helmstore.OwnerLabel, helmstore.NameLabel, helmstore.StatusLabel, helmstore.VersionLabel)
-	case set[keptdata.CopyLabel] != "":
+	case keptdata.IsCopy(secret):
 		original := workloads.Only(secret.GetAnnotations(), keptdata.OriginalAnnotation)
 		keepLabels(secret, keptdata.CopyLabel)
 		secret.SetAnnotations(original)

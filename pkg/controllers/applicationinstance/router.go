@@ -93,6 +93,16 @@ func (r router) unsettledNeighbours(ctx context.Context, pod client.Object) []re
 	}, client.InNamespace(pod.GetNamespace()))
 }
 
+// claim finds the instance that a claim is marked for. One that has no mark yet, or is being deleted, may be any neighbour's.
+func (r router) claim(ctx context.Context, claim client.Object) []reconcile.Request {
+	annotations := claim.GetAnnotations()
+	release := cmp.Or(annotations[helmstore.ReleaseNameAnnotation], annotations[appsv1alpha1.ClaimOfAnnotation])
+	if release == "" || claim.GetDeletionTimestamp() != nil {
+		return r.neighbours(ctx, claim)
+	}
+	return r.using(ctx, claim.GetNamespace(), releaseKey(release))
+}
+
 func (r router) rivals(ctx context.Context, object client.Object) []reconcile.Request {
 	if instance, _ := object.(*appsv1alpha1.ApplicationInstance); managed(instance) {
 		return r.using(ctx, instance.Namespace, releaseKey(instance.Spec.Release.Name))
