@@ -85,4 +85,4 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Operation {{ $labels.namespace }}/{{ $labels.name }} has waited for an hour, and not for an approval or a window.
+          summary: Operation {{ $labels.namespace }}/{{ $labels.name }} has waited for an hour, and not for an approval, a window or a stopped instance.

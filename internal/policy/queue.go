@@ -125,7 +125,7 @@ func (l line) target(operation *opsv1alpha1.Operation) *targetWait {
 	if target == nil {
 		return nil
 	}
-	return waitForTarget(operation, target, l.parent(operation) != nil)
+	return waitForTarget(operation, target, l.parent(operation) != nil, l.Now)
 }
 
 func (l line) window(operation *opsv1alpha1.Operation) *Wait {

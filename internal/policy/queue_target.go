@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,16 +22,22 @@ type targetWait struct {
 	lasts bool
 }
 
+func (w *targetWait) until(end time.Time) *targetWait {
+	w.Until = end
+	return w
+}
+
 // waitForTarget returns what an Operation's target makes it wait for, or nil. The target need not be Ready:
 // an application that is sick, or whose last change was rolled back, needs its backups the most.
-func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.ApplicationInstance, isChild bool) *targetWait {
+func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.ApplicationInstance, isChild bool, now time.Time) *targetWait {
 	wait := func(reason string, lasts bool, state string) *targetWait {
 		return &targetWait{Wait{Reason: reason, Message: fmt.Sprintf("ApplicationInstance %s %s", instance.Name, state)}, lasts}
 	}
 	const notReady, passes, lasts = opsv1alpha1.ReasonTargetNotReady, false, true
 	// A child is part of work that has begun, and its parent may have stopped the application.
 	mayRepair := changesTarget(operation.Spec.Type) || isChild
-	work, isChanging := needsPods(operation), instance.Status.Health == appsv1alpha1.HealthProgressing
+	work, settledBy := needsPods(operation), settlingDeadline(instance)
+	isSettling := now.Before(settledBy)
 	switch {
 	case work != "" && instance.Spec.Stopped:
 		return wait(opsv1alpha1.ReasonTargetStopped, lasts, "is stopped, and "+work+" needs it running; set its spec.stopped to false")
@@ -41,15 +48,26 @@ func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.Appl
 			return nil
 		}
 		return wait(notReady, lasts, "is held by another Operation, which its condition Suspended names")
-	case instance.Spec.Stopped && isChanging && !isChild:
-		return wait(notReady, passes, "is being stopped, as its spec.stopped asks")
-	case work != "" && !mayRepair && (isChanging || instance.Status.Health == appsv1alpha1.HealthStopped):
-		// It holds no place, since Pods that never start may need repair.
-		return wait(notReady, lasts, "is starting its Pods, which "+work+" needs")
+	case isSettling && instance.Spec.Stopped && !isChild:
+		return wait(notReady, passes, "is being stopped, as its spec.stopped asks").until(settledBy)
+	case isSettling && work != "" && !mayRepair:
+		// It holds no place, since Pods that don't start may need repair.
+		return wait(notReady, lasts, "is starting its Pods, which "+work+" needs").until(settledBy)
 	case !mayRepair && !isDeployed(instance):
 		return wait(notReady, lasts, "has no deployed revision; its conditions say why")
 	}
 	return nil
+}
+
+// settlingDeadline returns how long to wait for Pods that are stopping or starting, or zero if none are.
+// A roll-out can stand still for good, and must not hold up backups for as long.
+func settlingDeadline(instance *appsv1alpha1.ApplicationInstance) time.Time {
+	const patience = 5 * time.Minute
+	lastNews := instance.Status.LastReconcileTime
+	if instance.Status.Health != appsv1alpha1.HealthProgressing || lastNews == nil {
+		return time.Time{}
+	}
+	return lastNews.Add(patience)
 }
 
 // needsPods names the Operation's work if that needs the application running.

@@ -52,7 +52,10 @@ func queued(description string) *opsv1alpha1.Operation {
 	return op
 }
 
-// queueTarget takes the Ready condition's status, or "upgrading". Further words are "deployed", "held", "stop" and a health.
+var noon = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
+
+// queueTarget takes the Ready condition's status, or "upgrading". Further words are "deployed", "held", "stop",
+// and a health, which "stuck" may follow.
 func queueTarget(description string) *appsv1alpha1.ApplicationInstance {
 	state, rest, _ := strings.Cut(description, " ")
 	target := &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{Name: "app"}}
@@ -72,8 +75,10 @@ func queueTarget(description string) *appsv1alpha1.ApplicationInstance {
 				metav1.Condition{Type: appsv1alpha1.ConditionSuspended, Status: metav1.ConditionTrue, Reason: appsv1alpha1.ReasonOperationInProgress})
 		case "stop":
 			target.Spec.Stopped = true
+		case "stuck":
+			target.Status.LastReconcileTime.Time = noon.Add(-time.Hour)
 		default:
-			target.Status.Health = appsv1alpha1.Health(word)
+			target.Status.Health, target.Status.LastReconcileTime = appsv1alpha1.Health(word), &metav1.Time{Time: noon}
 		}
 	}
 	return target
@@ -84,7 +89,7 @@ func newQueue(windowed ...opsv1alpha1.OperationType) Queue {
 	q := Queue{
 		Namespace: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}}},
 		Targets:   map[string]*appsv1alpha1.ApplicationInstance{"app": queueTarget("True")},
-		Now:       time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC),
+		Now:       noon,
 	}
 	if len(windowed) > 0 {
 		q.Cluster = &opsv1alpha1.Cluster{Spec: opsv1alpha1.ClusterSpec{NamespacePolicies: []opsv1alpha1.NamespacePolicy{{
@@ -134,6 +139,8 @@ func TestQueueWaits(t *testing.T) {
 		{name: "once its Pods are gone", op: "a Backup", target: "True deployed stop Progressing", want: notReady},
 		{name: "its files can't be copied", op: "a Backup files", target: stopped, want: opsv1alpha1.ReasonTargetStopped},
 		{name: "until its Pods are back", op: "a Backup files", target: "True deployed Progressing", want: notReady},
+		{name: "a roll-out that stands still holds up no backup", op: "a Backup files", target: "True deployed Progressing stuck"},
+		{name: "nor does a stop", op: "a Backup", target: "True deployed stop Progressing stuck"},
 		{name: "it isn't upgraded", op: "a Upgrade", target: stopped, want: opsv1alpha1.ReasonTargetStopped},
 		{name: "it is restored, past what waits for its start", op: "c Restore", others: "a Upgrade, b Backup files", target: stopped},
 		{name: "a backup needs a deployed revision", op: "a Backup", target: "False", want: notReady},

@@ -75,6 +75,12 @@ var (
 	byVolSync  = method{engine: opsv1alpha1.EngineVolSync, backup: toRepository + ", retain: {daily: 1}, pvc: " + blogWebClaim, restore: toRepository, claims: []string{blogWebClaim}}
 )
 
+var backupSucceeds = map[opsv1alpha1.OperationEngine]string{
+	opsv1alpha1.EngineSnapshot: "Succeeded/VolumeSnapshotReady",
+	opsv1alpha1.EngineVelero:   veleroBackedUp,
+	opsv1alpha1.EngineVolSync:  "Succeeded/VolSyncSucceeded",
+}
+
 func (m method) with(values, backup string) method {
 	m.values, m.backup = values, backup
 	return m
@@ -96,9 +102,7 @@ func newBackedUp(t *testing.T, m method) backedUp {
 	d.createRepository()
 	d.install(m.values, "blog")
 	d.write("A", blogWeb, blogDB)
-	d.ends(d.backup("nightly", m.backup), map[opsv1alpha1.OperationEngine]string{
-		opsv1alpha1.EngineSnapshot: "Succeeded/VolumeSnapshotReady", opsv1alpha1.EngineVelero: veleroBackedUp, opsv1alpha1.EngineVolSync: "Succeeded/VolSyncSucceeded",
-	}[m.engine])
+	d.ends(d.backup("nightly", m.backup), backupSucceeds[m.engine])
 	d.write("B", blogWeb, blogDB)
 	return backedUp{d, m, d.volumesOf(m.claims...)}
 }

@@ -112,6 +112,29 @@ func TestOperationRollsBack(t *testing.T) {
 	}
 }
 
+func TestCommandRunsOnARolledBackInstance(t *testing.T) {
+	t.Parallel()
+	o := newOpTarget(t)
+	o.patch(o.instance, `{"spec":{"values":{"inline":{"fail":{"apply":true}}}}}`)
+	o.AwaitCondition(t, o.instance, appsv1alpha1.ConditionReady, metav1.ConditionFalse, appsv1alpha1.ReasonRolledBack)
+	op := o.command("look")
+	o.Create(t, op)
+	o.await(op, "Running")
+}
+
+func TestUpgradeWaitsForAStoppedInstance(t *testing.T) {
+	t.Parallel()
+	o := newOpTarget(t)
+	o.patch(o.instance, `{"spec":{"stopped":true}}`)
+	op := o.operation("up", opsv1alpha1.TypeUpgrade, `{"valuesPatch":{"message":"new"}}`)
+	o.wantWarnings(op, "spec.stopped")
+	o.Create(t, op)
+	o.await(op, "Blocked/TargetStopped")
+	o.patch(o.instance, `{"spec":{"stopped":false}}`)
+	harness.WantText(t, o.await(op, "Succeeded"), "Ready with the new values")
+	o.wantDeployed(cluster.SampleVersion, "new")
+}
+
 func TestUpgradeRollsBackThroughAWebhook(t *testing.T) {
 	t.Parallel()
 	o := newOpTarget(t, func(instance *appsv1alpha1.ApplicationInstance) {

@@ -105,7 +105,8 @@ func (u *upgrade) releaseEnding(state releaseState, detail string) (ending engin
 	case state == releaseReady:
 		return engines.Report(engines.Succeeded, reasonSucceeded, "%s", u.describeSuccess()), true
 	case state == releaseNotBegun && target.Spec.Stopped:
-		return engines.Report(engines.Failed, reasonRefused, "ApplicationInstance %s was stopped during the upgrade: %s", target.Name, detail), true
+		return engines.Report(engines.Failed, reasonRefused,
+			"ApplicationInstance %s was stopped through spec.stopped before the upgrade was done: %s", target.Name, detail), true
 	case state == releaseFailed:
 		return engines.Report(engines.Failed, reasonFailed, "%s", detail), true
 	}

@@ -2,7 +2,6 @@ package helm
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -25,15 +24,6 @@ const (
 	releaseReady
 )
 
-var (
-	// failureReasons are those of Ready=False after Helm has tried the change, and so may have touched the data.
-	failureReasons = []string{appsv1alpha1.ReasonRolledBack, appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonWorkloadUnavailable}
-	// workingReasons are those of Reconciling=True once Helm has begun.
-	workingReasons = []string{
-		appsv1alpha1.ReasonHelmReleaseInstalling, appsv1alpha1.ReasonHelmReleaseUpgrading, appsv1alpha1.ReasonWorkloadUnavailable,
-	}
-)
-
 // releaseStateOf classifies an instance, and says why in its own words.
 func releaseStateOf(instance *appsv1alpha1.ApplicationInstance) (releaseState, string) {
 	condition := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReady)
@@ -44,32 +34,31 @@ func releaseStateOf(instance *appsv1alpha1.ApplicationInstance) (releaseState, s
 	switch {
 	case condition.Status == metav1.ConditionTrue:
 		return releaseReady, condition.Message
-	case notReady && slices.Contains(failureReasons, condition.Reason):
+	case notReady && (condition.Reason == appsv1alpha1.ReasonRolledBack || condition.Reason == appsv1alpha1.ReasonHelmReleaseFailed):
 		return releaseFailed, namingFailedPod(instance, condition.Message)
 	case condition.Reason == appsv1alpha1.ReasonChartUnreachable:
 		return releaseUnreachable, condition.Message
 	case helmAtWork(instance):
 		return releaseBusy, namingFailedPod(instance, condition.Message)
-	case instance.Spec.Stopped:
-		return releaseNotBegun, "its spec.stopped is true, and nothing is deployed until it is started"
 	}
 	return releaseNotBegun, condition.Message
 }
 
 // namingFailedPod puts the Pod that failed first, unless a message names it early enough to outlast being cut.
 func namingFailedPod(instance *appsv1alpha1.ApplicationInstance, message string) string {
-	const early = 200
+	const early = 400
 	pod := instance.Status.FailedPod
 	if pod == nil || strings.Contains(message[:min(len(message), early)], pod.Name) {
 		return message
 	}
-	return fmt.Sprintf("Pod %s of %s: %s. %s", pod.Name, pod.Owner, strings.TrimSuffix(pod.State, "."), message)
+	return fmt.Sprintf("Pod %s of %s %s. %s", pod.Name, pod.Owner, strings.TrimSuffix(pod.State, "."), message)
 }
 
-// helmAtWork counts the wait for the workloads of a release that Helm itself doesn't wait for.
+// helmAtWork is also true during the wait for the workloads of a release that Helm itself doesn't wait for.
 func helmAtWork(instance *appsv1alpha1.ApplicationInstance) bool {
 	condition := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReconciling)
-	return condition != nil && condition.Status == metav1.ConditionTrue && slices.Contains(workingReasons, condition.Reason)
+	return condition != nil && condition.Status == metav1.ConditionTrue &&
+		(condition.Reason == appsv1alpha1.ReasonHelmReleaseInstalling || condition.Reason == appsv1alpha1.ReasonHelmReleaseUpgrading)
 }
 
 // helmTimeLimit is how long Helm can need for an upgrade and its own rollback. Past it, Flux itself is stuck.

@@ -53,7 +53,7 @@ var edits = map[string]func(*appsv1alpha1.ApplicationInstance){
 		i.Spec.DeletionProtection, i.Spec.DeletionPolicy = true, appsv1alpha1.DeletionPolicyKeepData
 	},
 	"crash": func(i *appsv1alpha1.ApplicationInstance) {
-		i.Status.FailedPod = &appsv1alpha1.FailedPod{Name: "web-1", Owner: "Deployment web", State: "container main exited with code 3"}
+		i.Status.FailedPod = &appsv1alpha1.FailedPod{Name: "web-1", Owner: "Deployment web", State: "exited with code 3"}
 	},
 	"reapply": func(i *appsv1alpha1.ApplicationInstance) {
 		i.Spec.Chart.Version, i.Spec.Values.Inline.Raw = "2.0.0", []byte(newValues)
@@ -111,8 +111,7 @@ func TestStories(t *testing.T) {
 		{"speaks of values if the version stays", `{"targetVersion":"1.0.0","valuesPatch":{"off":true}}`, "RolledBack HelmReleaseFailed",
 			failed + ": back at its former values, but", formerSpec},
 		{"names the Pod that failed", unguarded, "crash RolledBack HelmReleaseReady",
-			failed + ": Pod web-1 of Deployment web: container main exited with code 3", formerSpec},
-		{"rolls back when workloads that Helm didn't wait for fail", unguarded, "WorkloadUnavailable HelmReleaseReady", failed, formerSpec},
+			failed + ": Pod web-1 of Deployment web exited with code 3", formerSpec},
 		{"follows through a change of the deletion's rules", unguarded, "protect HelmReleaseReady", succeeded + ": Ready at version 2.0.0", upgradedSpec},
 		{"isn't deployed while stopped", unguarded, "stop Reconciling HelmReleaseReady", "Failed/HelmUpgradeRefused: spec.stopped", formerSpec},
 		{"doesn't call a stopped instance running", unguarded, "stop HelmReleaseReady", succeeded + ": stopped through spec.stopped", upgradedSpec},
@@ -139,8 +138,8 @@ func TestStories(t *testing.T) {
 		{"yields to another Secret during its Backup", guarded, "edit-secret Backup=Succeeded", "Failed/HelmUpgradeSuperseded", formerSpec},
 		{"is refused if suspended during its Backup", guarded, "suspend Backup=Succeeded", "Failed/HelmUpgradeRefused: suspended", formerSpec},
 		{"is refused if stopped during its Backup", guarded, "stop Backup=Succeeded", "Failed/HelmUpgradeRefused: spec.stopped", formerSpec},
-		{"restores when workloads that Helm didn't wait for fail", guarded,
-			"Backup=Succeeded protect WorkloadUnavailable HelmReleaseReady Restore=Succeeded", failed + ": has put its data back", formerSpec},
+		{"restores when workloads that Helm didn't wait for fail after its timeout", guarded,
+			"Backup=Succeeded protect Upgrading timeout 5m HelmReleaseFailed Upgrading 2m HelmReleaseReady Restore=Succeeded", failed + ": has put its data back", formerSpec},
 		{"is stale if forbidden during its Backup", guarded, "forbid Backup=Succeeded", "Failed/Stale: is forbidden", formerSpec},
 		{"is stale if the chart moves during its Backup", guarded, "edit-url Backup=Succeeded", "Failed/Stale: spec.chart.url", formerSpec},
 		{"is refused if a webhook pins the version", guarded, "pin Backup=Succeeded", "Failed/HelmUpgradeRefused: overrides", formerSpec},

@@ -49,9 +49,10 @@ func (r *reconciler) recordOutcome(ctx context.Context, schedule *opsv1alpha1.Op
 	return nil
 }
 
+// newestFinished leaves out a cancelled Operation, which says nothing of whether the work can be done.
 func newestFinished(history []opsv1alpha1.Operation) *opsv1alpha1.Operation {
 	finished := slices.DeleteFunc(slices.Clone(history), func(op opsv1alpha1.Operation) bool {
-		return !op.Status.Phase.Terminal() || op.Status.FinishedAt == nil
+		return !op.Status.Phase.Terminal() || op.Status.Phase == opsv1alpha1.PhaseCancelled || op.Status.FinishedAt == nil
 	})
 	if len(finished) == 0 {
 		return nil

@@ -62,3 +62,10 @@ func TestOperationThatCannotStartIsShownAtTheNextTick(t *testing.T) {
 		t.Errorf("it looks again after %s, and the next tick is in a minute", result.RequeueAfter)
 	}
 }
+
+func TestCancellationIsNoFailure(t *testing.T) {
+	w := newWorld(t, `{}`)
+	w.at("03-01 01:00", "Scheduled", "0301-0100")
+	w.finish("Cancelled")
+	w.at("03-01 01:10", "Scheduled", "0301-0100")
+}

@@ -14,10 +14,10 @@ const (
 	ReasonTrimFailing = "TrimFailing"
 	// ReasonTickOverdue means that a tick's work has been waiting to start for a whole period.
 	ReasonTickOverdue = "TickOverdue"
-	// ReasonOperationFailed means that the last Operation to finish has failed, or was cancelled.
+	// ReasonOperationFailed means that the last Operation to finish has failed.
 	ReasonOperationFailed = "OperationFailed"
 )
 
-// ConditionLastOperationSucceeded says how the last of a schedule's Operations to finish has ended.
+// ConditionLastOperationSucceeded says how the last of a schedule's Operations to finish has ended, cancelled ones aside.
 // Its reason is that Operation's phase. A schedule lacks it until one has finished.
 const ConditionLastOperationSucceeded = "LastOperationSucceeded"
