@@ -24,13 +24,16 @@ func (r *release) install(ctx context.Context) error {
 	a.WaitStrategy, a.WaitForJobs = waitStrategy(spec), !spec.DisableWaitForJobs
 	a.DisableHooks, a.TakeOwnership = spec.DisableHooks, !spec.DisableTakeOwnership
 	a.DisableOpenAPIValidation, a.SkipSchemaValidation = spec.DisableOpenAPIValidation, spec.DisableSchemaValidation
-	a.Replace, a.SkipCRDs = spec.Replace, spec.CRDs == helmv2.Skip
+	a.Replace, a.SkipCRDs = spec.Replace, true
 	a.CreateNamespace = spec.CreateNamespace && hr.Spec.TargetNamespace != ""
 	a.ServerSideApply, a.ForceConflicts = true, true
-	a.PostRenderer = labeller{hr}
+	a.PostRenderer, a.PostRenderStrategy = labeller{hr}, action.PostRenderStrategy(hr.Spec.PostRenderStrategy)
 
 	hr.Status.ClearHistory()
 	return r.attempt(helmv2.ReleaseActionInstall, helmv2.InstallSucceededReason, helmv2.InstallFailedReason, func() error {
+		if err := r.applyCRDs(spec.CRDs); err != nil {
+			return err
+		}
 		_, err := a.RunWithContext(ctx, r.chart, r.values)
 		return err
 	})
@@ -46,9 +49,12 @@ func (r *release) upgrade(ctx context.Context) error {
 	a.DisableOpenAPIValidation, a.SkipSchemaValidation = spec.DisableOpenAPIValidation, spec.DisableSchemaValidation
 	a.ReuseValues, a.ResetValues, a.CleanupOnFail = spec.PreserveValues, !spec.PreserveValues, spec.CleanupOnFail
 	a.ServerSideApply, a.ForceConflicts = "true", true
-	a.PostRenderer = labeller{hr}
+	a.PostRenderer, a.PostRenderStrategy = labeller{hr}, action.PostRenderStrategy(hr.Spec.PostRenderStrategy)
 
 	return r.attempt(helmv2.ReleaseActionUpgrade, helmv2.UpgradeSucceededReason, helmv2.UpgradeFailedReason, func() error {
+		if err := r.applyCRDs(spec.CRDs); err != nil {
+			return err
+		}
 		_, err := a.RunWithContext(ctx, hr.GetReleaseName(), r.chart, r.values)
 		return err
 	})

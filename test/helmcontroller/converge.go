@@ -85,7 +85,7 @@ func (r *release) decide(ctx context.Context) (*step, error) {
 	hr := r.hr
 	stored, err := asV1(r.helm.Releases.Last(hr.GetReleaseName()))
 	if err != nil && !errors.Is(err, driver.ErrReleaseNotFound) {
-		return nil, notReady(hr, "StateError", fmt.Errorf("could not determine release state: failed to retrieve last release from storage: %w", err))
+		return nil, stateError(hr, fmt.Errorf("failed to retrieve last release from storage: %w", err))
 	}
 	forced := meta.ShouldHandleForceRequest(hr)
 	current := hr.Status.History.Latest()
@@ -111,7 +111,7 @@ func (r *release) decide(ctx context.Context) (*step, error) {
 		}
 		return r.remedy(policy)
 	case stored.Info.Status != common.StatusDeployed:
-		return nil, notReady(hr, "StateError", fmt.Errorf("unable to determine state for release with status '%s'", stored.Info.Status))
+		return nil, stateError(hr, fmt.Errorf("unable to determine state for release with status '%s'", stored.Info.Status))
 	case r.outdated(current):
 		if !forced && hr.GetUpgrade().GetRemediation().RetriesExhausted(hr) {
 			return nil, r.giveUp()
@@ -119,6 +119,11 @@ func (r *release) decide(ctx context.Context) (*step, error) {
 		return upgrade, nil
 	}
 	return r.maintain(ctx, stored, forced)
+}
+
+func stateError(hr *helmv2.HelmRelease, err error) error {
+	conditions.MarkFalse(hr, meta.ReadyCondition, "StateError", "Could not determine release state: %s", err)
+	return err
 }
 
 func (r *release) outdated(current *helmv2.Snapshot) bool {

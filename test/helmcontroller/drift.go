@@ -25,7 +25,7 @@ func (r *release) detectDrift(ctx context.Context, stored *releasev1.Release) (*
 	diffs, err := r.diff(ctx, stored)
 	if !diffs.HasChanges() {
 		if err != nil {
-			return nil, notReady(hr, "StateError", fmt.Errorf("unable to determine cluster state: %w", err))
+			return nil, stateError(hr, fmt.Errorf("unable to determine cluster state: %w", err))
 		}
 		conditions.MarkFalse(hr, helmv2.DriftedCondition, helmv2.NoDriftDetectedReason, "No drift detected against the cluster state")
 		return nil, nil

@@ -26,7 +26,7 @@ func (r *reconciler) syncHelmChart(ctx context.Context, hr *helmv2.HelmRelease) 
 	}
 	chart := &sourcev1.HelmChart{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 	_, err := ctrl.CreateOrUpdate(ctx, client.WithFieldOwner(r.client, fieldManager), chart, func() error {
-		chart.Labels = originLabels(hr)
+		chart.Labels, chart.Annotations = originLabels(hr), nil
 		if m := template.ObjectMeta; m != nil {
 			maps.Copy(chart.Labels, m.Labels)
 			chart.Annotations = m.Annotations

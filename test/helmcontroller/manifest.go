@@ -11,7 +11,8 @@ import (
 	ssautils "github.com/fluxcd/pkg/ssa/utils"
 	"github.com/opencontainers/go-digest"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/kustomize/kyaml/kio"
+	"sigs.k8s.io/kustomize/api/provider"
+	"sigs.k8s.io/kustomize/api/resmap"
 )
 
 func originLabels(hr *helmv2.HelmRelease) map[string]string {
@@ -19,15 +20,16 @@ func originLabels(hr *helmv2.HelmRelease) map[string]string {
 }
 
 // labeller is the post-renderer that adds spec.commonMetadata and the origin
-// labels to every object, hooks included.
+// labels to every object that it is given.
 type labeller struct{ hr *helmv2.HelmRelease }
 
 func (l labeller) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
-	nodes, err := kio.FromBytes(rendered.Bytes())
+	// Flux reads them with Kustomize too, which refuses an object or a key that comes twice.
+	resources, err := resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory()).NewResMapFromBytes(rendered.Bytes())
 	if err != nil {
 		return nil, err
 	}
-	for _, node := range nodes {
+	for _, node := range resources.Resources() {
 		labels, annotations := node.GetLabels(), node.GetAnnotations()
 		if common := l.hr.Spec.CommonMetadata; common != nil {
 			maps.Copy(labels, common.Labels)
@@ -41,8 +43,8 @@ func (l labeller) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 			return nil, err
 		}
 	}
-	out, err := kio.StringAll(nodes)
-	return bytes.NewBufferString(out), err
+	out, err := resources.AsYaml()
+	return bytes.NewBuffer(out), err
 }
 
 func commonMetadataDigest(hr *helmv2.HelmRelease) string {
