@@ -5,6 +5,7 @@ package flux
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -40,6 +41,8 @@ const (
 	secretAnnotation = "apps.vworkspace.io/secret-values"
 	// revisionAnnotation, on sources too, stands for the inputs that Flux doesn't watch.
 	revisionAnnotation = "apps.vworkspace.io/revision"
+	// shardAnnotation, on sources too, tells a ShardLabel of ours from one that someone else has set.
+	shardAnnotation = "apps.vworkspace.io/shard"
 )
 
 // Labels that helm-controller puts on a release's objects and on its HelmChart.
@@ -47,6 +50,9 @@ const (
 	OriginNameLabel      = "helm.toolkit.fluxcd.io/name"
 	OriginNamespaceLabel = "helm.toolkit.fluxcd.io/namespace"
 )
+
+// ShardLabel assigns a Flux object to one of several sets of Flux's controllers.
+const ShardLabel = "sharding.fluxcd.io/key"
 
 // SourceSuffix follows the release's name in the name of its source.
 const SourceSuffix = "-source"
@@ -57,7 +63,6 @@ const ValuesKey = "values.yaml"
 const (
 	interval       = 10 * time.Minute
 	defaultTimeout = 5 * time.Minute
-	chartMediaType = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
 )
 
 // Input is all that the Flux objects of an instance in managed mode depend on.
@@ -65,6 +70,8 @@ type Input struct {
 	Instance *appsv1alpha1.ApplicationInstance
 	// Labels go on every object.
 	Labels map[string]string
+	// Shard is the namespace's ShardLabel, if it has one.
+	Shard string
 	// Insecure allows plain HTTP to an OCI registry.
 	Insecure bool
 	// Inline is the JSON of the inline values, laid over the integrations' fragments.
@@ -75,51 +82,12 @@ type Input struct {
 	Integrations string
 	// ValuesRevision and CredentialsRevision change with the referenced objects.
 	ValuesRevision, CredentialsRevision string
-	// KeptSecrets names Secrets of the release whose data drift detection must neither report nor undo.
+	// KeptSecrets names Secrets of the release that hold other data than the chart rendered. Drift detection leaves them out.
 	KeptSecrets []string
 	// Staged suspends the release, so that new values never meet the old chart.
 	Staged bool
-	// NoInPlaceUpdate is for a helm-controller before 1.6, whose API lacks chartNameChangeStrategy.
-	NoInPlaceUpdate bool
-}
-
-// Source returns the wanted OCIRepository or HelmRepository. Existing may be nil.
-func Source(in Input, existing client.Object) client.Object {
-	chart := in.Instance.Spec.Chart
-	object := objectMeta(in, in.Instance.Spec.Release.Name+SourceSuffix)
-	url := strings.TrimSuffix(chart.URL, "/")
-	retry := in.Instance.Annotations[appsv1alpha1.RetryAnnotation]
-	if chart.SourceType == appsv1alpha1.ChartSourceHelm {
-		// A version may be newer than the index that Flux holds.
-		request(&object, existing, Digest(retry, in.CredentialsRevision, chart.Version))
-		return &sourcev1.HelmRepository{
-			TypeMeta:   metav1.TypeMeta{APIVersion: sourcev1.GroupVersion.String(), Kind: sourcev1.HelmRepositoryKind},
-			ObjectMeta: object,
-			Spec: sourcev1.HelmRepositorySpec{
-				URL:           url,
-				Interval:      metav1.Duration{Duration: interval},
-				Provider:      sourcev1.GenericOCIProvider,
-				SecretRef:     localReference(chart.SecretRef),
-				CertSecretRef: localReference(chart.CertSecretRef),
-			},
-		}
-	}
-	request(&object, existing, Digest(retry, in.CredentialsRevision))
-	return &sourcev1.OCIRepository{
-		TypeMeta:   metav1.TypeMeta{APIVersion: sourcev1.GroupVersion.String(), Kind: sourcev1.OCIRepositoryKind},
-		ObjectMeta: object,
-		Spec: sourcev1.OCIRepositorySpec{
-			URL:           url + "/" + chart.Name,
-			Reference:     &sourcev1.OCIRepositoryRef{Tag: tag(chart.Version)},
-			LayerSelector: &sourcev1.OCILayerSelector{MediaType: chartMediaType, Operation: sourcev1.OCILayerCopy},
-			Interval:      metav1.Duration{Duration: interval},
-			Timeout:       &metav1.Duration{Duration: time.Minute},
-			Provider:      sourcev1.GenericOCIProvider,
-			Insecure:      in.Insecure,
-			SecretRef:     localReference(chart.SecretRef),
-			CertSecretRef: localReference(chart.CertSecretRef),
-		},
-	}
+	// Gaps names the fields that the cluster's HelmRelease API would refuse.
+	Gaps Gaps
 }
 
 // Release returns the wanted HelmRelease. Existing may be nil.
@@ -127,7 +95,7 @@ func Release(in Input, existing *helmv2.HelmRelease) *helmv2.HelmRelease {
 	release := &helmv2.HelmRelease{
 		TypeMeta:   metav1.TypeMeta{APIVersion: helmv2.GroupVersion.String(), Kind: helmv2.HelmReleaseKind},
 		ObjectMeta: objectMeta(in, in.Instance.Spec.Release.Name),
-		Spec:       releaseSpec(in),
+		Spec:       withSettings(releaseInputs(in), wantedSettings(in, existing)),
 	}
 	release.Spec.Suspend = Suspends(in.Instance) || in.Staged || HeldBy(existing) != ""
 	annotations := release.Annotations
@@ -160,19 +128,29 @@ func Suspends(instance *appsv1alpha1.ApplicationInstance) bool {
 	return instance.Spec.Suspend || instance.Spec.Stopped
 }
 
+// Waits reports whether Helm waits for an instance's objects. If not, Deployed says only that they have been applied.
+func Waits(instance *appsv1alpha1.ApplicationInstance) bool {
+	return ptr.Deref(instance.Spec.Release.Wait, true)
+}
+
 func nextSince(release, existing *helmv2.HelmRelease) int64 {
 	switch {
 	case !sameInputs(release, existing):
 		return existing.Generation + 1
 	case release.Annotations[revisionAnnotation] == existing.Annotations[revisionAnnotation]:
+		if release.Spec.Suspend && !existing.Spec.Suspend {
+			// A write that a mutating policy has cancelled out raises no generation.
+			return min(since(existing), existing.Generation)
+		}
 		return since(existing)
-	case release.Spec.Suspend || existing.Spec.Suspend:
+	case release.Spec.Suspend || existing.Spec.Suspend || !sameSettings(release, existing):
 		return existing.Generation + 1
 	default:
 		return existing.Generation
 	}
 }
 
+// since returns the first generation with the present inputs.
 func since(release *helmv2.HelmRelease) int64 {
 	generation, err := strconv.ParseInt(release.Annotations[sinceAnnotation], 10, 64)
 	if err != nil {
@@ -181,14 +159,13 @@ func since(release *helmv2.HelmRelease) int64 {
 	return generation
 }
 
-func releaseSpec(in Input) helmv2.HelmReleaseSpec {
+func releaseInputs(in Input) helmv2.HelmReleaseSpec {
 	wanted := in.Instance.Spec
 	spec := helmv2.HelmReleaseSpec{
 		Interval:           metav1.Duration{Duration: interval},
 		Timeout:            &metav1.Duration{Duration: Timeout(in.Instance)},
 		ReleaseName:        wanted.Release.Name,
 		ServiceAccountName: appsv1alpha1.DeployerServiceAccount,
-		DriftDetection:     &helmv2.DriftDetection{Mode: driftMode(wanted.Release.DriftDetection)},
 		// A failed install is not remediated: that would uninstall it, volumes included.
 		Install: &helmv2.Install{DisableTakeOwnership: true},
 		Upgrade: &helmv2.Upgrade{
@@ -196,12 +173,16 @@ func releaseSpec(in Input) helmv2.HelmReleaseSpec {
 			Remediation:          &helmv2.UpgradeRemediation{RemediateLastFailure: ptr.To(true), Strategy: ptr.To(helmv2.RollbackRemediationStrategy)},
 		},
 	}
-	if !in.NoInPlaceUpdate {
-		// Flux goes by the name inside the chart, which another version or URL can change. It would then uninstall.
-		spec.Upgrade.ChartNameChangeStrategy = helmv2.ChartNameChangeStrategyInPlaceUpdate
+	if !Waits(in.Instance) {
+		spec.Install.DisableWait, spec.Upgrade.DisableWait = true, true
+		spec.Rollback = &helmv2.Rollback{DisableWait: true}
+	}
+	if wanted.Release.SkipCRDs {
+		// Unlike Helm, Flux applies the crds folder in an upgrade too.
+		spec.Install.CRDs, spec.Upgrade.CRDs = helmv2.Skip, helmv2.Skip
 	}
 	source := wanted.Release.Name + SourceSuffix
-	if wanted.Chart.SourceType == appsv1alpha1.ChartSourceHelm {
+	if SourceType(in.Instance) == appsv1alpha1.ChartSourceHelm {
 		spec.Chart = &helmv2.HelmChartTemplate{Spec: helmv2.HelmChartTemplateSpec{
 			Chart:             wanted.Chart.Name,
 			Version:           wanted.Chart.Version,
@@ -221,11 +202,6 @@ func releaseSpec(in Input) helmv2.HelmReleaseSpec {
 		spec.ValuesFrom = append(spec.ValuesFrom, reference)
 	}
 	return spec
-}
-
-// LacksInPlaceUpdate reports whether applying a HelmRelease failed for want of Input.NoInPlaceUpdate.
-func LacksInPlaceUpdate(err error) bool {
-	return err != nil && strings.Contains(err.Error(), ".spec.upgrade.chartNameChangeStrategy: field not declared in schema")
 }
 
 // ValuesReference returns the Secret or ConfigMap that an instance takes its values from, if any.
@@ -275,28 +251,10 @@ func Digest(parts ...string) string {
 }
 
 func objectMeta(in Input, name string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: in.Instance.Namespace, Name: name, Labels: in.Labels, Annotations: map[string]string{}}
-}
-
-// tag is the tag that Helm pushes a version under.
-func tag(version string) string {
-	return strings.ReplaceAll(version, "+", "_")
-}
-
-func localReference(secret *appsv1alpha1.SecretReference) *fluxmeta.LocalObjectReference {
-	if secret == nil {
-		return nil
+	object := metav1.ObjectMeta{Namespace: in.Instance.Namespace, Name: name, Labels: maps.Clone(in.Labels), Annotations: map[string]string{}}
+	if in.Shard != "" {
+		metav1.SetMetaDataLabel(&object, ShardLabel, in.Shard)
+		object.Annotations[shardAnnotation] = in.Shard
 	}
-	return &fluxmeta.LocalObjectReference{Name: secret.Name}
-}
-
-func driftMode(mode appsv1alpha1.DriftDetectionMode) helmv2.DriftDetectionMode {
-	switch mode {
-	case appsv1alpha1.DriftDetectionCorrect:
-		return helmv2.DriftDetectionEnabled
-	case appsv1alpha1.DriftDetectionDisabled:
-		return helmv2.DriftDetectionDisabled
-	default:
-		return helmv2.DriftDetectionWarn
-	}
+	return object
 }

@@ -62,7 +62,7 @@ func TestReleaseChanges(t *testing.T) {
 			tc.change(&in)
 			wanted := Release(in, existing)
 			got := []any{
-				!SameSpec(wanted, existing) || !SameMetadata(wanted, existing), ChangesRelease(wanted, existing),
+				!SameSpec(wanted, existing) || !SameMetadata(wanted, existing), changesInputs(wanted, existing),
 				requested(wanted, fluxmeta.ReconcileRequestStatus{}), wanted.Annotations[sinceAnnotation],
 			}
 			if diff := cmp.Diff([]any{tc.write, tc.inputs, tc.requested, tc.since}, got); diff != "" {

@@ -2,8 +2,10 @@ package flux
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"reflect"
+	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -11,6 +13,10 @@ import (
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
+
+// MutatedAnnotation, on a HelmRelease or a source, records what the cluster's admission made of the spec that
+// we last wrote. That tells a mutating policy's change, which would come back at each write, from an edit to undo.
+const MutatedAnnotation = "apps.vworkspace.io/mutated"
 
 // Owns reports whether an object is labelled as the instance's.
 func Owns(instance *appsv1alpha1.ApplicationInstance, object client.Object) bool {
@@ -44,30 +50,75 @@ func Spec(object client.Object) any {
 	}
 }
 
-// SameSpec reports whether an existing object has the spec that was built.
+// SameSpec reports whether an existing object has the spec that was built, or what the cluster's admission made of it.
 func SameSpec(wanted, existing client.Object) bool {
 	release, isRelease := wanted.(*helmv2.HelmRelease)
 	if other, ok := existing.(*helmv2.HelmRelease); ok && isRelease {
-		return release.Spec.Suspend == other.Spec.Suspend && sameInputs(release, other)
+		return release.Spec.Suspend == other.Spec.Suspend && sameInputs(release, other) && sameSettings(release, other)
 	}
-	return reflect.DeepEqual(Spec(wanted), Spec(existing))
+	return samePart(Spec(wanted), Spec(existing), existing)
 }
 
 func sameInputs(wanted, existing *helmv2.HelmRelease) bool {
-	spec := wanted.Spec
-	spec.Suspend, spec.Values = existing.Spec.Suspend, valuesDigest(spec.Values)
-	return reflect.DeepEqual(spec, existing.Spec)
+	return samePart(inputsOf(wanted.Spec), inputsOf(existing.Spec), existing)
 }
 
-// ChangesRelease reports whether Helm would be given other inputs, the chart's source aside.
-func ChangesRelease(wanted, existing *helmv2.HelmRelease) bool {
+func sameSettings(wanted, existing *helmv2.HelmRelease) bool {
+	return samePart(settingsOf(wanted.Spec), settingsOf(existing.Spec), existing)
+}
+
+// samePart compares a part of a wanted spec with that part of an existing object's.
+func samePart(wanted, stored any, existing client.Object) bool {
+	if reflect.DeepEqual(wanted, stored) {
+		return true
+	}
+	record := existing.GetAnnotations()[MutatedAnnotation]
+	return record != "" && strings.Contains(record, outcome(wanted, stored))
+}
+
+// outcome is a short name for the fact that writing one value has stored another.
+func outcome(written, stored any) string {
+	// Both are parts of API objects, which always encode.
+	pair, _ := json.Marshal([]any{written, stored})
+	return Digest(string(pair))
+}
+
+// Mutation takes an object that was written and the cluster's answer. If admission has changed
+// the spec in a way that isn't on record yet, it returns a value for MutatedAnnotation.
+func Mutation(written, stored client.Object) (record string, isNew bool) {
+	release, isRelease := written.(*helmv2.HelmRelease)
+	other, ok := stored.(*helmv2.HelmRelease)
+	switch {
+	case !ok || !isRelease:
+		if SameSpec(written, stored) {
+			return "", false
+		}
+		return outcome(Spec(written), Spec(stored)), true
+	case sameInputs(release, other) && sameSettings(release, other):
+		return "", false
+	default:
+		return outcome(inputsOf(release.Spec), inputsOf(other.Spec)) + "," + outcome(settingsOf(release.Spec), settingsOf(other.Spec)), true
+	}
+}
+
+// changesInputs reports whether Helm would be given other inputs, the chart's source aside.
+func changesInputs(wanted, existing *helmv2.HelmRelease) bool {
 	return !sameInputs(wanted, existing) || wanted.Annotations[revisionAnnotation] != existing.Annotations[revisionAnnotation]
+}
+
+// Since returns the JSON pointer and the value of the annotation that must change in one write with an existing object's spec.
+// The pointer is empty if there is none.
+func Since(wanted, existing client.Object) (pointer, value string) {
+	if existing.GetAnnotations()[sinceAnnotation] == "" {
+		return "", ""
+	}
+	return annotationPath(sinceAnnotation), wanted.GetAnnotations()[sinceAnnotation]
 }
 
 // SameMetadata reports whether an existing object has the labels and annotations that were built.
 func SameMetadata(wanted, existing client.Object) bool {
 	return covers(existing.GetLabels(), wanted.GetLabels(), appsv1alpha1.ClusterIDLabel) &&
-		covers(existing.GetAnnotations(), wanted.GetAnnotations(), stagedAnnotation, IntegrationsAnnotation)
+		covers(existing.GetAnnotations(), wanted.GetAnnotations(), stagedAnnotation, IntegrationsAnnotation, shardAnnotation)
 }
 
 func covers(have, want map[string]string, optional ...string) bool {

@@ -24,9 +24,9 @@ func TestMessages(t *testing.T) {
 		want, unwanted  string
 	}{
 		{name: "relayed", message: "bad\x1b[2J\nvalue\n\nLast Helm logs:\n12:00", want: "bad [2J value", unwanted: "12:00"},
-		{name: "bounded", message: strings.Repeat("é", maxRelayed) + "end", want: "é...", unwanted: "end"},
+		{name: "bounded", message: strings.Repeat("é", maxRelayed) + "tail", want: "é...", unwanted: "tail"},
 		{name: "withheld", secret: true, message: "execution error at (a.yaml:1): aHVudGVyMg==", want: "refused the values", unwanted: "aHVudGVyMg"},
-		{name: "earlier Secret", earlier: true, message: "was hunter2", want: "kubectl -n team describe helmrelease web", unwanted: "hunter2"},
+		{name: "earlier Secret", earlier: true, message: "was hunter2", want: "/namespaces/team/applicationinstances/blog/report", unwanted: "hunter2"},
 		{name: "cluster scope", secret: true, message: forbidden + `"clusterroles" in API group "rbac.authorization.k8s.io" at the cluster scope`,
 			want: "get clusterroles.rbac.authorization.k8s.io at the cluster scope", unwanted: `User "u"`},
 		{name: "own namespace", message: forbidden + `"widgets" in API group "example.com" in the namespace "team"`, want: aggregationLabel, unwanted: "another namespace"},

@@ -72,7 +72,7 @@ func readFetch(source client.Object, conditions []metav1.Condition, observed int
 	return state
 }
 
-// chartFetch returns the state of the chart itself, which a classic repository leaves to a HelmChart.
+// chartFetch returns the state of the chart itself, which a HelmRepository leaves to a HelmChart.
 func (o Observation) chartFetch() fetch {
 	state := fetchOf(o.Source)
 	repository, classic := o.Source.(*sourcev1.HelmRepository)
@@ -89,14 +89,23 @@ func (o Observation) chartFetch() fetch {
 		return fetch{failure: state.failure}
 	}
 	chart := fetchOf(o.Chart)
-	// A version that an older index lacked may be in the new one.
-	if requested(repository, repository.Status.ReconcileRequestStatus) || o.Chart.Status.ObservedSourceArtifactRevision != state.artifact.Revision {
+	if o.chartIsBehind(repository, state.artifact) {
 		chart.failure = ""
 	}
 	if state.failure != "" {
 		chart.failure = state.failure
 	}
 	return chart
+}
+
+// chartIsBehind reports whether the HelmChart has yet to try the repository as it now is.
+func (o Observation) chartIsBehind(repository *sourcev1.HelmRepository, index *fluxmeta.Artifact) bool {
+	if repository.Spec.Type == sourcev1.HelmRepositoryTypeOCI {
+		asked := settingsOf(o.Release.Spec).ChartMetadata
+		return asked != nil && asked.Annotations[revisionAnnotation] != o.Chart.Annotations[revisionAnnotation]
+	}
+	// A version that an older index lacked may be in the new one.
+	return requested(repository, repository.Status.ReconcileRequestStatus) || o.Chart.Status.ObservedSourceArtifactRevision != index.Revision
 }
 
 func is(condition *metav1.Condition, status metav1.ConditionStatus) bool {

@@ -34,13 +34,22 @@ const (
 	statusSuperseded     = "superseded"
 	valuesErrorReason    = "ValuesError"
 	sourceNotReadyReason = "SourceNotReady"
+	stateErrorReason     = "StateError"
+)
+
+// Reasons that Trim gives to Flux's Ready condition, for two states that only its message tells from others.
+// Flux reaches both only after it has found the release's chart and values to be the wanted ones.
+const (
+	// driftRefusedReason is for a live object to which the cluster would not apply what the chart says.
+	driftRefusedReason    = "DriftCheckFailed"
+	correctingDriftReason = "CorrectingDrift"
 )
 
 // Observation is an instance's Flux objects, whose specs are the wanted ones.
 type Observation struct {
 	Release *helmv2.HelmRelease
 	Source  client.Object
-	// Chart is what Flux derives from a classic repository, or nil.
+	// Chart is what Flux derives from a HelmRepository, or nil.
 	Chart *sourcev1.HelmChart
 	// Version is the wanted chart version.
 	Version string
@@ -58,18 +67,22 @@ type State struct {
 	Unattended bool
 	// UpgradeFailed tells a failed upgrade from other failures. It is set during the rollback too.
 	UpgradeFailed bool
-	// SourceFailure and Drift are troubles of a release that is Deployed.
-	SourceFailure, Drift string
+	// SourceFailure, Drift and CheckFailure are troubles of a release that is Deployed.
+	// The last is what keeps Flux from looking at it.
+	SourceFailure, Drift, CheckFailure string
 }
 
 // Classify says where Flux stands. Flux writes a status in several patches, conditions
 // first, and leaves old conditions in place, so no single field is believed.
 func Classify(o Observation) State {
 	source, release := o.chartFetch(), newReport(o.Release)
+	// A failure holds for its generation, as Flux tries again at the next. A success holds for as long as the inputs do.
+	lasting := release
+	lasting.floor = min(release.floor, since(o.Release))
 	if source.artifact == nil {
 		switch {
-		case o.WasDeployed && source.attended && release.deployed(true) && SameVersion(RunningVersion(o.Release), o.Version):
-			return State{Phase: Deployed, SourceFailure: source.failure, Drift: release.drift()}
+		case o.WasDeployed && source.attended && lasting.deployed(true) && SameVersion(RunningVersion(o.Release), o.Version):
+			return lasting.deployedState(source)
 		case source.failure != "":
 			return State{Phase: Unreachable, Message: source.failure}
 		case o.Release.Spec.Suspend && !Staged(o.Release):
@@ -78,10 +91,10 @@ func Classify(o Observation) State {
 			return State{Phase: Fetching, Unattended: !source.attended}
 		}
 	}
+	if lasting.attempted(source.artifact) && lasting.deployed(o.WasDeployed) {
+		return lasting.deployedState(source)
+	}
 	if release.attempted(source.artifact) {
-		if release.deployed(o.WasDeployed) {
-			return State{Phase: Deployed, SourceFailure: source.failure, Drift: release.drift()}
-		}
 		if state, failed := release.failedAction(); failed {
 			return state
 		}
@@ -125,22 +138,33 @@ func (r report) attempted(chart *fluxmeta.Artifact) bool {
 	if _, digest, oci := strings.Cut(chart.Revision, "@"); oci {
 		return strings.HasSuffix(r.Status.LastAttemptedRevisionDigest, digest)
 	}
-	return r.Status.LastAttemptedRevision == chart.Revision
+	// An index or a tag can have a leading v that Chart.yaml lacks, or the reverse.
+	return strings.TrimPrefix(r.Status.LastAttemptedRevision, "v") == strings.TrimPrefix(chart.Revision, "v")
 }
 
 // deployed reports whether the last try is what runs. It ignores Reconciling, which
 // Flux raises at every interval.
 func (r report) deployed(before bool) bool {
 	latest, ready := r.Status.History.Latest(), r.current(fluxmeta.ReadyCondition)
-	if ready == nil || latest == nil || r.Status.ObservedGeneration < r.floor {
+	if ready == nil || latest == nil {
 		return false
 	}
-	return (ready.Status == metav1.ConditionTrue || before && waitsForSource(ready)) &&
+	succeeded := ready.Status == metav1.ConditionTrue && (before || r.Status.ObservedGeneration >= r.floor)
+	// Flux doesn't count a generation as observed while it has trouble of these kinds.
+	onlyTroubled := concernsDrift(ready) || before && (waitsForSource(ready) || cannotCheck(ready))
+	// Where Flux follows a chart's digest, that is part of the version.
+	return (succeeded || onlyTroubled) &&
 		latest.Status == statusDeployed &&
 		latest.ChartVersion == r.Status.LastAttemptedRevision &&
-		latest.ConfigDigest == r.Status.LastAttemptedConfigDigest &&
-		// A rollback's entry has no digest.
-		(latest.OCIDigest == "" || r.Status.LastAttemptedRevisionDigest == "" || latest.OCIDigest == r.Status.LastAttemptedRevisionDigest)
+		latest.ConfigDigest == r.Status.LastAttemptedConfigDigest
+}
+
+func (r report) deployedState(source fetch) State {
+	state := State{Phase: Deployed, SourceFailure: source.failure, Drift: r.drift()}
+	if ready := r.current(fluxmeta.ReadyCondition); cannotCheck(ready) {
+		state.CheckFailure = ready.Message
+	}
+	return state
 }
 
 // failedAction reads a failed install or upgrade. Flux clears the counts of failures
@@ -169,7 +193,7 @@ func (r report) failedAction() (State, bool) {
 // failedPreparation returns what keeps Flux from running Helm at all.
 func (r report) failedPreparation(chart *fluxmeta.Artifact) string {
 	ready := r.current(fluxmeta.ReadyCondition)
-	if !is(ready, metav1.ConditionFalse) || waitsForSource(ready) {
+	if !is(ready, metav1.ConditionFalse) || waitsForSource(ready) || concernsDrift(ready) {
 		return ""
 	}
 	switch ready.Reason {
@@ -207,13 +231,39 @@ func (r report) everDeployed() bool {
 }
 
 func (r report) drift() string {
-	if r.Spec.DriftDetection == nil || r.Spec.DriftDetection.Mode != helmv2.DriftDetectionWarn {
+	mode := r.GetDriftDetection().GetMode()
+	ready, drifted := r.current(fluxmeta.ReadyCondition), r.current(helmv2.DriftedCondition)
+	switch {
+	case mode == helmv2.DriftDetectionDisabled:
+		return ""
+	case ready.Reason == driftRefusedReason:
+		return ready.Message
+	case ready.Reason == correctingDriftReason:
+		// Flux stays in this state if its correction is refused.
+		message := "Flux has yet to undo a change to the release's objects."
+		if is(drifted, metav1.ConditionTrue) {
+			message += " " + drifted.Message
+		}
+		return message
+	case mode == helmv2.DriftDetectionWarn && is(drifted, metav1.ConditionTrue):
+		return drifted.Message
+	default:
 		return ""
 	}
-	if drifted := r.current(helmv2.DriftedCondition); is(drifted, metav1.ConditionTrue) {
-		return drifted.Message
+}
+
+func concernsDrift(ready *metav1.Condition) bool {
+	return ready.Reason == driftRefusedReason || ready.Reason == correctingDriftReason
+}
+
+// cannotCheck reports whether Flux lacks the chart, Helm's storage or the cluster's API, and so has done nothing.
+func cannotCheck(ready *metav1.Condition) bool {
+	switch ready.Reason {
+	case stateErrorReason, helmv2.ArtifactFailedReason, "RESTClientError", "ResourceManagerError", "FactoryError":
+		return true
+	default:
+		return false
 	}
-	return ""
 }
 
 func waitsForSource(ready *metav1.Condition) bool {

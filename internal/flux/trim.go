@@ -20,8 +20,12 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// trimmedMark is a key that no stored annotation can have.
-const trimmedMark = "(trimmed)"
+// Keys that Trim adds to the annotations, and that no stored annotation can have.
+const (
+	trimmedMark = "(trimmed)"
+	// hooksRefusedMark keeps, of a message that may be withheld, that Flux's post-renderer has refused the chart's hooks.
+	hooksRefusedMark = "(hooks refused)"
+)
 
 // Trim reduces a Flux object, in place, to what this package reads. It is where
 // messages that could quote a Secret are withheld, so that they never reach a cache.
@@ -51,10 +55,9 @@ func trimRelease(release *helmv2.HelmRelease) {
 	withhold := Confidential(release)
 	for i := range release.Status.Conditions {
 		condition := &release.Status.Conditions[i]
-		// These two pass by themselves, and share their reason with a chart that can't be loaded.
-		if condition.Reason == helmv2.ArtifactFailedReason &&
-			(strings.HasPrefix(condition.Message, "could not get Source object") || strings.HasPrefix(condition.Message, "Source not ready")) {
-			condition.Reason = sourceNotReadyReason
+		condition.Reason = exactReason(condition)
+		if condition.Type == helmv2.ReleasedCondition && strings.Contains(condition.Message, "error while running post render on hooks") {
+			release.Annotations[hooksRefusedMark] = ""
 		}
 		if troubled(condition) {
 			condition.Message = explain(release, condition, withhold)
@@ -70,6 +73,21 @@ func trimRelease(release *helmv2.HelmRelease) {
 	}
 	// History.Latest sorts in place, which must not happen to a shared object.
 	release.Status.History.SortByVersion()
+}
+
+// exactReason tells apart the states to which Flux gives one reason.
+func exactReason(condition *metav1.Condition) string {
+	switch reason, message := condition.Reason, condition.Message; {
+	case reason == helmv2.ArtifactFailedReason && (strings.HasPrefix(message, "could not get Source object") || strings.HasPrefix(message, "Source not ready")):
+		// These two pass by themselves, unlike a chart that can't be loaded.
+		return sourceNotReadyReason
+	case reason == stateErrorReason && strings.Contains(message, " dry-run failed"):
+		return driftRefusedReason
+	case condition.Type == fluxmeta.ReadyCondition && message == "correcting cluster drift":
+		return correctingDriftReason
+	default:
+		return reason
+	}
 }
 
 func troubled(condition *metav1.Condition) bool {
@@ -91,7 +109,7 @@ func trimSource(object *metav1.ObjectMeta, conditions []metav1.Condition, artifa
 			// The parser's error can quote the Secret.
 			condition.Message = "the Secret in spec.chart.secretRef or certSecretRef can't be used; check its type and its keys"
 		default:
-			condition.Message = printable(condition.Message)
+			condition.Message = withAdvice(printable(condition.Message), sourceAdvice(condition.Message))
 		}
 	}
 	if artifact != nil {

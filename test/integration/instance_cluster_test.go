@@ -70,6 +70,7 @@ func TestInstanceOnItsOwnCluster(t *testing.T) {
 		return nil
 	})
 
+	checkOlderFlux(a)
 	checkFluxRemoval(a)
 }
 

@@ -111,7 +111,7 @@ func TestInstanceLeaksNoSecret(t *testing.T) {
 	a.equal("suspended, so that Flux doesn't quote the document", a.release().Spec.Suspend, true)
 	search(all)
 
-	a.store("values.yaml", "fail: {render: "+marker+"}").expect("Ready=False/HelmReleaseFailed", "withheld", "describe helmrelease app")
+	a.store("values.yaml", "fail: {render: "+marker+"}").expect("Ready=False/HelmReleaseFailed", "withheld", "applicationinstances/app/report")
 	a.awaitEvents("HelmReleaseFailed")
 	if !strings.Contains(a.kubectl("get", "helmrelease/app", "-ojsonpath={.status}"), marker) {
 		t.Error("Flux's own message doesn't quote the marker, so this test proves nothing")

@@ -88,7 +88,7 @@ func wouldChange(instance *appsv1alpha1.ApplicationInstance, values []byte, rele
 		return "spec.chart.version is not what Helm last deployed"
 	case integrated(wanted.Integrations):
 		return "spec.integrations, which the operator ignored, would add values"
-	case (spec.ChartRef != nil) != (wanted.Chart.SourceType == appsv1alpha1.ChartSourceOCI):
+	case (spec.ChartRef != nil) != (flux.SourceType(instance) == appsv1alpha1.ChartSourceOCI):
 		return "its chart would come through another kind of source, which Flux counts as a new version"
 	case len(spec.PostRenderers) > 0 || spec.CommonMetadata != nil || spec.Chart != nil && len(spec.Chart.Spec.ValuesFiles) > 0:
 		return "its HelmRelease would lose its postRenderers, commonMetadata or valuesFiles"

@@ -20,10 +20,10 @@ func (s *session) check() *cobra.Command {
 	return &cobra.Command{
 		Use:   "check",
 		Short: "Check the installation, and say how to fix what is wrong",
-		Long: `Check the APIServices, certificates, controllers and engines, and say how to fix what is wrong.
+		Long: `Check the APIServices, certificates, controllers, Flux, engines and add-ons, and say how to fix what is wrong.
 
 It works while the vWorkspace API server is down. What you may not read is skipped, and an engine
-that isn't installed is only a warning.`,
+or add-on that isn't installed is only a warning.`,
 		Example:           "  kubectl vworkspace check",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,

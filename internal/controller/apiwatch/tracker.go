@@ -5,8 +5,10 @@ package apiwatch
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -63,8 +65,13 @@ func (t *Tracker) Served(kind schema.GroupVersionKind) bool {
 	return isBuiltIn(kind) || t.servingDefinition(kind) != nil
 }
 
-// Changes returns a source that calls requests, and enqueues its result, whenever one of
-// the kinds begins or ceases to be served. It also does so at the start, if one is served already.
+// Definition returns the cache's own copy of the definition that serves a kind, or nil. See TrimDefinition for what it holds.
+func (t *Tracker) Definition(kind schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
+	return t.servingDefinition(kind)
+}
+
+// Changes returns a source that calls requests, and enqueues its result, whenever one of the kinds begins
+// or ceases to be served, or changes in the fields that TrimDefinition keeps. It also does so at the start, if one is served already.
 func (t *Tracker) Changes(requests func(context.Context) []reconcile.Request, kinds ...schema.GroupVersionKind) source.Source {
 	watchedKeys := func(object client.Object) []string {
 		return slices.DeleteFunc(servedKeys(object), func(key string) bool {
@@ -87,7 +94,8 @@ func (t *Tracker) Changes(requests func(context.Context) []reconcile.Request, ki
 			enqueueIf(ctx, queue, len(watchedKeys(e.Object)) > 0)
 		},
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue requestQueue) {
-			enqueueIf(ctx, queue, !slices.Equal(watchedKeys(e.ObjectOld), watchedKeys(e.ObjectNew)))
+			before, after := watchedKeys(e.ObjectOld), watchedKeys(e.ObjectNew)
+			enqueueIf(ctx, queue, !slices.Equal(before, after) || len(after) > 0 && !reflect.DeepEqual(schemasOf(e.ObjectOld), schemasOf(e.ObjectNew)))
 		},
 	})
 }
@@ -129,12 +137,37 @@ func servedKeys(object any) []string {
 }
 
 // TrimDefinition is a cache transform that drops a definition's schemas, which can run to megabytes.
+// Of HelmRelease it keeps the names of the fields, which tell what the cluster's Flux can do.
 func TrimDefinition(object any) (any, error) {
 	if definition, ok := object.(*apiextensionsv1.CustomResourceDefinition); ok {
 		definition.ObjectMeta = metav1.ObjectMeta{Name: definition.Name, UID: definition.UID, ResourceVersion: definition.ResourceVersion}
 		for i, version := range definition.Spec.Versions {
 			definition.Spec.Versions[i] = apiextensionsv1.CustomResourceDefinitionVersion{Name: version.Name, Served: version.Served}
+			if definition.Spec.Group == helmv2.GroupVersion.Group && version.Schema != nil && version.Schema.OpenAPIV3Schema != nil {
+				definition.Spec.Versions[i].Schema = &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: new(fieldNames(*version.Schema.OpenAPIV3Schema))}
+			}
 		}
 	}
 	return object, nil
+}
+
+// fieldNames reduces a schema to the fields that it allows.
+func fieldNames(full apiextensionsv1.JSONSchemaProps) apiextensionsv1.JSONSchemaProps {
+	for name, property := range full.Properties {
+		full.Properties[name] = fieldNames(property)
+	}
+	return apiextensionsv1.JSONSchemaProps{Properties: full.Properties, XPreserveUnknownFields: full.XPreserveUnknownFields}
+}
+
+// schemasOf returns what TrimDefinition has kept of a definition's schemas.
+func schemasOf(object client.Object) []*apiextensionsv1.CustomResourceValidation {
+	var schemas []*apiextensionsv1.CustomResourceValidation
+	if definition, ok := object.(*apiextensionsv1.CustomResourceDefinition); ok {
+		for _, version := range definition.Spec.Versions {
+			if version.Schema != nil {
+				schemas = append(schemas, version.Schema)
+			}
+		}
+	}
+	return schemas
 }

@@ -25,7 +25,7 @@ func (p *pass) block(ctx context.Context) (bool, error) {
 		return true, nil
 	}
 	if missing := p.missingDependencies(); len(missing) > 0 {
-		p.setBlocked(appsv1alpha1.ReasonMissingDependencies, "The cluster lacks "+strings.Join(missing, " and ")+".")
+		p.setBlocked(appsv1alpha1.ReasonMissingDependencies, "The cluster lacks "+strings.Join(missing, "; and ")+".")
 		return true, p.standBy(ctx, false)
 	}
 	return false, nil
@@ -34,7 +34,7 @@ func (p *pass) block(ctx context.Context) (bool, error) {
 func (p *pass) missingDependencies() []string {
 	var missing, kinds []string
 	needed := []schema.GroupVersionKind{helmReleaseKind, ociRepositoryKind}
-	if p.instance.Spec.Chart.SourceType == appsv1alpha1.ChartSourceHelm {
+	if flux.SourceType(p.instance) == appsv1alpha1.ChartSourceHelm {
 		needed = []schema.GroupVersionKind{helmReleaseKind, helmRepositoryKind, helmChartKind}
 	}
 	for _, kind := range needed {
@@ -43,7 +43,9 @@ func (p *pass) missingDependencies() []string {
 		}
 	}
 	if len(kinds) > 0 {
-		missing = append(missing, "Flux ("+strings.Join(kinds, ", ")+")")
+		missing = append(missing, flux.Minimum+" or later: it doesn't serve "+strings.Join(kinds, ", "))
+	} else if p.gaps().OwnershipCheck {
+		missing = append(missing, flux.Minimum+" or later: its helm-controller would let a chart take over objects that aren't the release's")
 	}
 	if wanted := p.instance.Spec.Integrations; wanted != nil {
 		if enabled(wanted.CertManager) && !p.served(certificateKind) {
@@ -80,7 +82,7 @@ func (p *pass) conflict(ctx context.Context) (string, error) {
 		return fmt.Sprintf("HelmRelease %s exists and is not this instance's. To take it over, set the annotation %s to \"true\".", name, appsv1alpha1.AdoptAnnotation), nil
 	}
 	// The right to adopt is checked on a HelmRelease, so it extends only to that HelmRelease's own source.
-	if source := p.sources[p.instance.Spec.Chart.SourceType]; source != nil && !flux.Owns(p.instance, source) && (!adopt || !refersTo(p.release, source)) {
+	if source := p.sources[flux.SourceType(p.instance)]; source != nil && !flux.Owns(p.instance, source) && (!adopt || !refersTo(p.release, source)) {
 		return fmt.Sprintf("%s %s exists and is not this instance's. Remove it, or choose another spec.release.name.", kindOf(source), source.GetName()), nil
 	}
 	return "", nil

@@ -12,7 +12,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
@@ -39,7 +38,11 @@ func (p *pass) materialize(ctx context.Context) error {
 		return err
 	}
 	p.setUnblocked()
-	input := flux.Input{Instance: p.instance, Labels: p.labels(), Insecure: p.policy.Insecure(p.instance.Spec.Chart), NoInPlaceUpdate: p.noInPlaceUpdate.Load()}
+	p.warnOfShortfalls()
+	input := flux.Input{
+		Instance: p.instance, Labels: p.labels(), Shard: p.namespace.Labels[flux.ShardLabel],
+		Insecure: p.policy.Insecure(p.instance.Spec.Chart), Gaps: p.gaps(),
+	}
 	values, err := p.resolveValues(ctx, &input)
 	if err != nil {
 		return err
@@ -62,12 +65,6 @@ func (p *pass) materialize(ctx context.Context) error {
 		return err
 	}
 	changed, err := p.keepFluxObjects(ctx, input)
-	if flux.LacksInPlaceUpdate(err) && !input.NoInPlaceUpdate {
-		if !p.noInPlaceUpdate.Swap(true) {
-			log.FromContext(ctx).Info("Flux will reinstall a release whose chart changes its own name; to prevent that, upgrade helm-controller to 1.6 and restart this controller")
-		}
-		return errBehind
-	}
 	if err != nil {
 		return err
 	}
@@ -82,7 +79,7 @@ func (p *pass) awaited(ctx context.Context) (string, error) {
 	if p.release != nil && p.release.DeletionTimestamp != nil {
 		return "Flux to finish deleting HelmRelease " + p.release.Name + ", which will then be created again", nil
 	}
-	if source := p.sources[p.instance.Spec.Chart.SourceType]; source != nil && source.GetDeletionTimestamp() != nil {
+	if source := p.sources[flux.SourceType(p.instance)]; source != nil && source.GetDeletionTimestamp() != nil {
 		return "Flux to finish deleting " + kindOf(source) + " " + source.GetName() + ", which will then be created again", nil
 	}
 	if p.release != nil {
@@ -102,31 +99,23 @@ func (p *pass) deployerExists(ctx context.Context) (bool, error) {
 }
 
 // keepFluxObjects writes the source and the HelmRelease, and reports whether Helm's inputs changed.
-//
-// The version of an OCI chart lives on the source and the values on the HelmRelease.
-// When both change, the release is suspended until the source has caught up.
 func (p *pass) keepFluxObjects(ctx context.Context, input flux.Input) (bool, error) {
-	sourceType := p.instance.Spec.Chart.SourceType
-	source := p.sources[sourceType]
-	wantedSource, wanted := flux.Source(input, source), flux.Release(input, p.release)
-	sourceChanges := source != nil && !flux.SameSpec(wantedSource, source)
-	releaseChanges := p.release != nil && flux.ChangesRelease(wanted, p.release)
-	input.Staged = sourceChanges && releaseChanges || flux.Staged(p.release) && source != nil && (sourceChanges || !flux.Settled(source))
-
-	if input.Staged {
-		if err := p.keepRelease(ctx, flux.Release(input, p.release)); err != nil {
+	sourceType := flux.SourceType(p.instance)
+	plan := flux.NewPlan(input, p.release, p.sources[sourceType])
+	if plan.Staged {
+		if err := p.keepRelease(ctx, plan.Release); err != nil {
 			return false, err
 		}
 	}
-	source, err := p.keep(ctx, wantedSource, source)
+	source, err := p.keep(ctx, plan.Source, p.sources[sourceType])
 	if err != nil {
 		return false, err
 	}
 	p.sources[sourceType] = source
-	if !input.Staged {
-		err = p.keepRelease(ctx, wanted)
+	if !plan.Staged {
+		err = p.keepRelease(ctx, plan.Release)
 	}
-	return sourceChanges || releaseChanges, err
+	return plan.Changed, err
 }
 
 func (p *pass) keepRelease(ctx context.Context, wanted *helmv2.HelmRelease) error {
@@ -153,7 +142,7 @@ func (p *pass) standBy(ctx context.Context, suspend bool) error {
 // prune removes what the HelmRelease no longer refers to.
 func (p *pass) prune(ctx context.Context, fragments string) error {
 	for sourceType, source := range p.sources {
-		if sourceType != p.instance.Spec.Chart.SourceType && flux.Owns(p.instance, source) {
+		if sourceType != flux.SourceType(p.instance) && flux.Owns(p.instance, source) {
 			if err := p.delete(ctx, source); err != nil {
 				return err
 			}
@@ -166,7 +155,7 @@ func (p *pass) prune(ctx context.Context, fragments string) error {
 	return p.deleteConfigMaps(ctx, fragments, inventory)
 }
 
-// helmChart returns what Flux derives from a classic repository, if it is there.
+// helmChart returns what Flux derives from a HelmRepository, if it is there.
 func (p *pass) helmChart(ctx context.Context) (*sourcev1.HelmChart, error) {
 	if p.release.Spec.Chart == nil {
 		return nil, nil

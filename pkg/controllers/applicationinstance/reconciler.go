@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -50,8 +50,8 @@ type reconciler struct {
 	deployer func(namespace string) (client.Client, error)
 	// bulky keeps the workers from parsing several large documents at once.
 	bulky fairlock.Lock
-	// noInPlaceUpdate is set once Flux's API has turned out to need flux.Input.NoInPlaceUpdate.
-	noInPlaceUpdate atomic.Bool
+	// definition returns the CustomResourceDefinition of a kind, or nil.
+	definition func(schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition
 }
 
 // pass is one reconciliation of one instance.
@@ -66,6 +66,7 @@ type pass struct {
 	warnings  []policy.Finding
 
 	// release is nil, and sources lacks a type, where there is no object of our name. They may be someone else's.
+	// The keys of sources are those of flux.SourceType.
 	release     *helmv2.HelmRelease
 	sources     map[appsv1alpha1.ChartSourceType]client.Object
 	application application

@@ -2,12 +2,12 @@ package applicationinstance
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -46,8 +46,9 @@ func newBench(t *testing.T, objects ...client.Object) *bench {
 	b := &bench{t: t, time: clocktesting.NewFakePassiveClock(start), recorder: events.NewFakeRecorder(100)}
 	b.reconciler = &reconciler{
 		client: store, live: store, clock: b.time, events: b.recorder,
-		served: func(schema.GroupVersionKind) bool { return true },
-		caches: newCaches(router{}, false, func(apiwatch.Options) client.Reader { return unlisted{store} }),
+		served:     func(schema.GroupVersionKind) bool { return true },
+		definition: func(schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition { return nil },
+		caches:     newCaches(router{}, false, func(apiwatch.Options) client.Reader { return unlisted{store} }),
 	}
 	return b
 }
@@ -136,26 +137,6 @@ func TestABulkyDocumentWaitsItsTurnWithoutAWorker(t *testing.T) {
 	leave()
 	b.live = live
 	b.expect(0, "blog", "Ready", "not valid YAML", 0)
-}
-
-// olderFlux has the HelmRelease API of helm-controller 1.5.
-type olderFlux struct{ client.Client }
-
-func (c olderFlux) Patch(ctx context.Context, object client.Object, patch client.Patch, options ...client.PatchOption) error {
-	if body, err := patch.Data(object); err != nil || strings.Contains(string(body), "chartNameChangeStrategy") {
-		return errors.New("failed to create typed patch object: .spec.upgrade.chartNameChangeStrategy: field not declared in schema")
-	}
-	return c.Client.Patch(ctx, object, patch, options...)
-}
-
-func TestWorksWithoutInPlaceUpdate(t *testing.T) {
-	instance := newInstance("blog")
-	input := inputOf(instance)
-	input.NoInPlaceUpdate = true
-	b := newBench(t, gatedNamespace(), instance, flux.Source(input, nil), flux.Release(input, nil))
-	b.client = olderFlux{b.client}
-	b.expect(0, "blog", "Reconciling", "", time.Second)
-	b.expect(time.Second, "blog", "Reconciling", "ChartSourceSyncing", time.Minute)
 }
 
 func TestOldestInstanceGetsTheReleaseName(t *testing.T) {

@@ -25,7 +25,7 @@ func (p *pass) report(ctx context.Context, changed bool) error {
 	}
 	ready := p.previous(appsv1alpha1.ConditionReady)
 	state := flux.Classify(flux.Observation{
-		Release: p.release, Source: p.sources[chart.SourceType], Chart: helmChart, Version: chart.Version,
+		Release: p.release, Source: p.sources[flux.SourceType(p.instance)], Chart: helmChart, Version: chart.Version,
 		WasDeployed: !changed && ready != nil && ready.Status == metav1.ConditionTrue,
 	})
 	p.status.HelmReleaseRef = &appsv1alpha1.HelmReleaseReference{Name: p.release.Name, Namespace: p.release.Namespace}
@@ -135,6 +135,8 @@ func (p *pass) setDeployed(state flux.State, chart string) {
 		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, appsv1alpha1.ReasonDrifted, state.Drift)
 	case state.SourceFailure != "":
 		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, appsv1alpha1.ReasonChartUnreachable, "The chart can no longer be fetched: "+state.SourceFailure)
+	case state.CheckFailure != "":
+		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, appsv1alpha1.ReasonHelmReleaseDegraded, "Flux can no longer check the release: "+state.CheckFailure)
 	default:
 		p.setHealthy()
 	}

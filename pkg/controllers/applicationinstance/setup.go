@@ -25,6 +25,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/eventqueue"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -75,6 +76,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		client:         mgr.GetClient(),
 		live:           mgr.GetAPIReader(),
 		served:         options.APIs.Served,
+		definition:     options.APIs.Definition,
 		events:         recorder,
 		clock:          clock.RealClock{},
 		trackInventory: options.TrackInventory,
@@ -97,7 +99,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		Watches(&appsv1alpha1.ApplicationInstance{}, handler.EnqueueRequestsFromMapFunc(route.rivals), builder.WithPredicates(predicate.Funcs{
 			UpdateFunc: func(event.UpdateEvent) bool { return false },
 		})).
-		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(route.namespace), builder.WithPredicates(predicate.Funcs{UpdateFunc: gateChanged})).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(route.namespace), builder.WithPredicates(predicate.Funcs{UpdateFunc: namespaceChanged})).
 		Watches(&opsv1alpha1.Operation{}, handler.EnqueueRequestsFromMapFunc(route.deletedTarget)).
 		Watches(&opsv1alpha1.Cluster{}, policyChanged, specChanged).
 		Watches(&appsv1alpha1.CatalogEntry{}, policyChanged, specChanged).
@@ -112,8 +114,9 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 	return controllerBuilder.Complete(r)
 }
 
-func gateChanged(e event.UpdateEvent) bool {
+func namespaceChanged(e event.UpdateEvent) bool {
 	old, _ := e.ObjectOld.(*corev1.Namespace)
 	namespace, _ := e.ObjectNew.(*corev1.Namespace)
-	return policy.Gated(old) != policy.Gated(namespace) || old.DeletionTimestamp.IsZero() != namespace.DeletionTimestamp.IsZero()
+	return policy.Gated(old) != policy.Gated(namespace) || old.DeletionTimestamp.IsZero() != namespace.DeletionTimestamp.IsZero() ||
+		old.Labels[flux.ShardLabel] != namespace.Labels[flux.ShardLabel]
 }

@@ -51,7 +51,12 @@ func (p *pass) keep(ctx context.Context, wanted, existing client.Object) (client
 			}
 		}
 		if !sameSpec && flux.NeedsReplace(wanted, existing) {
-			if existing, err = p.replace(ctx, existing, "/spec", flux.Spec(wanted)); err != nil {
+			operations := []patchOperation{{"add", "/spec", flux.Spec(wanted)}}
+			if pointer, since := flux.Since(wanted, existing); pointer != "" {
+				// The apply below may meet a conflict, and Flux's reports on the old spec must not pass for reports on this one.
+				operations = append(operations, patchOperation{"add", pointer, since})
+			}
+			if existing, err = p.edit(ctx, existing, operations...); err != nil {
 				return nil, err
 			}
 		}
@@ -69,15 +74,32 @@ func (p *pass) keep(ctx context.Context, wanted, existing client.Object) (client
 	if err != nil {
 		return nil, err
 	}
-	return p.patch(ctx, wanted, client.RawPatch(types.ApplyPatchType, yamlSafe(body)), client.ForceOwnership)
+	stored, err := p.patch(ctx, wanted, client.RawPatch(types.ApplyPatchType, yamlSafe(body)), client.ForceOwnership)
+	if err != nil {
+		return nil, err
+	}
+	return p.recordMutation(ctx, wanted, stored)
+}
+
+// recordMutation notes on an object what a mutating policy made of our write, so that the next pass doesn't write again.
+func (p *pass) recordMutation(ctx context.Context, written, stored client.Object) (client.Object, error) {
+	record, isNew := flux.Mutation(written, stored)
+	if !isNew {
+		return stored, nil
+	}
+	// The record is true whatever has happened to the object since, and Flux is likely to have written to it.
+	body := fmt.Appendf(nil, `{"metadata":{"uid":%q,"annotations":{%q:%q}}}`, stored.GetUID(), flux.MutatedAnnotation, record)
+	return p.patch(ctx, stored, client.RawPatch(types.MergePatchType, body))
 }
 
 // replace sets one field, whoever manages its parts.
 func (p *pass) replace(ctx context.Context, existing client.Object, path string, value any) (client.Object, error) {
-	body, err := json.Marshal([]patchOperation{
-		{"replace", "/metadata/resourceVersion", existing.GetResourceVersion()},
-		{"add", path, value},
-	})
+	return p.edit(ctx, existing, patchOperation{"add", path, value})
+}
+
+// edit applies a JSON patch to the very version that was read.
+func (p *pass) edit(ctx context.Context, existing client.Object, operations ...patchOperation) (client.Object, error) {
+	body, err := json.Marshal(append([]patchOperation{{"replace", "/metadata/resourceVersion", existing.GetResourceVersion()}}, operations...))
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -48,7 +50,7 @@ func Add(mgr manager.Manager, options Options) error {
 		Named("cluster").
 		Watches(&opsv1alpha1.Cluster{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, _ client.Object) []reconcile.Request { return only(ctx) })).
 		WatchesRawSource(options.APIs.Changes(only, kinds...)).
-		Complete(&reconciler{client: mgr.GetClient(), engines: options.Engines, served: options.APIs.Served})
+		Complete(&reconciler{client: mgr.GetClient(), engines: options.Engines, served: options.APIs.Served, definition: options.APIs.Definition})
 }
 
 // fluxKinds are what it takes to install an application.
@@ -64,6 +66,8 @@ type reconciler struct {
 	client  client.Client
 	engines []engines.Engine
 	served  func(schema.GroupVersionKind) bool
+	// definition returns the CustomResourceDefinition of a kind, or nil.
+	definition func(schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition
 }
 
 // Reconcile brings the status up to date. Its patch never names managedNamespaces, which others write.
@@ -110,9 +114,16 @@ func (r *reconciler) report(cluster *opsv1alpha1.Cluster) {
 			missing = append(missing, kind.Kind)
 		}
 	}
-	if len(missing) > 0 {
+	gaps := flux.GapsOf(r.definition(helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind)))
+	switch shortfalls := gaps.Shortfalls(true, true); {
+	case len(missing) > 0:
 		healthy.Status, healthy.Reason = metav1.ConditionFalse, opsv1alpha1.ReasonDependencyMissing
-		healthy.Message = fmt.Sprintf("The cluster doesn't serve Flux's %s; install its source-controller and helm-controller", strings.Join(missing, ", "))
+		healthy.Message = fmt.Sprintf("The cluster doesn't serve Flux's %s; install %s or later", strings.Join(missing, ", "), flux.Minimum)
+	case gaps.OwnershipCheck:
+		healthy.Status, healthy.Reason = metav1.ConditionFalse, opsv1alpha1.ReasonDependencyMissing
+		healthy.Message = "The cluster's helm-controller is too old; install " + flux.Minimum + " or later"
+	case len(shortfalls) > 0:
+		healthy.Message += ", but " + strings.Join(shortfalls, "; ")
 	}
 	meta.SetStatusCondition(&status.Conditions, healthy)
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -14,6 +15,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helm"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux/fluxtest"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -25,6 +27,7 @@ func TestStatusFollowsTheAPIs(t *testing.T) {
 	store := fake.NewClientBuilder().WithScheme(scheme.New()).WithObjects(cluster).WithStatusSubresource(cluster).Build()
 	for _, served := range []bool{false, true, false} {
 		r := &reconciler{client: store, engines: []engines.Engine{helm.New()}, served: func(schema.GroupVersionKind) bool { return served }}
+		r.definition = func(schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition { return nil }
 		var versions [2]string
 		for i := range versions {
 			if _, err := r.Reconcile(t.Context(), reconcile.Request{}); err != nil {
@@ -45,6 +48,22 @@ func TestStatusFollowsTheAPIs(t *testing.T) {
 		}
 		if versions[0] != versions[1] {
 			t.Error("an unchanged status was written")
+		}
+	}
+}
+
+func TestStatusNamesAnOldFlux(t *testing.T) {
+	for minor, want := range map[int]string{1: "False The cluster's helm-controller is too old", 3: "True The cluster serves Flux's APIs, but helm-controller before 1.6"} {
+		r := &reconciler{
+			served: func(schema.GroupVersionKind) bool { return true },
+			definition: func(schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
+				return fluxtest.Definition(minor)
+			},
+		}
+		var cluster opsv1alpha1.Cluster
+		r.report(&cluster)
+		if got := cluster.Status.Conditions[0]; !strings.HasPrefix(string(got.Status)+" "+got.Message, want) {
+			t.Errorf("helm-controller 1.%d: %+v", minor, got)
 		}
 	}
 }

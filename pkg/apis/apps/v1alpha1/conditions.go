@@ -75,6 +75,7 @@ const (
 	ReasonInlineSecret           = "InlineSecret"
 	ReasonPolicyViolation        = "PolicyViolation"
 	ReasonClaimNotInRelease      = "ClaimNotInRelease"
+	ReasonFluxOutdated           = "FluxOutdated"
 	ReasonSecretOverwritten      = "SecretOverwritten"
 	ReasonNotStopped             = "NotStopped"
 )
