@@ -58,6 +58,7 @@ func TestResolve(t *testing.T) {
 		{"", `{"image":"a","timeoutSeconds":"hunter2"}`, "spec.parameters.timeoutSeconds: Invalid value: must be of type integer, not string"},
 		{"", `{"image":"a","timeoutSeconds":1,"deadline":1}`, "only one of the two"},
 		{"", `{"image":"a","daedline":1}`, `did you mean "deadline"`},
+		{"", `{"image":"a","quiesce":1}`, `unknown parameter; the valid keys are`},
 		{"", `{"image":"a","":1}`, "unknown parameter"},
 		{"", `{"image":"a","mounts":[{"pth":"hunter2"}]}`, `spec.parameters.mounts[0].pth: Forbidden: unknown parameter; did you mean "path"`},
 		{"", `{"image":"a","mounts":[{"path":"hunter2"}]}`, `must be one of ["/a"]`},
