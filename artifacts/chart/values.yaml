@@ -90,6 +90,10 @@ tls:
     # An issuer that fills in ca.crt. Empty creates a private CA.
     issuerRef: {}
 
+# An admission policy that keeps tenants from writing the Flux objects of instances.
+fluxGuard:
+  enabled: true
+
 flowSchemas:
   enabled: true
 

@@ -84,7 +84,8 @@ func (c *Cluster) startController(ctx context.Context, path string) error {
 // signIn returns a kubeconfig for one of our programs, which has the shipped RBAC and nothing more.
 func (c *Cluster) signIn(ctx context.Context, name string) (string, error) {
 	if !c.rbacApplied {
-		for _, path := range []string{c.manifestPath("accounts.yaml"), filepath.Join(c.Tools.Root, "artifacts", "rbac")} {
+		artifacts := filepath.Join(c.Tools.Root, "artifacts")
+		for _, path := range []string{c.manifestPath("accounts.yaml"), filepath.Join(artifacts, "rbac"), filepath.Join(artifacts, "policy")} {
 			if err := c.ApplyPath(ctx, path); err != nil {
 				return "", err
 			}

@@ -112,6 +112,21 @@ func TestRBACIsWhatTheTestsRunUnder(t *testing.T) {
 	}
 }
 
+func TestFluxGuardIsWhatTheTestsRunUnder(t *testing.T) {
+	t.Parallel()
+	tested, err := os.ReadFile(artifacts + "/policy/flux-guard.yaml")
+	harness.Must(t, err)
+	rendered, err := template(t, "--show-only=templates/flux-guard.yaml")
+	harness.Must(t, err)
+	got := decode(t, rendered)
+	for _, object := range got {
+		object.SetLabels(nil)
+	}
+	if diff := cmp.Diff(decode(t, string(tested)), got); diff != "" {
+		t.Errorf("-tested +rendered:\n%s", diff)
+	}
+}
+
 func TestOptions(t *testing.T) {
 	t.Parallel()
 	security, err := securitypolicy.NewEvaluator(securitypolicy.DefaultChecks(), nil)
@@ -125,6 +140,10 @@ func TestOptions(t *testing.T) {
 		"default": {
 			has:   []string{"Secret/vworkspace-apiserver-tls", "NetworkPolicy/vworkspace-apiserver", "FlowSchema/vworkspace-apiserver", "type: Recreate"},
 			lacks: []string{"PodDisruptionBudget/vworkspace-apiserver", "insecureSkip", "cert-manager.io/v1", "vworkspace-system"},
+		},
+		"no guard of Flux's objects": {args: []string{"--set=fluxGuard.enabled=false"}, lacks: []string{"ValidatingAdmissionPolicy"}},
+		"values of an earlier release": {
+			args: []string{"--set=fluxGuard=null"}, has: []string{"ValidatingAdmissionPolicyBinding/vworkspace-flux-guard"},
 		},
 		"high availability": {
 			args:  []string{ha},

@@ -1,0 +1,1 @@
+../../policy/flux-guard.yaml

@@ -1,0 +1,10 @@
+{{- /* files/flux-guard.yaml is in artifacts/policy, which the tests run under. An upgrade with --reuse-values lacks the value. */}}
+{{- if dig "enabled" true (.Values.fluxGuard | default dict) }}
+{{- range regexSplit "(?m)^---\\s*$" (.Files.Get "files/flux-guard.yaml") -1 }}
+{{- $object := fromYaml . }}
+{{- $metadata := required "files/flux-guard.yaml is a symbolic link that this checkout lacks: install the packaged chart" $object.metadata }}
+{{- $_ := set $metadata "labels" (include "vworkspace.labels" $ | fromYaml) }}
+---
+{{ toYaml $object }}
+{{- end }}
+{{- end }}
