@@ -33,6 +33,8 @@ func TestHealthChecks(t *testing.T) {
 	ready := func(status, reason string, generation int) string {
 		return fmt.Sprintf(`{conditions: [{type: Ready, status: %q, reason: %s, observedGeneration: %d}]}`, status, reason, generation)
 	}
+	withHealth := func(health, status string) string { return "{health: " + health + ", " + status[1:] }
+	deployed := ready("True", "HelmReleaseReady", 2)
 	const instance, operation = 0, 1
 	groups := []string{"apps", "ops"}
 	for _, c := range []struct {
@@ -46,6 +48,18 @@ func TestHealthChecks(t *testing.T) {
 		{instance, ready("False", "HelmReleaseFailed", 2), "Degraded"},
 		{instance, ready("False", "RolledBack", 2), "Degraded"},
 		{instance, ready("False", "RolledBack", 1), "Progressing"},
+		{instance, withHealth("Healthy", deployed), "Healthy"},
+		{instance, withHealth("Progressing", deployed), "Progressing"},
+		{instance, withHealth("Degraded", deployed), "Degraded"},
+		{instance, withHealth("Down", deployed), "Degraded"},
+		{instance, withHealth("Down", ready("True", "HelmReleaseReady", 1)), "Progressing"},
+		{instance, withHealth("Healthy", ready("False", "RolledBack", 2)), "Degraded"},
+		{instance, withHealth("Healthy", ready("Unknown", "ChartSourceSyncing", 2)), "Progressing"},
+		{instance, withHealth("Stopped", deployed), "Suspended"},
+		{instance, withHealth("Stopped", ready("False", "RolledBack", 2)), "Suspended"},
+		{instance, withHealth("Stopped", ready("True", "HelmReleaseReady", 1)), "Progressing"},
+		{instance, withHealth("Unknown", ready("True", "Placeholder", 2)), "Healthy"},
+		{instance, withHealth("Unknown", ready("Unknown", "Reconciling", 2)), "Progressing"},
 		{operation, "{phase: Pending}", "Progressing"},
 		{operation, "{phase: Running}", "Progressing"},
 		{operation, "{phase: Succeeded}", "Healthy"},
@@ -55,7 +69,8 @@ func TestHealthChecks(t *testing.T) {
 		var object freeform.Object
 		must(t, yaml.Unmarshal([]byte("{metadata: {generation: 2}, spec: {}, status: "+c.status+"}"), &object))
 		check := flux.HealthCheckExprs[c.kind]
-		if current, failed := holds(t, check.Current, object), holds(t, check.Failed, object); current != (c.health == "Healthy") || failed != (c.health == "Degraded") {
+		current, failed := holds(t, check.Current, object), holds(t, check.Failed, object)
+		if current != (c.health == "Healthy" || c.health == "Suspended") || failed != (c.health == "Degraded") {
 			t.Errorf("Flux reads %s as current: %t, failed: %t; want %s", c.status, current, failed, c.health)
 		}
 		if got := health(t, argo["resource.customizations.health."+groups[c.kind]+".vworkspace.io_"+check.Kind], object); got != c.health {
