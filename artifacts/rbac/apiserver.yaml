@@ -32,7 +32,20 @@ rules:
   - apiGroups: [flowcontrol.apiserver.k8s.io]
     resources: [flowschemas, prioritylevelconfigurations]
     verbs: [list, watch]
-  # The log subresource.
+  # The report subresource, and the warning of the claims that a deletion removes.
+  - apiGroups: [helm.toolkit.fluxcd.io]
+    resources: [helmreleases]
+    verbs: [get]
+  - apiGroups: [source.toolkit.fluxcd.io]
+    resources: [ocirepositories, helmrepositories, helmcharts]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [events, persistentvolumeclaims]
+    verbs: [list]
+  # The log subresource, and the report's causes.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]

@@ -21,6 +21,10 @@ var (
 // inlineSecrets finds the strings that look like credentials.
 func inlineSecrets(value any, path *field.Path) []Finding {
 	var findings []Finding
+	add := func(path *field.Path, judged, what string) {
+		findings = append(findings, Finding{Reason: appsv1alpha1.ReasonInlineSecret, Field: path.String(), judged: judged,
+			Message: what + ", which every reader of this instance could see; move it to a Secret and use spec.values.secretRef"})
+	}
 	var walk func(value any, key, parent string, path *field.Path)
 	walk = func(value any, key, parent string, path *field.Path) {
 		switch value := value.(type) {
@@ -38,9 +42,11 @@ func inlineSecrets(value any, path *field.Path) []Finding {
 				walk(item, key, parent, path.Index(i))
 			}
 		case string:
-			if value != "" && namesCredential(key, parent) || privateKey.MatchString(value) {
-				findings = append(findings, Finding{Reason: appsv1alpha1.ReasonInlineSecret, Field: path.String(), judged: value,
-					Message: "looks like a credential, which every reader of this instance could see; move it to a Secret and use spec.values.secretRef"})
+			if value != "" && namesCredential(key, parent) && !wholeVariable.MatchString(value) || privateKey.MatchString(value) {
+				add(path, value, "looks like a credential")
+			} else if embedded := embeddedCredentials(value, key); len(embedded) > 0 {
+				// The text around a credential that is stored already stays editable.
+				add(path, strings.Join(embedded, "\n"), "seems to hold a credential in a URL or a connection string")
 			}
 		}
 	}

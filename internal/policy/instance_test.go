@@ -111,3 +111,12 @@ spec:
 		t.Errorf("findings: %v", findings)
 	}
 }
+
+func TestOnlyTheOldOperatorsKeysBecomeACondition(t *testing.T) {
+	instance := fromYAML[appsv1alpha1.ApplicationInstance](t,
+		`{metadata: {annotations: {apps.vworkspace.io/reconcile: disabled, apps.vworkspace.io/colour: red}}}`)
+	got := Instances{}.Warnings(instance)
+	if len(got) != 1 || got[0].Reason != appsv1alpha1.ReasonIgnoredAnnotation || !strings.Contains(got[0].Message, "spec.suspend") {
+		t.Errorf("got %v", got)
+	}
+}

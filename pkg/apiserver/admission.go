@@ -27,22 +27,20 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/schedule"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/storereader"
 )
 
 // applyAdmission joins Kubernetes' plugins and our own, which no flag can turn off.
-func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host kubernetes.Interface, stores *storereader.Stores, checker *access.Checker, room roomCheck) error {
+func applyAdmission(
+	o *Options, config *genericserver.RecommendedConfig, host kubernetes.Interface, hostObjects client.Reader,
+	stores *storereader.Stores, checker *access.Checker, room roomCheck,
+) error {
 	if err := applyKubernetesAdmission(o.recommended.Admission, config, host); err != nil {
-		return err
-	}
-	cluster, err := client.New(config.ClientConfig, client.Options{Scheme: scheme.New()})
-	if err != nil {
 		return err
 	}
 	refused := rule.NewCounter()
 	pipeline := &operation.Pipeline{
-		Reader: stores, Checker: checker, Catalog: stores.Catalog, Host: cluster, Discovery: host.Discovery(),
+		Reader: stores, Checker: checker, Catalog: stores.Catalog, Host: hostObjects, Discovery: host.Discovery(),
 		ClaimSecretFile: o.claimSecretFile, Clock: clock.RealClock{}, Refusals: refused,
 	}
 	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(
@@ -51,12 +49,16 @@ func applyAdmission(o *Options, config *genericserver.RecommendedConfig, host ku
 		pipeline.Plugin(),
 		refused.Rule("schedules", schedule.Plugin(pipeline)),
 		refused.Rule("builtintemplates", general.BuiltInTemplates()),
+		refused.Rule("deletionprotection", instance.DeletionProtection(stores)),
 		refused.Rule("orphan", instance.NoOrphaning()),
 		refused.Rule("unique", general.OneCluster(stores)),
 		refused.Rule("unique", instance.UniqueRelease(stores)),
 		refused.Rule("clusterid", general.ClusterID(stores)),
 		refused.Rule("instancerights", instance.Rights(checker)),
 		refused.Rule("instancepolicy", instance.Policy(stores, checker)),
+		instance.WarnOfDataLoss(stores, hostObjects),
+		instance.WarnOfLateEffects(),
+		general.WarnOfIgnoredKeys(),
 	)}
 	return legacyregistry.Registerer().Register(refused)
 }

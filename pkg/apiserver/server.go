@@ -10,11 +10,14 @@ import (
 	genericserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
+	hostscheme "github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/report"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/storereader"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -51,7 +54,11 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 		return nil, nil, err
 	}
 	checker := &access.Checker{Authorizer: exact}
-	if err := applyAdmission(o, config, host, stores, checker, roomCheck{etcd}); err != nil {
+	hostObjects, err := client.New(config.ClientConfig, client.Options{Scheme: hostscheme.New()})
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := applyAdmission(o, config, host, hostObjects, stores, checker, roomCheck{etcd}); err != nil {
 		return nil, nil, err
 	}
 	server, err := config.Complete().New("vworkspace-apiserver", genericserver.NewEmptyDelegate())
@@ -65,6 +72,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 			"applicationinstances":              stores.Instances,
 			"applicationinstances/status":       stores.Instances.Status,
 			"applicationinstances/capabilities": applicationinstance.NewCapabilitiesREST(stores, checker),
+			"applicationinstances/report":       report.NewREST(stores, checker, hostObjects),
 			"catalogentries":                    stores.Entries,
 		}}),
 		installGroup(server, &config.Config, scheme, opsv1alpha1.GroupName, storageByVersion{"v1alpha1": {

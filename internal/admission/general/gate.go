@@ -12,6 +12,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -34,12 +35,17 @@ func Gate(reader lookup.Reader) admission.Interface {
 	return admission.NewChainHandler(rule.Early(check, admission.Create), rule.Late(check, admission.Update))
 }
 
-// onlyWindsDown reports whether an update does nothing but cancel, deny, or drop finalizers or owners.
+// onlyWindsDown reports whether an update does nothing but cancel, deny, prepare an instance's deletion, or drop finalizers or owners.
 func onlyWindsDown(object, old client.Object) bool {
 	if !maps.Equal(object.GetLabels(), old.GetLabels()) || !rule.SameAnnotations(object, old) ||
 		len(rule.Added(object.GetFinalizers(), old.GetFinalizers())) > 0 ||
 		len(rule.Added(object.GetOwnerReferences(), old.GetOwnerReferences())) > 0 {
 		return false
+	}
+	if instance, isInstance := object.(*appsv1alpha1.ApplicationInstance); isInstance {
+		spec, was := instance.Spec, old.(*appsv1alpha1.ApplicationInstance).Spec
+		spec.DeletionPolicy, spec.DeletionProtection = was.DeletionPolicy, was.DeletionProtection
+		return equality.Semantic.DeepEqual(spec, was)
 	}
 	op, isOperation := object.(*opsv1alpha1.Operation)
 	if !isOperation {

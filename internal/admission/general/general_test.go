@@ -26,7 +26,8 @@ func TestGate(t *testing.T) {
 	}{
 		"a creation":            {object: app(``), gated: true},
 		"a cluster-scoped kind": {object: &opsv1alpha1.Cluster{}},
-		"an edit":               {object: app(`{metadata: {generation: 2}}`), old: app(``), gated: true},
+		"an edit":               {object: app(`{spec: {suspend: true}}`), old: app(``), gated: true},
+		"the deletion's fields": {object: app(`{spec: {deletionPolicy: KeepData}}`), old: app(`{spec: {deletionProtection: true}}`)},
 		"a label":               {object: app(`{metadata: {labels: {a: b}}}`), old: app(``), gated: true},
 		"a new finalizer":       {object: app(`{metadata: {finalizers: [g]}}`), old: app(``), gated: true},
 		"a finalizer's removal": {object: app(`{metadata: {finalizers: []}}`), old: app(``)},

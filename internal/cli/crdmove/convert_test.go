@@ -85,6 +85,13 @@ func TestWouldChange(t *testing.T) {
 	}
 }
 
+func TestAPausedInstanceStaysPaused(t *testing.T) {
+	instance := parse[appsv1alpha1.ApplicationInstance](t, "metadata: {annotations: {apps.vworkspace.io/reconcile: disabled}}")
+	if got := wouldChange(instance, nil, &helmv2.HelmRelease{}); !strings.Contains(got, "paused") {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSavedObjectsOutlastTheirCRD(t *testing.T) {
 	const both, one = "definitions: [{kind: D, metadata: {uid: a}}, {kind: D, metadata: {uid: b}}]", "definitions: [{kind: D, metadata: {uid: b}}]"
 	saved := parse[inventory](t, "{"+both+", objects: [{kind: K, metadata: {name: saved}}]}")

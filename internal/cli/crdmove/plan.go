@@ -67,6 +67,9 @@ func (m *mover) plan(ctx context.Context, all *inventory) (*plan, error) {
 			p.dropped[key] = append(p.dropped[key], strings.TrimPrefix(name, old.GetKind()+" "))
 		}
 		p.checkMetadata(name, old)
+		for _, ignored := range policy.IgnoredKeys(object) {
+			p.notes = append(p.notes, fmt.Sprintf("%s: %s", name, ignored))
+		}
 		valid := p.check(name, object)
 		if instance, ok := object.(*appsv1alpha1.ApplicationInstance); ok && valid && instance.Spec.Mode == appsv1alpha1.ModeManaged {
 			if err := m.checkRelease(ctx, p, name, instance); err != nil {

@@ -79,6 +79,8 @@ func wouldChange(instance *appsv1alpha1.ApplicationInstance, values []byte, rele
 		return text
 	}
 	switch {
+	case instance.Annotations[policy.ReconcileAnnotation] == "disabled":
+		return "it was paused with the annotation " + policy.ReconcileAnnotation
 	case spec.Suspend:
 		return "its HelmRelease is suspended"
 	case latest == nil:

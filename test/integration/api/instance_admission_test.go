@@ -83,6 +83,7 @@ func TestClusterPolicyJudgesOnlyWhatChanges(t *testing.T) {
 	for patch, want := range map[string]string{
 		`{"spec":{"chart":{"url":"oci://good.example/charts-evil"}}}`:      "spec.chartSources.allowed",
 		`{"spec":{"values":{"inline":{"password":"new"}}}}`:                "spec.values.inline.password",
+		`{"spec":{"values":{"inline":{"db":"postgres://app:new@db"}}}}`:    "spec.values.inline.db",
 		`{"spec":{"appRef":{"catalogId":"unknown"}}}`:                      "requireCatalogEntry",
 		`{"metadata":{"labels":{"app.vworkspace.io/cluster-id":"there"}}}`: "spec.clusterId",
 	} {
@@ -107,7 +108,8 @@ func TestCatalogBindsInstancesAndUpgrades(t *testing.T) {
 	warned.Spec.AppRef.CatalogID, warned.Spec.Chart.Version = n.namespace, "1.2.3"
 	warned.Spec.Values.Inline = raw(`{"ingress":{"host":"own.example"},"db":{"password":"x"}}`)
 	warned.Spec.Integrations = &appsv1alpha1.Integrations{Ingress: &appsv1alpha1.IngressIntegration{Enabled: true, Host: "a.example"}}
-	harness.WantText(t, n.warnings(warned), "is deprecated", "spec.values.inline.db.password", "ingress.host is also set", "generic")
+	warned.Annotations["apps.vworkspace.io/reconcile"] = "disabled"
+	harness.WantText(t, n.warnings(warned), "spec.suspend", "is deprecated", "spec.values.inline.db.password", "ingress.host is also set", "generic")
 
 	// Only the controller's own writes, such as a rollback, pass; the field manager's name is not enough.
 	asController := client.FieldOwner(appsv1alpha1.ManagedByOperator)

@@ -34,7 +34,7 @@ const observed = `{"status":{"observedGeneration":7}}`
 
 var kinds = []kind{
 	{
-		resource: instances, shortName: "appinst", subresources: "capabilities status", column: "Ready", finalized: true,
+		resource: instances, shortName: "appinst", subresources: "capabilities report status", column: "Ready", finalized: true,
 		new:       func(n *tenant, name string) client.Object { return n.instance(name) },
 		specPatch: `{"spec":{"suspend":true}}`, statusPatch: observed, gatedPatch: `{"spec":{"suspend":false}}`,
 		badPatch:  `{"spec":{"deletionPolicy":"Keep","chart":{"name":"other"}}}`,

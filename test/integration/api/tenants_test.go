@@ -141,7 +141,7 @@ func (n *neighbour) types(t *testing.T) {
 func (n *neighbour) paths(t *testing.T) {
 	var refused, empty []call
 	for resource, subresources := range map[schema.GroupVersionResource][]string{
-		instances: {"", "/status", "/capabilities"}, operations: {"", "/status", "/log"}, schedules: {"", "/status"},
+		instances: {"", "/status", "/capabilities", "/report"}, operations: {"", "/status", "/log"}, schedules: {"", "/status"},
 	} {
 		own, theirs, everywhere := collection(resource, n.namespace), collection(resource, n.other.namespace), collection(resource, "")
 		selector := "?fieldSelector=metadata.namespace%3D" + n.other.namespace
@@ -184,6 +184,7 @@ func (n *neighbour) paths(t *testing.T) {
 	}
 	if n.role != "vworkspace:catalog-reader" {
 		call{method: http.MethodGet, path: collection(operations, n.namespace)}.want(t, direct, 200)
+		call{method: http.MethodGet, path: collection(instances, n.namespace) + "/app/report"}.want(t, direct, 200)
 	}
 }
 

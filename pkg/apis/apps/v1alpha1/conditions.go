@@ -72,6 +72,7 @@ const (
 	ReasonIntegrationDeprecated  = "IntegrationDeprecated"
 	ReasonChartSourceDeprecated  = "ChartSourceDeprecated"
 	ReasonChartVersionDeprecated = "ChartVersionDeprecated"
+	ReasonIgnoredAnnotation      = "IgnoredAnnotation"
 	ReasonInlineSecret           = "InlineSecret"
 	ReasonPolicyViolation        = "PolicyViolation"
 	ReasonClaimNotInRelease      = "ClaimNotInRelease"

@@ -38,6 +38,12 @@ func ValidateApplicationInstanceUpdate(instance, old *appsv1alpha1.ApplicationIn
 	if equality.Semantic.DeepEqual(spec, was) {
 		return nil
 	}
+	// Nor may such a spec keep anyone from deleting the instance, or from keeping its data.
+	rest := *spec
+	rest.DeletionPolicy, rest.DeletionProtection = was.DeletionPolicy, was.DeletionProtection
+	if equality.Semantic.DeepEqual(&rest, was) {
+		return validateDeletionPolicy(spec.DeletionPolicy)
+	}
 	errs := validateSpec(instance)
 	errs = append(errs, fieldcheck.Immutable(spec.Mode, was.Mode, specPath.Child("mode"), recreate)...)
 	if spec.Chart != nil && was.Chart != nil {
@@ -53,6 +59,13 @@ func ValidateApplicationInstanceUpdate(instance, old *appsv1alpha1.ApplicationIn
 func ValidateApplicationInstanceStatus(instance *appsv1alpha1.ApplicationInstance) field.ErrorList {
 	path := field.NewPath("status")
 	errs := apivalidation.ValidateNonnegativeField(instance.Status.ObservedGeneration, path.Child("observedGeneration"))
+	if health := instance.Status.Health; health != "" {
+		errs = append(errs, fieldcheck.Enum(health, path.Child("health"), appsv1alpha1.HealthHealthy, appsv1alpha1.HealthProgressing,
+			appsv1alpha1.HealthDegraded, appsv1alpha1.HealthDown, appsv1alpha1.HealthStopped, appsv1alpha1.HealthUnknown)...)
+	}
+	if pod := instance.Status.FailedPod; pod != nil {
+		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(pod.Revision), path.Child("failedPod", "revision"))...)
+	}
 	return append(errs, metavalidation.ValidateConditions(instance.Status.Conditions, path.Child("conditions"))...)
 }
 
@@ -68,8 +81,7 @@ func validateSpec(instance *appsv1alpha1.ApplicationInstance) field.ErrorList {
 	spec := &instance.Spec
 	errs := validateCatalogID(spec.AppRef.CatalogID, specPath.Child("appRef", "catalogId"))
 	errs = append(errs, fieldcheck.Enum(spec.Mode, specPath.Child("mode"), appsv1alpha1.ModeManaged, appsv1alpha1.ModePlaceholder)...)
-	errs = append(errs, fieldcheck.Enum(spec.DeletionPolicy, specPath.Child("deletionPolicy"),
-		appsv1alpha1.DeletionPolicyDelete, appsv1alpha1.DeletionPolicyKeepData, appsv1alpha1.DeletionPolicyOrphan)...)
+	errs = append(errs, validateDeletionPolicy(spec.DeletionPolicy)...)
 	if spec.Integrations != nil {
 		errs = append(errs, validateIngress(spec.Integrations.Ingress, specPath.Child("integrations", "ingress", "host"))...)
 	}
@@ -78,15 +90,28 @@ func validateSpec(instance *appsv1alpha1.ApplicationInstance) field.ErrorList {
 		errs = append(errs, validateRelease(spec.Release, instance.Namespace, specPath.Child("release"))...)
 		return append(errs, validateValues(spec.Values, specPath.Child("values"))...)
 	}
+	return append(errs, validatePlaceholder(instance)...)
+}
 
-	const installsNothing = "a placeholder installs nothing; remove this field, or use mode managed"
-	if spec.Chart != nil {
-		errs = append(errs, field.Forbidden(specPath.Child("chart"), installsNothing))
+func validateDeletionPolicy(policy appsv1alpha1.DeletionPolicy) field.ErrorList {
+	return fieldcheck.Enum(policy, specPath.Child("deletionPolicy"),
+		appsv1alpha1.DeletionPolicyDelete, appsv1alpha1.DeletionPolicyKeepData, appsv1alpha1.DeletionPolicyOrphan)
+}
+
+func validatePlaceholder(instance *appsv1alpha1.ApplicationInstance) field.ErrorList {
+	spec := &instance.Spec
+	var errs field.ErrorList
+	forbid := func(isSet bool, path *field.Path) {
+		if isSet {
+			errs = append(errs, field.Forbidden(path, "a placeholder installs nothing; remove this field, or use mode managed"))
+		}
 	}
-	if spec.Values != nil {
-		errs = append(errs, field.Forbidden(specPath.Child("values"), installsNothing))
-	}
+	forbid(spec.Chart != nil, specPath.Child("chart"))
+	forbid(spec.Values != nil, specPath.Child("values"))
+	forbid(spec.Stopped, specPath.Child("stopped"))
 	if spec.Release != nil {
+		forbid(spec.Release.Wait != nil, specPath.Child("release", "wait"))
+		forbid(spec.Release.SkipCRDs, specPath.Child("release", "skipCRDs"))
 		errs = append(errs, validateRelease(spec.Release, instance.Namespace, specPath.Child("release"))...)
 	}
 	return errs

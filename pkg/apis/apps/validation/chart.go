@@ -22,6 +22,9 @@ func validateChart(chart *appsv1alpha1.ChartSpec, path *field.Path) field.ErrorL
 	errs = append(errs, validateChartURL(chart, path.Child("url"))...)
 	errs = append(errs, validateChartName(chart.Name, path.Child("name"))...)
 	errs = append(errs, validateVersion(chart.Version, path.Child("version"))...)
+	if chart.TrackDigest != nil && chart.SourceType == appsv1alpha1.ChartSourceHelm {
+		errs = append(errs, field.Forbidden(path.Child("trackDigest"), "only a chart with sourceType oci has a digest; remove this field"))
+	}
 	errs = append(errs, validateSecretRef(chart.SecretRef, path.Child("secretRef"))...)
 	return append(errs, validateSecretRef(chart.CertSecretRef, path.Child("certSecretRef"))...)
 }

@@ -49,23 +49,27 @@ func TestValidateApplicationInstance(t *testing.T) {
 		`{spec: {release: {name: ` + strings.Repeat("a", 53) + `}}}`: "",
 		`{spec: {release: {name: ` + strings.Repeat("a", 54) + `}}}`: "release.name",
 		`{spec: null}`: "appRef.catalogId chart release values",
-		`{spec: {mode: other, deletionPolicy: Keep}}`:                                    "mode deletionPolicy",
-		`{spec: {mode: placeholder}}`:                                                    "chart values",
-		`{spec: {mode: placeholder, chart: null, values: null, release: null}}`:          "",
-		`{spec: {chart: {sourceType: git, name: "../x", version: "1.x"}}}`:               "chart.sourceType chart.name chart.version",
-		`{spec: {chart: {sourceType: helm}}}`:                                            "chart.url",
-		`{spec: {chart: {url: "https://a.example"}}}`:                                    "chart.url",
-		`{spec: {chart: {secretRef: {name: ""}, certSecretRef: {name: A}}}}`:             "chart.secretRef.name chart.certSecretRef.name",
-		`{spec: {release: {namespace: other, timeout: 61m, driftDetection: Often}}}`:     "release.namespace release.timeout release.driftDetection",
-		`{spec: {release: {timeout: "-1m"}}}`:                                            "release.timeout",
-		`{spec: {values: {inline: null}}}`:                                               "values.inline",
-		`{spec: {values: {source: secretRef}}}`:                                          "values.inline values.secretRef",
-		`{spec: {values: {configMapRef: {name: a, key: b}}}}`:                            "values.configMapRef",
-		`{spec: {values: {source: secretRef, inline: null, secretRef: {name: a}}}}`:      "values.secretRef.key",
-		`{spec: {values: {inline: {a: ` + strings.Repeat("a", 512<<10) + `}}}}`:          "values.inline",
-		`{spec: {integrations: {ingress: {enabled: true}}}}`:                             "integrations.ingress.host",
-		`{spec: {integrations: {ingress: {enabled: true, host: "{{ .Values }}"}}}}`:      "integrations.ingress.host",
-		`{spec: {integrations: {ingress: {enabled: true, host: "*.team.example.com"}}}}`: "",
+		`{spec: {mode: other, deletionPolicy: Keep}}`:                                                                            "mode deletionPolicy",
+		`{spec: {mode: placeholder}}`:                                                                                            "chart values",
+		`{spec: {mode: placeholder, chart: null, values: null, release: null}}`:                                                  "",
+		`{spec: {chart: {sourceType: git, name: "../x", version: "1.x"}}}`:                                                       "chart.sourceType chart.name chart.version",
+		`{spec: {mode: placeholder, chart: null, values: null, stopped: true, release: {wait: false, skipCRDs: true}}}`:          "stopped release.wait release.skipCRDs",
+		`{spec: {mode: placeholder, chart: null, values: null, deletionProtection: true}}`:                                       "",
+		`{spec: {stopped: true, deletionPolicy: KeepData, chart: {trackDigest: false}, release: {wait: false, skipCRDs: true}}}`: "",
+		`{spec: {chart: {sourceType: helm, url: "https://a.example", trackDigest: false}}}`:                                      "chart.trackDigest",
+		`{spec: {chart: {sourceType: helm}}}`:                                                                                    "chart.url",
+		`{spec: {chart: {url: "https://a.example"}}}`:                                                                            "chart.url",
+		`{spec: {chart: {secretRef: {name: ""}, certSecretRef: {name: A}}}}`:                                                     "chart.secretRef.name chart.certSecretRef.name",
+		`{spec: {release: {namespace: other, timeout: 61m, driftDetection: Often}}}`:                                             "release.namespace release.timeout release.driftDetection",
+		`{spec: {release: {timeout: "-1m"}}}`:                                                                                    "release.timeout",
+		`{spec: {values: {inline: null}}}`:                                                                                       "values.inline",
+		`{spec: {values: {source: secretRef}}}`:                                                                                  "values.inline values.secretRef",
+		`{spec: {values: {configMapRef: {name: a, key: b}}}}`:                                                                    "values.configMapRef",
+		`{spec: {values: {source: secretRef, inline: null, secretRef: {name: a}}}}`:                                              "values.secretRef.key",
+		`{spec: {values: {inline: {a: ` + strings.Repeat("a", 512<<10) + `}}}}`:                                                  "values.inline",
+		`{spec: {integrations: {ingress: {enabled: true}}}}`:                                                                     "integrations.ingress.host",
+		`{spec: {integrations: {ingress: {enabled: true, host: "{{ .Values }}"}}}}`:                                              "integrations.ingress.host",
+		`{spec: {integrations: {ingress: {enabled: true, host: "*.team.example.com"}}}}`:                                         "",
 	} {
 		wantFields(t, patch, ValidateApplicationInstance(patched(t, patch)), want)
 	}
@@ -79,6 +83,17 @@ func TestValidateApplicationInstanceUpdate(t *testing.T) {
 		`{spec: {mode: placeholder, chart: null, values: null}}`:                        "mode",
 	} {
 		wantFields(t, patch, ValidateApplicationInstanceUpdate(patched(t, patch), patched(t, "{}")), want)
+	}
+}
+
+func TestDeletionFieldsStayEditable(t *testing.T) {
+	const stored = `{spec: {chart: {version: "1.x"}, deletionProtection: true}}`
+	for patch, want := range map[string]string{
+		`{spec: {chart: {version: "1.x"}, deletionPolicy: KeepData}}`: "",
+		`{spec: {chart: {version: "1.x"}, deletionPolicy: Keep}}`:     "deletionPolicy",
+		`{spec: {chart: {version: "1.x"}, suspend: true}}`:            "chart.version",
+	} {
+		wantFields(t, patch, ValidateApplicationInstanceUpdate(patched(t, patch), patched(t, stored)), want)
 	}
 }
 

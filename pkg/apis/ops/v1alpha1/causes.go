@@ -39,6 +39,8 @@ const (
 	CauseBuiltInTemplate metav1.CauseType = "BuiltInTemplate"
 	// CauseOrphanNotSupported means that an orphaning deletion would not keep the release.
 	CauseOrphanNotSupported metav1.CauseType = "OrphanNotSupported"
+	// CauseDeletionProtected means that the instance's spec.deletionProtection is true.
+	CauseDeletionProtected metav1.CauseType = "DeletionProtected"
 	// CauseClusterExists means that there is a Cluster already.
 	CauseClusterExists metav1.CauseType = "ClusterExists"
 	// CauseWrongCluster means that the object is labelled for another cluster.

@@ -27,6 +27,7 @@ func NewREST(scheme *runtime.Scheme, options generic.RESTOptionsGetter) (*store.
 			"spec.appRef.catalogId": catalogID,
 			"spec.chart.name":       chartName,
 			"spec.chart.version":    chartVersion,
+			"status.health":         health,
 		},
 		Indexes: map[string]func(instance) string{lookup.ReleaseIndex: lookup.ReleaseKey},
 		Columns: columns,

@@ -35,7 +35,7 @@ var statusRules = store.StatusRules[instance]{
 func prepareCreate(i instance) {
 	freeform.Normalize(inline(i), nil)
 	// Without any condition, kstatus would call a new object ready.
-	i.Status = appsv1alpha1.ApplicationInstanceStatus{Conditions: []metav1.Condition{{
+	i.Status = appsv1alpha1.ApplicationInstanceStatus{Health: appsv1alpha1.HealthUnknown, Conditions: []metav1.Condition{{
 		Type:               appsv1alpha1.ConditionReady,
 		Status:             metav1.ConditionUnknown,
 		Reason:             appsv1alpha1.ReasonReconciling,

@@ -14,14 +14,14 @@ const blog = `{metadata: {namespace: team, name: blog}, spec: {appRef: {catalogI
 	chart: {sourceType: helm, url: "https://charts.example", name: wordpress, version: 1.0.0},
 	values: {source: inline, inline: {a: 1, b: 2}}}}`
 
-const isReady = `{status: {deployedVersion: 1.0.0, conditions: [
+const isReady = `{status: {deployedVersion: 1.0.0, health: Down, conditions: [
 	{type: Ready, status: "True", reason: Deployed, message: Done, observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}]}}`
 
 func TestNewInstance(t *testing.T) {
 	c := storetest.Open[instance](t, NewREST)
 	created := c.MustCreate(blog, isReady)
 	c.Want("generation and finalizers", "1 ["+appsv1alpha1.Finalizer+"]", created.Generation, created.Finalizers)
-	c.Want("the row", "blog|wordpress|1.0.0|Unknown|Reconciling||wordpress|Waiting for the controller", c.Row(created))
+	c.Want("the row", "blog|wordpress|1.0.0|Unknown|Reconciling|Unknown||wordpress|Waiting for the controller", c.Row(created))
 	_, err := c.TryCreate(blog, `{metadata: {name: other}, spec: {chart: {url: nonsense}}}`)
 	c.WantInvalid(err, "spec.chart.url")
 }
@@ -30,14 +30,16 @@ func TestSpecAndStatusAreWrittenApart(t *testing.T) {
 	c := storetest.Open[instance](t, NewREST)
 	app := c.MustUpdateStatus(c.MustCreate(blog), isReady)
 	app = c.MustUpdateStatus(app, `{metadata: {labels: {a: b}}, spec: {chart: {version: 9.0.0}}}`)
-	c.Want("after a status write", "blog|wordpress|1.0.0|True|Deployed|1.0.0|wordpress|Done map[]", c.Row(app), app.Labels)
+	c.Want("after a status write", "blog|wordpress|1.0.0|True|Deployed|Down|1.0.0|wordpress|Done map[]", c.Row(app), app.Labels)
 
 	app = c.MustUpdate(app, `{spec: {chart: {version: 1.1.0}}, status: {deployedVersion: 9.0.0}}`)
-	c.Want("after an edit", "blog|wordpress|1.1.0|Unknown|Reconciling|1.0.0|wordpress| 2", c.Row(app), app.Generation)
+	c.Want("after an edit", "blog|wordpress|1.1.0|Unknown|Reconciling|Down|1.0.0|wordpress| 2", c.Row(app), app.Generation)
 	_, err := c.TryUpdate(app, `{spec: {release: {name: other}}}`)
 	c.WantInvalid(err, "spec.release.name")
 	_, err = c.TryUpdateStatus(app, `{status: {conditions: [{status: Maybe}]}}`)
 	c.WantInvalid(err, "status.conditions")
+	_, err = c.TryUpdateStatus(app, `{status: {health: Poorly}}`)
+	c.WantInvalid(err, "status.health")
 }
 
 func TestAnotherOrderOfValuesIsNoChange(t *testing.T) {

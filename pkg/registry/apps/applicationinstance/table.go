@@ -1,6 +1,8 @@
 package applicationinstance
 
 import (
+	"cmp"
+
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -14,6 +16,7 @@ var columns = []store.Column[instance]{
 	{Name: "Version", Description: "The chart version that is asked for.", Value: chartVersion},
 	{Name: "Ready", Description: "Whether this generation is deployed.", Value: func(i instance) string { return string(ready(i).Status) }},
 	{Name: "Status", Description: "The reason of the Ready condition.", Value: status},
+	{Name: "Health", Description: "How the application is now.", Value: health},
 	{Name: "Deployed", Description: "The chart version that is running.", Wide: true, Value: func(i instance) string { return i.Status.DeployedVersion }},
 	{Name: "Catalog", Description: "The application's name in the catalog.", Wide: true, Value: catalogID},
 	{Name: "Message", Description: "The message of the Ready condition.", Wide: true, Value: func(i instance) string { return ready(i).Message }},
@@ -29,6 +32,11 @@ func chartName(i instance) string {
 
 func chartVersion(i instance) string {
 	return ptr.Deref(i.Spec.Chart, appsv1alpha1.ChartSpec{}).Version
+}
+
+// health is Unknown for an instance whose status was written before the field existed.
+func health(i instance) string {
+	return string(cmp.Or(i.Status.Health, appsv1alpha1.HealthUnknown))
 }
 
 // ready never shows an earlier generation's verdict beside this generation's version.
