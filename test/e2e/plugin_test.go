@@ -34,7 +34,10 @@ func TestPluginRunsACommandAndFollowsItsLog(t *testing.T) {
 	want(plugin("logs", name, "--raw"), "\x1b[31ma,b\x1b[0m\n$(WHO) --wait\n")
 
 	want(plugin("run", "blog", "--image", node.ShellImage, "--wait", "--timeout", "2m", "-o", "jsonpath={.status.outputs.exitCode}", "--", "true"), "0")
-	failed := plugin("run", "blog", "--image", node.ShellImage, "--name", "bad", "--wait", "--timeout", "2m", "--", "sh", "-c", "exit 3")
+	failed := plugin("run", "blog", "--image", node.ShellImage, "--name", "bad", "--wait", "--timeout", "2m", "--", "sh", "-c", "echo last words; exit 3")
+	if !strings.Contains(failed.Stdout, "\nlast words\n") {
+		t.Errorf("--wait printed %q, without the command's output", failed.Stdout)
+	}
 	if failed.Err == nil || !strings.Contains(failed.Stderr, "exit code 3") || !strings.Contains(failed.Stderr, "vworkspace logs bad") {
 		t.Errorf("a failed command gave %+v", failed)
 	}

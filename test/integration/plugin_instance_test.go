@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
@@ -44,8 +45,12 @@ func TestPluginInstallsAndUpgrades(t *testing.T) {
 	wantValues(`{"gone":null,"id":9007199254740993,"message":"new"}`)
 
 	viewer.ok("status blog", "State: ✔ Ready", "Version: 1.1.0", "Last backup: none", "up Upgrade", ".svc",
+		"Health: ✔ Healthy", "OCIRepository/blog-source ✔ Ready └─ HelmRelease/blog ✔ Ready")
+	withoutReport := env.UserWithRules(t, namespace, "own-role", rbacv1.PolicyRule{
+		APIGroups: []string{"apps.vworkspace.io"}, Resources: []string{"applicationinstances"}, Verbs: []string{"get"},
+	})
+	pluginUser{withoutReport, env, t, namespace}.ok("status appinst/blog",
 		"you may not read ocirepositories", "you may not read helmreleases", "you may not read deployments")
-	pluginUser{env.User, env, t, namespace}.ok("status appinst/blog", "OCIRepository/blog-source ✔ Ready └─ HelmRelease/blog ✔ Ready")
 	viewer.ok("history blog", "up upgrade.helm upgrade-user -", "upgrade.helm edit-user -", "Succeeded")
 	viewer.ok("history blog -o name", "operation.ops.vworkspace.io/up")
 	upgrader.ok("can blog", "upgrade.helm Upgrade yes", "runCommand.job RunCommand no", "operations/runcommand")
@@ -58,8 +63,16 @@ func TestPluginInstallsAndUpgrades(t *testing.T) {
 	harness.Must(t, watching.cmd.Process.Signal(os.Interrupt))
 	watching.ends(0)
 	editor.fails("retry blog", "is suspended")
+	editor.fails("upgrade blog --to 1.0.0", "is suspended", "so it was not created", "--despite-warnings")
 	viewer.fails("resume blog", "forbidden")
 	editor.ok("resume blog --wait", "blog resumed", "Ready")
+
+	viewer.fails("stop blog", "forbidden")
+	editor.ok("stop blog --dry-run=client -o yaml", "stopped: true")
+	editor.ok("stop blog --wait --timeout 2m", "blog asked to stop", "Stopped")
+	viewer.ok("status blog", "Health: - Stopped", "vworkspace start blog")
+	editor.fails("retry blog", "is stopped")
+	editor.ok("start blog --wait --timeout 2m -o jsonpath={.status.health}", "Healthy")
 }
 
 func TestPluginExplainsAFailureAndRetries(t *testing.T) {
@@ -72,7 +85,7 @@ func TestPluginExplainsAFailureAndRetries(t *testing.T) {
 	registry := env.Registry().Push(t, chart)
 
 	editor.fails("install blog --wait --version 1.0.0 --chart "+registry.URL+"/needs-permit", "blog is not ready", "permit", "vworkspace retry blog")
-	editor.ok("status blog", "✗ Failed (HelmReleaseFailed) Cause:", "Next step:", "none running, 1.0.0 wanted")
+	editor.ok("status blog", "✗ Failed (HelmReleaseFailed) Cause:", "Next step:", "HelmRelease/blog ✗ Not ready (InstallFailed): Helm install failed", "none running, 1.0.0 wanted")
 	editor.fails("retry blog --wait --timeout 2m", "blog is not ready")
 	env.Create(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: editor.namespace, Name: "permit"}})
 	editor.ok("retry blog --wait --timeout 2m", "Ready")
@@ -84,7 +97,7 @@ func TestPluginCompletesThroughKubectl(t *testing.T) {
 	viewer := newPluginUser(t, target.instance.Namespace, "view")
 	target.Create(t, target.command("job"))
 	for line, want := range map[string]string{
-		"sta":                        "status",
+		"stat":                       "status",
 		"status b":                   "blog",
 		"cancel j":                   "job",
 		"backup blog --engine ve":    "velero",

@@ -54,6 +54,8 @@ func TestPluginRestoreAsksFirst(t *testing.T) {
 	user.fails("restore blog --from back", "not a Backup")
 	user.fails("backup blog", "operations/backup", "vworkspace can blog")
 
+	user.run("", restore+" --yes", 0, "created", "Waiting (DependencyMissing): engine snapshot needs")
+
 	target.Create(t, target.operation("saved", opsv1alpha1.TypeBackup, `{}`))
 	user.ok("restore blog --from op/saved --dry-run=client -o yaml", "engine: snapshot", "fromOperation: saved")
 }

@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
@@ -34,7 +36,8 @@ func (s *session) restore() *cobra.Command {
 		Short: "Restore an application from a backup",
 		Long: `Restore an application from a backup.
 
-It shows what the server would run, and asks before it creates the Operation.`,
+It shows what the server would run, and asks before it creates the Operation. If the server warns
+that the Restore would fail, nothing is created, even with --yes.`,
 		Example: `  # Put the application's volumes back as a Backup Operation stored them
   kubectl vworkspace restore blog --from blog-backup-x7k2p --in-place --wait
 
@@ -54,7 +57,7 @@ It shows what the server would run, and asks before it creates the Operation.`,
 			r.own["inPlace"] = true
 		}
 		if from == "" && len(r.params) == 0 && r.template == "" {
-			return s.whichBackup(ctx, target)
+			return s.whichBackup(ctx, target, r.engine, repeatFlags(cmd))
 		}
 		if from == "" {
 			return nil
@@ -75,31 +78,56 @@ It shows what the server would run, and asks before it creates the Operation.`,
 			return fmt.Errorf("--from: %s is of type %s, not a Backup", name, backup.Spec.Type)
 		}
 		if backup.Spec.Engine == opsv1alpha1.EngineVolSync {
-			return s.fromRepository(target, backup, inPlace)
+			return s.fromRepository(target, backup, repeatFlags(cmd))
 		}
 		r.suggest(backup.Spec.Engine)
 		return nil
 	}
-	r.confirm = func(ctx context.Context, op *opsv1alpha1.Operation) error {
+	r.confirm = func(tried *trial) error {
 		if yes {
 			return nil
 		}
-		// Nobody should be asked about a request that the server would refuse.
-		trial, err := s.operations().Create(ctx, op, (&writeFlags{dryRun: dryRunServer}).createOptions())
-		if err != nil {
-			return err
-		}
-		if err := showAdmitted(s.errOut, trial); err != nil {
-			return err
-		}
-		return s.confirm(fmt.Sprintf("A restore can overwrite current data. Restore %s?", op.Spec.TargetRef.Name))
+		return s.confirmRestore(tried)
 	}
 	return s.requests(cmd, r)
 }
 
+func (s *session) confirmRestore(tried *trial) error {
+	if err := showAdmitted(s.errOut, tried.op); err != nil {
+		return err
+	}
+	for _, wait := range tried.waits {
+		s.warn(fmt.Sprintf("this Operation would wait (%s): %s", wait.Reason, wait.Message))
+	}
+	return s.confirm(fmt.Sprintf("A restore can overwrite current data. Restore %s?", tried.op.Spec.TargetRef.Name))
+}
+
+// repeatFlags returns the command's own flags as the user gave them, for a command that we suggest.
+// Without --in-place or --dry-run it would do something else. --yes is left out: the user has not seen that backup yet.
+func repeatFlags(cmd *cobra.Command) []string {
+	var words []string
+	cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed || flag.Name == "from" || flag.Name == "yes" {
+			return
+		}
+		values := []string{flag.Value.String()}
+		if list, isList := flag.Value.(pflag.SliceValue); isList {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			if flag.Value.Type() == "bool" && value == "true" {
+				words = append(words, "--"+flag.Name)
+			} else {
+				words = append(words, "--"+flag.Name+"="+view.Quote(value))
+			}
+		}
+	})
+	return words
+}
+
 // fromRepository shows how to restore a VolSync Backup. It doesn't run that command: VolSync
 // picks a snapshot by time, and takes an older one if this Backup's has been forgotten.
-func (s *session) fromRepository(target string, backup *opsv1alpha1.Operation, inPlace bool) error {
+func (s *session) fromRepository(target string, backup *opsv1alpha1.Operation, flags []string) error {
 	status := backup.Status
 	if status.Phase != opsv1alpha1.PhaseSucceeded || status.FinishedAt == nil || status.Admitted == nil || status.Admitted.Parameters == nil {
 		return fmt.Errorf("--from: Backup %s has not succeeded", backup.Name)
@@ -117,19 +145,18 @@ func (s *session) fromRepository(target string, backup *opsv1alpha1.Operation, i
 		"-p", "repository.secretName=" + parameters.Repository.SecretName,
 		"-p", "restoreAsOf=" + status.FinishedAt.UTC().Format(time.RFC3339),
 	}
-	if inPlace {
-		words = append(words, "--in-place")
-	}
+	words = append(words, flags...)
 	return withHint(errors.New("--from: volsync restores by repository and time, not by Operation"),
 		"For the snapshot of %s, or an older one if retain has forgotten it: %s", backup.Name, s.command(words...))
 }
 
 // whichBackup never chooses for the user: the newest backup may hold the very damage to be undone.
-func (s *session) whichBackup(ctx context.Context, target string) error {
+func (s *session) whichBackup(ctx context.Context, target, engine string, flags []string) error {
 	missing := errors.New("name the backup with --from, or with --param")
 	ops, err := s.operationsOf(ctx, target)
+	ops = slices.DeleteFunc(ops, func(op opsv1alpha1.Operation) bool { return engine != "" && string(op.Spec.Engine) != engine })
 	if last := view.LastBackup(ops, opsv1alpha1.PhaseSucceeded); err == nil && last != nil {
-		return withHint(missing, "For the last good one: %s", s.command("restore", target, "--from", last.Name))
+		return withHint(missing, "For the last good one: %s", s.command(append([]string{"restore", target, "--from", last.Name}, flags...)...))
 	}
 	return withHint(missing, "To list the Operations: %s", s.command("history", target))
 }

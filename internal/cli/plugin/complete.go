@@ -62,7 +62,7 @@ func (s *session) completeInstances(cmd *cobra.Command, args []string, prefix st
 		}
 		var names []string
 		for _, instance := range list.Items {
-			names = append(names, instance.Name)
+			names = append(names, instance.Name+"\t"+view.Health(&instance).Word)
 		}
 		return names, nil
 	}))(cmd, args, prefix)

@@ -52,7 +52,13 @@ that very object: if another takes its name meanwhile, nothing is approved.`,
 		if op, err = s.decide(ctx, &w, op, opsv1alpha1.DecisionApproved); err != nil {
 			return err
 		}
-		return conclude(ctx, s, &w, "approved", op, s.ending(op, opsv1alpha1.PhaseSucceeded))
+		if err := conclude(ctx, s, &w, "approved", op, s.ending(op, opsv1alpha1.PhaseSucceeded)); err != nil {
+			return err
+		}
+		if !w.wait && w.dryRun == "" {
+			s.sayWaitAfterApproval(ctx, op)
+		}
+		return nil
 	})
 }
 

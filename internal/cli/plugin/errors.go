@@ -73,9 +73,6 @@ func (s *session) explain(err error) []string {
 		return []string{"the cluster doesn't accept your credentials; sign in again"}
 	case errors.As(err, &transport):
 		return []string{"can't reach the cluster: " + transport.Err.Error(), "Check the kubeconfig and its context: " + s.place().Kubectl("cluster-info")}
-	case strings.HasPrefix(err.Error(), "unknown command"):
-		// Cobra puts its suggestions on lines of their own.
-		return append(strings.Split(strings.TrimSpace(err.Error()), "\n"), "See: kubectl vworkspace --help")
 	}
 	return []string{err.Error()}
 }

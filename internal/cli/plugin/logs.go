@@ -28,20 +28,23 @@ func (s *session) logs() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs OPERATION [flags]",
 		Short: "Print the logs of an Operation's Pods",
-		Long:  "Print the logs of an Operation's Pods. It needs no right on Pods.",
+		Long: `Print the logs of an Operation's Pods. It needs no right on Pods.
+
+For a failed Upgrade it prints the last lines of the application's Pod that failed. That needs the
+right to get pods/log.`,
 		Example: `  # Wait for the Operation to start, and follow it to its end
   kubectl vworkspace logs blog-run-x7k2p -f
 
   # Save the exact bytes
   kubectl vworkspace logs blog-run-x7k2p --raw > schema.sql`,
-		ValidArgsFunction: firstArgument(s.completeOperations(func(op *opsv1alpha1.Operation) bool { return op.Status.LogsRef != nil || !op.Status.Phase.Terminal() })),
+		ValidArgsFunction: firstArgument(s.completeOperations(func(op *opsv1alpha1.Operation) bool { return mayHaveLogs(op) || !op.Status.Phase.Terminal() })),
 	}
 	cmd.Flags().BoolVarP(&f.follow, "follow", "f", false, "Keep printing until the Operation has finished.")
 	cmd.Flags().Int64Var(&f.tail, "tail", -1, "Print only this many `lines` from the end of each container's log; -1 prints all.")
 	cmd.Flags().BoolVar(&f.raw, "raw", false, "Keep control characters, which a terminal would obey.")
 	return s.takes(cmd, anOperation(), func(ctx context.Context, name string) error {
 		if !f.follow {
-			return s.copyLogs(ctx, name, f)
+			return s.copyLogs(ctx, s.streams.Out, name, f)
 		}
 		ctx, stop := interruptible(ctx)
 		defer stop()
@@ -62,7 +65,7 @@ func (s *session) followLogs(ctx context.Context, name string, f logFlags) error
 	if state := view.OperationState(op); op.Status.Phase == opsv1alpha1.PhasePending {
 		s.errOut.Say(state.Style, "%s", state)
 	}
-	if err := s.copyLogs(ctx, name, f); err != nil {
+	if err := s.copyLogs(ctx, s.streams.Out, name, f); err != nil {
 		return err
 	}
 	// A stream that a proxy or a restart cuts short can look like one that has ended.
@@ -80,7 +83,51 @@ func (s *session) followLogs(ctx context.Context, name string, f logFlags) error
 	return nil
 }
 
-func (s *session) copyLogs(ctx context.Context, name string, f logFlags) error {
+// mayHaveLogs is true for a failed Upgrade too, whose log is that of the application's Pod that failed.
+func mayHaveLogs(op *opsv1alpha1.Operation) bool {
+	return op.Status.LogsRef != nil || op.Spec.Type == opsv1alpha1.TypeUpgrade && op.Status.Phase == opsv1alpha1.PhaseFailed && op.Status.StartedAt != nil
+}
+
+// printOutput prints all that a finished command, migration or runbook has printed, and the last lines of other work that failed.
+// The Operation's outcome stands whether or not its log can be read.
+func (s *session) printOutput(ctx context.Context, to io.Writer, op *opsv1alpha1.Operation) {
+	const lastLines = 20
+	f := logFlags{tail: -1}
+	runsUsersCode := op.Spec.Type == opsv1alpha1.TypeRunCommand || op.Spec.Type == opsv1alpha1.TypeMigration || op.Spec.Type == opsv1alpha1.TypeRunbook
+	if !runsUsersCode {
+		f.tail = lastLines
+	}
+	if !mayHaveLogs(op) || !runsUsersCode && op.Status.Phase != opsv1alpha1.PhaseFailed {
+		return
+	}
+	lines := &lineEnder{Writer: to}
+	err := s.copyLogs(ctx, lines, op.Name, f)
+	lines.end()
+	if err != nil && op.Status.Phase == opsv1alpha1.PhaseSucceeded {
+		s.warn("its output can't be shown: " + err.Error())
+	}
+}
+
+// lineEnder can end a last line that lacks its line feed, so that what follows stands apart.
+type lineEnder struct {
+	io.Writer
+	isOpen bool
+}
+
+func (l *lineEnder) Write(text []byte) (int, error) {
+	if len(text) > 0 {
+		l.isOpen = text[len(text)-1] != '\n'
+	}
+	return l.Writer.Write(text)
+}
+
+func (l *lineEnder) end() {
+	if l.isOpen {
+		_, _ = l.Write([]byte("\n")) // A closed pipe ends the program.
+	}
+}
+
+func (s *session) copyLogs(ctx context.Context, to io.Writer, name string, f logFlags) error {
 	request := s.client.OpsV1alpha1().RESTClient().Get().Namespace(s.namespace).Resource("operations").Name(name).SubResource("log")
 	if f.follow {
 		request.Param("follow", "true")
@@ -97,9 +144,9 @@ func (s *session) copyLogs(ctx context.Context, name string, f logFlags) error {
 	}
 	defer func() { _ = stream.Close() }()
 	if f.raw {
-		_, err = io.Copy(s.streams.Out, stream)
+		_, err = io.Copy(to, stream)
 	} else {
-		err = terminal.Copy(s.streams.Out, stream)
+		err = terminal.Copy(to, stream)
 	}
 	if err != nil {
 		return fmt.Errorf("the log broke off: %w", err)

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/input"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -31,13 +31,14 @@ type request struct {
 	params                 []string
 	runTimeout             string
 	requireApproval        bool
+	despiteWarnings        bool
 
 	// own holds the parameters that a command's own flags gave.
 	own freeform.Object
 	// prepare, if set, fills own.
 	prepare func(ctx context.Context, target string) error
-	// confirm, if set, has the last word before the Operation is created.
-	confirm func(ctx context.Context, op *opsv1alpha1.Operation) error
+	// confirm, if set, has the last word before the Operation is created. It is given the server's trial of it.
+	confirm func(*trial) error
 }
 
 func newRequest(kind opsv1alpha1.OperationType) *request {
@@ -84,6 +85,7 @@ func (s *session) describes(cmd *cobra.Command, r *request) {
 func (s *session) requests(cmd *cobra.Command, r *request) *cobra.Command {
 	s.describes(cmd, r)
 	cmd.Flags().StringVar(&r.name, "name", "", "The Operation's `NAME`. By default one is made up.")
+	cmd.Flags().BoolVar(&r.despiteWarnings, "despite-warnings", false, "Create the Operation although the server warns that it would fail.")
 	r.addFlags(cmd, "the Operation has finished")
 	return s.takes(cmd, anInstance(), func(ctx context.Context, target string) error {
 		err := s.submit(ctx, r, cmd.Name(), target)
@@ -109,8 +111,9 @@ func (s *session) submit(ctx context.Context, r *request, verb, target string) e
 	if r.name == "" {
 		op.GenerateName = withSuffix(target, "-"+verb+"-")
 	}
-	if r.confirm != nil && r.dryRun == "" {
-		if err := r.confirm(ctx, op); err != nil {
+	var waits []view.State
+	if r.dryRun == "" {
+		if waits, err = s.review(ctx, r, op); err != nil {
 			return err
 		}
 	}
@@ -124,10 +127,26 @@ func (s *session) submit(ctx context.Context, r *request, verb, target string) e
 	if err := conclude(ctx, s, &r.writeFlags, "created", op, s.ending(op, opsv1alpha1.PhaseSucceeded)); err != nil {
 		return err
 	}
-	if !r.wait && r.dryRun == "" && op.ApprovalRequired() {
-		s.errOut.Say(terminal.Plain, "It starts once a second person has run: %s", s.command("approve", op.Name))
+	if !r.wait && r.dryRun == "" {
+		s.sayWaits(op, waits)
 	}
 	return nil
+}
+
+// review tries an Operation before it is created, and returns what it would wait for.
+// Nobody is asked about a request that the server would refuse, or knows to fail.
+func (s *session) review(ctx context.Context, r *request, op *opsv1alpha1.Operation) ([]view.State, error) {
+	tried, err := s.try(ctx, op)
+	for _, warning := range tried.warnings {
+		s.warn(warning)
+	}
+	if err == nil && !r.despiteWarnings {
+		err = tried.refusal()
+	}
+	if err == nil && r.confirm != nil {
+		err = r.confirm(tried)
+	}
+	return tried.waits, err
 }
 
 // withSuffix makes a name of an instance's, which it shortens to fit.

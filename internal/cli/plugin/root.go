@@ -16,6 +16,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/version"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/nearest"
 )
 
 // The exit statuses other than 0.
@@ -38,7 +39,7 @@ func Main(ctx context.Context, argv []string, streams genericiooptions.IOStreams
 	if err == nil {
 		return 0
 	}
-	s.report(err)
+	s.report(suggestCommand(root, err))
 	if errors.Is(err, errInterrupted) {
 		return exitInterrupted
 	}
@@ -54,10 +55,11 @@ func (s *session) root() *cobra.Command {
   kubectl vworkspace status blog
   kubectl vworkspace can blog
   kubectl vworkspace upgrade blog --to 1.1.0 --wait`,
-		Version:           version.String(),
-		SilenceUsage:      true,
-		SilenceErrors:     true,
-		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
+		Version:            version.String(),
+		SilenceUsage:       true,
+		SilenceErrors:      true,
+		DisableSuggestions: true,
+		CompletionOptions:  cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
 	root.SetIn(s.streams.In)
 	root.SetOut(s.streams.Out)
@@ -75,7 +77,7 @@ func (s *session) root() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("Applications:", s.install(), s.status(), s.suspend(), s.resume(), s.retry())
+	group("Applications:", s.install(), s.status(), s.stop(), s.start(), s.suspend(), s.resume(), s.retry())
 	group("Request an Operation:", s.backup(), s.restore(), s.upgrade(), s.migrate(), s.run(), s.runbook(), s.schedule())
 	group("Follow and decide:", s.history(), s.logs(), s.approve(), s.deny(), s.cancel())
 	group("Find out why:", s.can(), s.check())
@@ -113,6 +115,24 @@ func (s *session) options(root *cobra.Command) *cobra.Command {
 }
 
 const helpWidth = 100
+
+// suggestCommand adds a hint to cobra's refusal of an unknown command. Cobra's own would offer run for rm.
+func suggestCommand(root *cobra.Command, err error) error {
+	var word string
+	if _, other := fmt.Sscanf(err.Error(), "unknown command %q", &word); other != nil {
+		return err
+	}
+	var names []string
+	for _, command := range root.Commands() {
+		if command.IsAvailableCommand() {
+			names = append(names, command.Name())
+		}
+	}
+	if meant := nearest.Of(word, names); meant != "" {
+		err = fmt.Errorf("%w; did you mean %s?", err, meant) //nolint:staticcheck // It is a question.
+	}
+	return usageError(root, err)
+}
 
 func usageError(cmd *cobra.Command, err error) error {
 	return withHint(err, "See: %s --help", cmd.CommandPath())

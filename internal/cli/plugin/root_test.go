@@ -68,7 +68,8 @@ func TestWithoutAServer(t *testing.T) {
 		{"status blog", 1, "can't reach the cluster"},
 		{"check", 1, "✗ Kubernetes"},
 		{"check --context a", 1, "kubectl cluster-info --context a\n"},
-		{"stats", 1, "status"},
+		{"stats", 1, "did you mean status?"},
+		{"rm", 1, "for \"kubectl vworkspace\"\nSee: kubectl vworkspace --help"},
 		{"options", 0, "--kubeconfig"},
 	} {
 		t.Run(test.line[:min(len(test.line), 100)], func(t *testing.T) {

@@ -22,7 +22,7 @@ func (s *session) run() *cobra.Command {
 
 The words after -- reach the program exactly as written, without a shell. If --template names a
 template that fixes the command, they are its arguments.`,
-		Example: `  # Run a command, and wait for its end
+		Example: `  # Run a command, wait for its end, and print its output
   kubectl vworkspace run blog --image busybox:1.37 --wait -- wget -qO- http://blog/healthz
 
   # Mount a claim, and follow the output

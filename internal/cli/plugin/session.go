@@ -63,7 +63,7 @@ func (s *session) connect() error {
 		return err
 	}
 	config.UserAgent = fmt.Sprintf("%s/%s (%s/%s)", fieldManager, version.String(), runtime.GOOS, runtime.GOARCH)
-	config.WarningHandler, config.WarningHandlerWithContext = s, nil
+	config.WarningHandler, config.WarningHandlerWithContext = nil, s
 	config.QPS, config.Burst = 50, 100
 	s.restConfig = config
 	if s.client, err = versioned.NewForConfig(config); err != nil {
@@ -73,8 +73,17 @@ func (s *session) connect() error {
 	return err
 }
 
-// HandleWarningHeader shows each of the server's warnings once.
-func (s *session) HandleWarningHeader(_ int, _, text string) {
+// HandleWarningHeaderWithContext shows a warning of the server's, or hands it to the trial that drew it.
+func (s *session) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
+	if t, isTrial := ctx.Value(trialKey{}).(*trial); isTrial {
+		t.note(text)
+	} else {
+		s.warn(text)
+	}
+}
+
+// warn shows each warning once.
+func (s *session) warn(text string) {
 	if _, seen := s.warned.LoadOrStore(text, true); !seen && text != "" {
 		s.errOut.Say(terminal.Warn, "Warning: %s", text)
 	}

@@ -23,10 +23,11 @@ func (s *session) status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status NAME [flags]",
 		Short: "Show an application's state and, if something is wrong, what to do",
-		Long: `Show an application's state, versions, endpoints, last good backup, objects and recent
+		Long: `Show an application's state, health, versions, endpoints, last good backup, objects and recent
 Operations. If something is wrong, it shows the cause and the next step.
 
-Objects that you may not read are marked as unknown.`,
+You need no right on Flux's objects or the workloads. Where values come from a Secret, Helm's own
+message is shown only if you may list the namespace's Secrets.`,
 		Example: `  kubectl vworkspace status blog
 
   # Keep it up to date until Ctrl-C
@@ -56,11 +57,17 @@ func (s *session) readStatus(ctx context.Context, name string, format output) (v
 	if err != nil || format != "" {
 		return view.Status{Instance: instance, Place: s.place()}, err
 	}
-	client, err := dynamic.NewForConfig(s.restConfig)
-	if err != nil {
-		return view.Status{}, err
+	status := view.Status{Instance: instance, Place: s.place()}
+	if report, err := s.instances().GetReport(ctx, name, metav1.GetOptions{}); err == nil {
+		status.Tree, status.MessagesWithheld = tree.FromReport(instance, report), report.MessagesWithheld
+	} else {
+		// An earlier server has no report, and an administrator's own role may lack it.
+		client, err := dynamic.NewForConfig(s.restConfig)
+		if err != nil {
+			return view.Status{}, err
+		}
+		status.Tree = tree.Reader{Kube: s.kube, Dynamic: client}.Read(ctx, instance)
 	}
-	status := view.Status{Instance: instance, Place: s.place(), Tree: tree.Reader{Kube: s.kube, Dynamic: client}.Read(ctx, instance)}
 	if status.Operations, err = s.operationsOf(ctx, name); err != nil {
 		status.NoOperations = tree.Why(err, "operations")
 	}

@@ -31,8 +31,8 @@ func (s *session) suspend() *cobra.Command {
 		}
 		g := s.readiness(name, nil)
 		g.look = func(instance *appsv1alpha1.ApplicationInstance) (view.State, string, bool) {
-			seen := instance.Status.ObservedGeneration >= instance.Generation
-			return view.InstanceState(instance), "", seen && meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionSuspended)
+			suspended := meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionSuspended)
+			return view.InstanceState(instance), "", isObserved(instance) && suspended
 		}
 		g.judge = func(*terminal.Page, *appsv1alpha1.ApplicationInstance) error { return nil }
 		return conclude(ctx, s, &w, "suspended", instance, g)
@@ -84,6 +84,9 @@ func (s *session) retry() *cobra.Command {
 		}
 		if instance.Spec.Suspend {
 			return withHint(fmt.Errorf("%s is suspended, so nothing would be tried", name), "First run: %s", s.command("resume", name))
+		}
+		if instance.Spec.Stopped {
+			return withHint(fmt.Errorf("%s is stopped, so nothing would be tried", name), "First run: %s", s.command("start", name))
 		}
 		token := s.clock.Now().UTC().Format(time.RFC3339Nano)
 		metav1.SetMetaDataAnnotation(&instance.ObjectMeta, appsv1alpha1.RetryAnnotation, token)

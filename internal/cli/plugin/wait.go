@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -27,6 +28,8 @@ type goal[T object] struct {
 	client follow.Client[T]
 	// look returns the state to show, a count of the work done, and whether the wait is over.
 	look func(T) (state view.State, count string, over bool)
+	// output, if set, prints what the work has printed.
+	output func(context.Context, io.Writer, T)
 	// judge turns the last state into the command's result.
 	judge func(*terminal.Page, T) error
 	// goesOn tells someone who has stopped waiting how to carry on.
@@ -47,6 +50,14 @@ func conclude[T object](ctx context.Context, s *session, w *writeFlags, verb str
 	}
 	screen := s.prose(w.output)
 	last, err := await(ctx, s, screen, w, written, g)
+	if err == nil && g.output != nil {
+		// With -o, standard output holds the object alone.
+		to := s.streams.Out
+		if w.output != "" {
+			to = s.streams.ErrOut
+		}
+		g.output(ctx, to, last)
+	}
 	if err == nil {
 		page := screen.NewPage()
 		err = g.judge(page, last)
@@ -101,6 +112,11 @@ func (s *session) ending(op *opsv1alpha1.Operation, wanted opsv1alpha1.Operation
 	}
 	return goal[*opsv1alpha1.Operation]{
 		client: s.operations(), goesOn: goesOn,
+		output: func(ctx context.Context, to io.Writer, op *opsv1alpha1.Operation) {
+			if wanted == opsv1alpha1.PhaseSucceeded {
+				s.printOutput(ctx, to, op)
+			}
+		},
 		look: func(op *opsv1alpha1.Operation) (view.State, string, bool) {
 			state, count := view.OperationState(op), ""
 			if progress := op.Status.Progress; progress != nil && op.Status.Phase == opsv1alpha1.PhaseRunning {
@@ -114,7 +130,7 @@ func (s *session) ending(op *opsv1alpha1.Operation, wanted opsv1alpha1.Operation
 		judge: func(page *terminal.Page, op *opsv1alpha1.Operation) error {
 			view.Outputs(page, op)
 			logs := ""
-			if op.Status.LogsRef != nil {
+			if mayHaveLogs(op) {
 				logs = "Its logs: " + s.command("logs", op.Name)
 			}
 			if op.Status.Phase != wanted {
@@ -131,23 +147,25 @@ func (s *session) ending(op *opsv1alpha1.Operation, wanted opsv1alpha1.Operation
 // readiness waits until an instance is Ready, or has failed in a way that waiting won't mend.
 // A failure that is still the stale status doesn't count.
 func (s *session) readiness(name string, stale *appsv1alpha1.ApplicationInstanceStatus) goal[*appsv1alpha1.ApplicationInstance] {
-	isReady := func(instance *appsv1alpha1.ApplicationInstance) bool {
-		return instance.Status.ObservedGeneration >= instance.Generation && meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReady)
-	}
 	return goal[*appsv1alpha1.ApplicationInstance]{
 		client: s.instances(),
 		goesOn: fmt.Sprintf("The work on %s goes on. To follow it: %s", name, s.command("status", name, "--watch")),
 		look: func(instance *appsv1alpha1.ApplicationInstance) (view.State, string, bool) {
 			state := view.InstanceState(instance)
-			failed := state.Style == terminal.Bad && state.Reason != appsv1alpha1.ReasonMissingDependencies
+			failed := hasFailed(state) && !isReady(instance)
 			if failed && equality.Semantic.DeepEqual(stale, &instance.Status) {
 				return view.State{Style: terminal.Busy, Word: "Pending", Message: "waiting for the next attempt"}, "", false
 			}
-			return state, "", failed || isReady(instance)
+			return state, "", failed || isReady(instance) || view.IsStopped(instance)
 		},
 		judge: func(page *terminal.Page, instance *appsv1alpha1.ApplicationInstance) error {
-			if !isReady(instance) {
-				return withHint(fmt.Errorf("%s is not ready: %s", name, view.InstanceState(instance).Message), "%s", view.NextStep(instance, s.place()))
+			switch {
+			case view.IsStopped(instance):
+				return nil
+			case !isReady(instance):
+				return s.troubleWith(instance, "is not ready")
+			case instance.Status.Health == appsv1alpha1.HealthDown:
+				return s.troubleWith(instance, "is deployed, but down")
 			}
 			for _, endpoint := range instance.Status.Endpoints {
 				page.Line(terminal.Plain, "  "+endpoint.URL)
@@ -155,4 +173,22 @@ func (s *session) readiness(name string, stale *appsv1alpha1.ApplicationInstance
 			return nil
 		},
 	}
+}
+
+func isObserved(instance *appsv1alpha1.ApplicationInstance) bool {
+	return instance.Status.ObservedGeneration >= instance.Generation
+}
+
+func isReady(instance *appsv1alpha1.ApplicationInstance) bool {
+	return isObserved(instance) && meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionReady)
+}
+
+// hasFailed is false for a missing dependency, since the instance goes on by itself once that is installed.
+func hasFailed(state view.State) bool {
+	return state.Style == terminal.Bad && state.Reason != appsv1alpha1.ReasonMissingDependencies
+}
+
+// troubleWith returns the error that ends a wait for an instance, with the cause and the next step.
+func (s *session) troubleWith(instance *appsv1alpha1.ApplicationInstance, what string) error {
+	return withHint(fmt.Errorf("%s %s: %s", instance.Name, what, view.InstanceState(instance).Message), "%s", view.NextStep(instance, s.place()))
 }

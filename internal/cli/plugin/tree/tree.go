@@ -1,4 +1,5 @@
-// Package tree reads the objects behind an instance. What the user may not read becomes a note, never an error.
+// Package tree lays out the objects behind an instance, from the server's report or by reading
+// them as the user. What the user may not read becomes a note, never an error.
 package tree
 
 import (
@@ -27,6 +28,8 @@ import (
 // maxPods is how many of a workload's troubled Pods are shown.
 const maxPods = 3
 
+const waitingForFlux = "Waiting for Flux"
+
 // Reader reads as the user.
 type Reader struct {
 	Kube    kubernetes.Interface
@@ -40,14 +43,19 @@ func (r Reader) Read(ctx context.Context, instance *appsv1alpha1.ApplicationInst
 	}
 	name := instance.Spec.Release.Name
 	sources := schema.GroupVersion{Group: "source.toolkit.fluxcd.io", Version: "v1"}
-	kind, resource := "OCIRepository", "ocirepositories"
-	if instance.Spec.Chart.SourceType == appsv1alpha1.ChartSourceHelm {
-		kind, resource = "HelmRepository", "helmrepositories"
-	}
+	kind, resource := sourceKind(instance)
 	source := view.Node{Name: kind + "/" + name + "-source", State: r.flux(ctx, instance, sources.WithResource(resource), name+"-source")}
 	releases := schema.GroupVersionResource{Group: "helm.toolkit.fluxcd.io", Version: "v2", Resource: "helmreleases"}
 	source.Children = []view.Node{{Name: "HelmRelease/" + name, State: r.flux(ctx, instance, releases, name), Children: r.workloads(ctx, instance.Namespace, name)}}
 	return []view.Node{source}
+}
+
+func sourceKind(instance *appsv1alpha1.ApplicationInstance) (kind, resource string) {
+	// Only an OCIRepository follows a digest.
+	if chart := instance.Spec.Chart; chart.SourceType == appsv1alpha1.ChartSourceHelm || !ptr.Deref(chart.TrackDigest, true) {
+		return "HelmRepository", "helmrepositories"
+	}
+	return "OCIRepository", "ocirepositories"
 }
 
 // Why says in a few words why something couldn't be read.
@@ -81,13 +89,18 @@ func (r Reader) flux(ctx context.Context, instance *appsv1alpha1.ApplicationInst
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &read); err != nil {
 		return unknown(err, resource.Resource)
 	}
-	switch ready := meta.FindStatusCondition(read.Status.Conditions, "Ready"); {
-	case object.GetLabels()[appsv1alpha1.InstanceLabel] != instance.Name:
+	if object.GetLabels()[appsv1alpha1.InstanceLabel] != instance.Name {
 		return view.State{Style: terminal.Bad, Word: "Not this instance's"}
-	case read.Spec.Suspend:
+	}
+	return fluxState(read.Spec.Suspend, read.Status.Conditions)
+}
+
+func fluxState(suspended bool, conditions []metav1.Condition) view.State {
+	switch ready := meta.FindStatusCondition(conditions, "Ready"); {
+	case suspended:
 		return view.State{Style: terminal.Warn, Word: "Suspended"}
 	case ready == nil:
-		return view.State{Style: terminal.Busy, Word: "Waiting for Flux"}
+		return view.State{Style: terminal.Busy, Word: waitingForFlux}
 	case ready.Status == metav1.ConditionTrue:
 		return view.State{Style: terminal.Good, Word: "Ready"}
 	case ready.Status == metav1.ConditionFalse:

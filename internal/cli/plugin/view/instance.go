@@ -26,11 +26,23 @@ func InstanceState(instance *appsv1alpha1.ApplicationInstance) State {
 	if blocked := holding(conditions, appsv1alpha1.ConditionBlocked); blocked != nil {
 		return state(terminal.Bad, "Blocked", blocked)
 	}
-	if suspended := holding(conditions, appsv1alpha1.ConditionSuspended); suspended != nil {
-		return state(terminal.Warn, "Suspended", suspended)
-	}
-	degraded := holding(conditions, appsv1alpha1.ConditionDegraded)
+	suspended, degraded := holding(conditions, appsv1alpha1.ConditionSuspended), holding(conditions, appsv1alpha1.ConditionDegraded)
+	isHeld := suspended != nil && suspended.Reason == appsv1alpha1.ReasonOperationInProgress
 	switch {
+	case isHeld:
+		return state(terminal.Warn, "Suspended", suspended)
+	case IsStopped(instance):
+		return State{Style: terminal.Warn, Word: "Stopped", Message: "spec.stopped is true; the data is kept"}
+	case instance.Spec.Stopped && degraded != nil && degraded.Reason == appsv1alpha1.ReasonVolumeAtRisk:
+		return state(terminal.Warn, "Degraded", degraded)
+	case instance.Spec.Stopped:
+		return State{Style: terminal.Busy, Word: "Stopping", Message: "waiting for its Pods to end"}
+	case suspended != nil:
+		return state(terminal.Warn, "Suspended", suspended)
+	case ready.Status == metav1.ConditionTrue && isUnwell(instance):
+		return Health(instance)
+	case ready.Status == metav1.ConditionTrue && degraded == nil && instance.Status.Health == appsv1alpha1.HealthProgressing:
+		return State{Style: terminal.Busy, Word: "Progressing", Message: "deployed; its Pods are starting or being replaced"}
 	case ready.Status == metav1.ConditionTrue && degraded != nil:
 		return state(terminal.Warn, "Degraded", degraded)
 	case ready.Status == metav1.ConditionTrue && ready.Reason == appsv1alpha1.ReasonPlaceholder:
@@ -68,10 +80,17 @@ func NextStep(instance *appsv1alpha1.ApplicationInstance, place Place) string {
 		return "Check the address, version and credentials in spec.chart. To fetch again now: " + retry
 	case appsv1alpha1.ReasonRolledBack, appsv1alpha1.ReasonUpgradeFailed:
 		return "Correct the values or choose another version. To try the same again: " + retry
+	case appsv1alpha1.ReasonWorkloadUnavailable:
+		return "Mend what the cause names; the workload then comes back by itself. To follow it: " + place.Command("status", name, "--watch")
+	case appsv1alpha1.ReasonVolumeAtRisk:
+		return "Copy or back up the data now, and restart nothing: the claim goes as soon as no Pod uses it."
 	case appsv1alpha1.ReasonDrifted:
 		return "Undo the change, or set spec.release.driftDetection to Correct."
 	case appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonHelmReleaseDegraded:
 		return "Correct the values, or fix the cause and run: " + retry
+	}
+	if IsStopped(instance) {
+		return "To run it again: " + place.Command("start", name)
 	}
 	if state.Word == "Pending" {
 		return "If this lasts, see whether the controller runs: " + place.Check()

@@ -24,18 +24,18 @@ func (p Place) Check() string { return p.Kubectl("vworkspace check") }
 // Kubectl returns a command of kubectl's, as it would be typed for the cluster.
 func (p Place) Kubectl(arguments string) string {
 	if p.Context != "" {
-		arguments += " --context " + quote(p.Context)
+		arguments += " --context " + Quote(p.Context)
 	}
 	if p.Kubeconfig != "" {
-		arguments += " --kubeconfig " + quote(p.Kubeconfig)
+		arguments += " --kubeconfig " + Quote(p.Kubeconfig)
 	}
 	return "kubectl " + arguments
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// quote makes text one word of a POSIX shell.
-func quote(text string) string {
+// Quote makes text one word of a POSIX shell.
+func Quote(text string) string {
 	if plainWord.MatchString(text) {
 		return text
 	}

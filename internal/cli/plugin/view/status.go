@@ -26,6 +26,8 @@ type Status struct {
 	Place    Place
 	// Tree begins at the chart's source. A placeholder has none.
 	Tree []Node
+	// MessagesWithheld tells that the user may not read Helm's own words.
+	MessagesWithheld bool
 	// Operations has the oldest first.
 	Operations []opsv1alpha1.Operation
 	// NoOperations says why they couldn't be read.
@@ -42,6 +44,9 @@ func (s Status) Render(page *terminal.Page, now time.Time) {
 			rows = append(rows, branch(node, "", "")...)
 		}
 		page.Table(rows...)
+	}
+	if s.MessagesWithheld && InstanceState(s.Instance).Style == terminal.Bad {
+		page.Line(terminal.Faint, "Helm's messages could quote a Secret. This command shows them to someone who may list the namespace's Secrets.")
 	}
 	if len(s.Operations) > 0 {
 		page.Line(terminal.Plain, "")
@@ -74,6 +79,12 @@ func (s Status) summary(now time.Time) []terminal.Row {
 	} else if state.Style != terminal.Good {
 		add("Cause:", terminal.Plain, state.Message)
 	}
+	health := Health(instance)
+	if health.Message == state.Message {
+		health.Reason, health.Message = "", ""
+	}
+	add("Health:", health.Style, terminal.Marked(health.Style, health.String()).Text)
+	add("Failed Pod:", terminal.Plain, describeFailedPod(instance.Status.FailedPod))
 	add("Next step:", terminal.Plain, NextStep(instance, s.Place))
 	if warning := holding(instance.Status.Conditions, appsv1alpha1.ConditionWarning); warning != nil {
 		add("Warning:", terminal.Warn, warning.Message)

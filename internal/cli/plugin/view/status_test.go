@@ -48,6 +48,36 @@ func TestInstanceState(t *testing.T) {
 	}
 }
 
+func TestHealthOnTheScreen(t *testing.T) {
+	const ready, unavailable = "Ready=True/HelmReleaseReady ", "Degraded=True/WorkloadUnavailable"
+	for _, test := range []struct {
+		conditions string
+		health     appsv1alpha1.Health
+		stopped    bool
+		want       string
+	}{
+		{ready, "Healthy", false, "State: ✔ Ready Health: ✔ Healthy"},
+		{ready, "Progressing", false, "State: ● Progressing"},
+		{ready + unavailable, "Down", false, "State: ✗ Down (WorkloadUnavailable) Cause: Why. Health: ✗ Down Failed Pod:"},
+		{ready + unavailable, "Degraded", false, "State: ! Degraded (WorkloadUnavailable)"},
+		{ready + "Degraded=True/VolumeAtRisk", "Degraded", true, "restart nothing"},
+		{ready + unavailable + " Suspended=True/ManuallySuspended", "Down", false, "Health: ✗ Down"},
+		{ready, "Progressing", true, "State: ● Stopping"},
+		{ready, "Stopped", true, "vworkspace start blog"},
+		{ready + "Suspended=True/OperationInProgress", "Stopped", true, "State: ! Suspended (OperationInProgress)"},
+		{"Ready=False/RolledBack Degraded=True/UpgradeFailed", "Healthy", false,
+			"Health: ✔ Healthy Failed Pod: web-1 of Deployment web, in revision 2: exited with code 3"},
+	} {
+		instance, page := instanceWith(test.conditions), terminal.NewScreen(io.Discard).NewPage()
+		instance.Spec.Stopped, instance.Status.Health = test.stopped, test.health
+		instance.Status.FailedPod = &appsv1alpha1.FailedPod{Name: "web-1", Owner: "Deployment web", State: "exited with code 3", Revision: 2}
+		Status{Instance: instance}.Render(page, time.Time{})
+		if !strings.Contains(strings.Join(strings.Fields(page.String()), " "), test.want) {
+			t.Errorf("%+v: got\n%s", test, page)
+		}
+	}
+}
+
 func TestSuggestionsStayOnTheCluster(t *testing.T) {
 	place := Place{Namespace: "team", Context: "admin@prod", Kubeconfig: "/ann's files/$config"}
 	for _, conditions := range []string{
@@ -107,6 +137,7 @@ func TestStatusScreen(t *testing.T) {
 Namespace:    team
 State:        ! Suspended (ManuallySuspended)
 Cause:        Why.
+Health:       - Unknown
 Next step:    To deploy changes again: kubectl vworkspace resume blog -n team
 Last backup:  tue, 2d ago, by velero; wed failed 24h ago
 
