@@ -102,10 +102,8 @@ func deletionUninstalls(ctx context.Context, reader lookup.Reader, host client.R
 	release := &metav1.PartialObjectMetadata{}
 	release.SetGroupVersionKind(helmv2.GroupVersion.WithKind(helmv2.HelmReleaseKind))
 	switch err := host.Get(ctx, client.ObjectKey{Namespace: instance.Namespace, Name: spec.Release.Name}, release); {
-	case meta.IsNoMatchError(err):
-		return false, nil
-	case apierrors.IsNotFound(err):
-		// The controller may be creating it at this moment.
+	case apierrors.IsNotFound(err), meta.IsNoMatchError(err):
+		// Unless it is blocked, the controller may be creating the HelmRelease at this moment.
 		return !meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionBlocked), nil
 	case err != nil:
 		return false, fmt.Errorf("reading the HelmRelease: %w", err)

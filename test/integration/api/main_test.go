@@ -42,7 +42,7 @@ var (
 )
 
 func withoutControllers() []string {
-	return append(cluster.Flux(), cluster.Controller)
+	return []string{cluster.SourceController, cluster.HelmController, cluster.Controller}
 }
 
 // tenant is a gated namespace with an instance, "app", that declares every type.

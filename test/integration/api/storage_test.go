@@ -33,7 +33,7 @@ func TestAcknowledgedWritesSurviveKill(t *testing.T) {
 
 func TestExternalEtcdHoldsProtobuf(t *testing.T) {
 	t.Parallel()
-	env := harness.Start(t, cluster.Options{ExternalEtcd: true, Without: append(withoutControllers(), cluster.KubeControllerManager)})
+	env := harness.Start(t, cluster.Options{ExternalEtcd: true, Without: append(withoutControllers(), cluster.FluxCRDs, cluster.KubeControllerManager)})
 	namespace := env.Namespace(t)
 	env.Create(t, env.Instance(namespace, "app"))
 
