@@ -91,8 +91,8 @@ kind: ApplicationInstance
 metadata: {name: from-secret}
 spec:
   appRef: {catalogId: blog}
-  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.1.0}
-  release: {name: from-secret, namespace: stored}
+  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.1.0, trackDigest: true}
+  release: {name: from-secret, namespace: stored, wait: true}
   values: {source: secretRef, secretRef: {name: values, key: values.yaml}}
   deletionPolicy: KeepData
 ---
