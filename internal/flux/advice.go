@@ -48,6 +48,8 @@ func advice(release *helmv2.HelmRelease, reason, message string, withhold bool) 
 	switch {
 	case release.Spec.ChartRef != nil && invalidVersion.MatchString(message):
 		return digestAdvice
+	case strings.Contains(message, refusedHooks) && len(ownRenderers(release)) > 0:
+		return "Flux can't read the chart's hooks, and so can't keep them from replacing the claims that they made. Copy the data out, and delete those claims."
 	case strings.Contains(message, "error while running post render"):
 		return "Flux reads a chart's output more strictly than Helm: no object may come twice, nor a key twice in one mapping. " +
 			"Look for a value that repeats what the chart sets, such as a label."

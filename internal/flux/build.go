@@ -84,10 +84,15 @@ type Input struct {
 	ValuesRevision, CredentialsRevision string
 	// KeptSecrets names Secrets of the release that hold other data than the chart rendered. Drift detection leaves them out.
 	KeptSecrets []string
+	// HookClaims names, in order, the existing claims that the release's hooks have made.
+	HookClaims []string
 	// Staged suspends the release, so that new values never meet the old chart.
 	Staged bool
 	// Gaps names the fields that the cluster's HelmRelease API would refuse.
 	Gaps Gaps
+
+	// runsHelm tells that the writes that are being planned lead to an upgrade.
+	runsHelm bool
 }
 
 // Release returns the wanted HelmRelease. Existing may be nil.
@@ -97,6 +102,7 @@ func Release(in Input, existing *helmv2.HelmRelease) *helmv2.HelmRelease {
 		ObjectMeta: objectMeta(in, in.Instance.Spec.Release.Name),
 		Spec:       withSettings(releaseInputs(in), wantedSettings(in, existing)),
 	}
+	release.Spec.PostRenderers = hookClaimRenderers(in, existing)
 	release.Spec.Suspend = Suspends(in.Instance) || in.Staged || HeldBy(existing) != ""
 	annotations := release.Annotations
 	annotations[chartAnnotation] = in.Instance.Spec.Chart.Name

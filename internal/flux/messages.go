@@ -22,6 +22,9 @@ const (
 	timeRanOut = "spec.release.timeout ran out"
 )
 
+// refusedHooks is Helm's words for a post-renderer that fails on a chart's hooks.
+const refusedHooks = "error while running post render on hooks"
+
 // causes is all that is told of a withheld message. Redacting isn't enough, because a
 // template can encode or cut a value, or quote one that the Secret no longer holds.
 var causes = []struct{ sign, cause string }{
@@ -50,7 +53,7 @@ func explain(release *helmv2.HelmRelease, condition *metav1.Condition, withhold 
 	}
 	help := advice(release, condition.Reason, message, withhold)
 	if !withhold {
-		return withAdvice(printable(message), help)
+		return followedBy(printable(message), help)
 	}
 	summary := "Flux reports " + printable(condition.Reason)
 	if condition.Reason == driftRefusedReason {
@@ -62,16 +65,21 @@ func explain(release *helmv2.HelmRelease, condition *metav1.Condition, withhold 
 			break
 		}
 	}
-	return withAdvice(withAdvice(summary, help), fmt.Sprintf("Flux's message is withheld, because it could quote values from a Secret. "+
-		"Whoever may list this namespace's Secrets can read it with: kubectl get --raw /apis/%s/namespaces/%s/applicationinstances/%s/report",
+	if condition.Type == helmv2.RemediatedCondition {
+		// This one is shown after the upgrade's own.
+		return followedBy(summary, help)
+	}
+	return followedBy(followedBy(summary, help), fmt.Sprintf("Flux's message is withheld, because it could quote values from a Secret. "+
+		"Run kubectl get --raw /apis/%s/namespaces/%s/applicationinstances/%s/report to read it, if you may list this namespace's Secrets.",
 		appsv1alpha1.SchemeGroupVersion, release.Namespace, release.Labels[appsv1alpha1.InstanceLabel]))
 }
 
-func withAdvice(message, help string) string {
-	if help == "" {
+// followedBy adds a sentence, which may be empty, to a message.
+func followedBy(message, sentence string) string {
+	if sentence == "" {
 		return message
 	}
-	return strings.TrimSuffix(message, ".") + ". " + help
+	return strings.TrimSuffix(message, ".") + ". " + sentence
 }
 
 const deadlineWords = `(?:client rate limiter Wait returned an error: )?` +
@@ -79,6 +87,8 @@ const deadlineWords = `(?:client rate limiter Wait returned an error: )?` +
 
 var (
 	deadline = regexp.MustCompile(deadlineWords)
+	// rollbackWait matches a rollback that has applied its objects, and then given up waiting for them.
+	rollbackWait = regexp.MustCompile(`failed: release \S+ failed: (?:` + timedOutOn + `|` + stalledOn + `|` + deadlineWords + `)`)
 	// awaitedList matches the objects that Flux names when it stops waiting.
 	awaitedList = regexp.MustCompile(`(` + timedOutOn + `|` + stalledOn + `): \[([^\]]*)\]`)
 	// cutShort matches an entry of that list whose last reading was ended by the wait's own end.

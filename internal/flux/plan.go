@@ -23,6 +23,10 @@ type Plan struct {
 func NewPlan(in Input, release *helmv2.HelmRelease, source client.Object) Plan {
 	plan := Plan{Source: Source(in, source), Release: Release(in, release)}
 	sourceChanges := source != nil && !SameSpec(plan.Source, source)
+	if release != nil && len(in.HookClaims)+len(release.Spec.PostRenderers) > 0 && (sourceChanges || runsHelm(plan.Release, release)) {
+		in.runsHelm = true
+		plan.Release = Release(in, release)
+	}
 	inputsChange := release != nil && changesInputs(plan.Release, release)
 	settingsChange := release != nil && !sameSettings(plan.Release, release)
 	sourceCatchesUp := Staged(release) && source != nil && (sourceChanges || !Settled(source))

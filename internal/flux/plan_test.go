@@ -183,3 +183,30 @@ func TestRefusedHooksBypassThePostRenderer(t *testing.T) {
 		t.Errorf("strategies: %s", got)
 	}
 }
+
+func TestHookClaimsAreSparedWithoutAnUpgradeOfTheirOwn(t *testing.T) {
+	for _, tc := range []struct {
+		name   string
+		change func(*Input)
+		want   bool
+	}{
+		{"nothing", func(*Input) {}, false},
+		{"timeout", func(in *Input) { in.Instance.Spec.Release.Timeout = "9m" }, false},
+		{"retry", func(in *Input) { in.Instance.Annotations = map[string]string{appsv1alpha1.RetryAnnotation: "1"} }, false},
+		{"values", func(in *Input) { in.Inline = []byte(`{"a":2}`) }, true},
+		{"version", func(in *Input) { in.Instance.Spec.Chart.Version = "2.0.0" }, true},
+	} {
+		in := sampleInput()
+		release, source := withoutSettings(in, lastOf(t, "install").Release)
+		in.HookClaims = []string{"data"}
+		tc.change(&in)
+		plan := NewPlan(in, release, source)
+		if got := plan.Release.Spec.PostRenderers != nil; got != tc.want || plan.Staged != (tc.name == "version") {
+			t.Errorf("%s: has a post-renderer: %t, staged: %t", tc.name, got, plan.Staged)
+		}
+		in.HookClaims = nil
+		if next := NewPlan(in, stored(plan.Release, 2), storedSource(plan.Source)); next.Changed {
+			t.Errorf("%s: the claim's deletion would upgrade the release", tc.name)
+		}
+	}
+}

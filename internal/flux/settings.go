@@ -39,15 +39,16 @@ func wantedSettings(in Input, existing *helmv2.HelmRelease) settings {
 		wanted.ChartNameChange = helmv2.ChartNameChangeStrategyInPlaceUpdate
 	}
 	if !in.Gaps.PostRenderStrategy {
-		wanted.PostRender = postRenderStrategy(existing)
+		wanted.PostRender = postRenderStrategy(in, existing)
 	}
 	return wanted
 }
 
 // postRenderStrategy chooses what passes through Flux's post-renderer, which adds the origin labels, and unlike Helm
-// refuses two objects of one name. Hooks pass through it by themselves, and not at all once it has refused them.
-func postRenderStrategy(existing *helmv2.HelmRelease) helmv2.PostRenderStrategy {
-	if existing != nil && (existing.Spec.PostRenderStrategy == helmv2.PostRenderStrategyNoHooks || hooksRefused(existing)) {
+// refuses two objects of one name. Hooks pass through it by themselves, and not at all once it has refused them,
+// unless that would cost a claim.
+func postRenderStrategy(in Input, existing *helmv2.HelmRelease) helmv2.PostRenderStrategy {
+	if existing != nil && (existing.Spec.PostRenderStrategy == helmv2.PostRenderStrategyNoHooks || hooksRefused(existing) && len(in.HookClaims) == 0) {
 		return helmv2.PostRenderStrategyNoHooks
 	}
 	return helmv2.PostRenderStrategySeparate

@@ -67,6 +67,10 @@ type State struct {
 	Unattended bool
 	// UpgradeFailed tells a failed upgrade from other failures. It is set during the rollback too.
 	UpgradeFailed bool
+	// RollbackOutwaited tells, of the phase Failed, that the rollback applied all its objects and failed only
+	// in waiting for them. UpgradeMessage is then Message without the rollback's part.
+	RollbackOutwaited bool
+	UpgradeMessage    string
 	// SourceFailure, Drift and CheckFailure are troubles of a release that is Deployed.
 	// The last is what keeps Flux from looking at it.
 	SourceFailure, Drift, CheckFailure string
@@ -181,7 +185,9 @@ func (r report) failedAction() (State, bool) {
 	latest := r.Status.History.Latest()
 	switch remediated := r.current(helmv2.RemediatedCondition); {
 	case is(remediated, metav1.ConditionFalse):
-		state.Message += " The rollback failed too: " + remediated.Message
+		_, state.RollbackOutwaited = r.Annotations[rollbackOutwaitedMark]
+		state.UpgradeMessage = state.Message
+		state.Message = followedBy(state.Message, "The rollback failed too: "+remediated.Message)
 	case is(remediated, metav1.ConditionTrue) && latest != nil && latest.Status == statusDeployed:
 		state.Phase = RolledBack
 	case is(remediated, metav1.ConditionTrue), !is(r.current(fluxmeta.StalledCondition), metav1.ConditionTrue) && r.everDeployed():

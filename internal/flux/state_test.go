@@ -74,3 +74,21 @@ func TestFailureHoldsOnlyForItsGeneration(t *testing.T) {
 		t.Errorf("phase %s, though Flux will try again", got)
 	}
 }
+
+func TestRollbackThatOnlyGaveUpWaiting(t *testing.T) {
+	const rollback = "Helm rollback to previous release team/web.v1 with chart demo@0.1.0 failed: "
+	for message, want := range map[string]bool{
+		"release web failed: failed early due to stalled resources: [StatefulSet/team/db status: 'Failed']": true,
+		"release web failed: context deadline exceeded":                                                     true,
+		"timeout waiting for: [Job/team/pre-rollback status: 'InProgress']":                                 false,
+		`server-side apply failed for object team/data: is invalid`:                                         false,
+	} {
+		last := lastOf(t, "failed-upgrade-rollback-no-retries")
+		remediated := meta.FindStatusCondition(last.Release.Status.Conditions, helmv2.RemediatedCondition)
+		remediated.Status, remediated.Reason, remediated.Message = metav1.ConditionFalse, helmv2.RollbackFailedReason, rollback+message
+		Trim(last.Release)
+		if got := Classify(last); got.Phase != Failed || got.RollbackOutwaited != want || strings.Contains(got.UpgradeMessage, "rollback failed") {
+			t.Errorf("%s: %+v", message, got)
+		}
+	}
+}

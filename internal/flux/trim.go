@@ -25,6 +25,8 @@ const (
 	trimmedMark = "(trimmed)"
 	// hooksRefusedMark keeps, of a message that may be withheld, that Flux's post-renderer has refused the chart's hooks.
 	hooksRefusedMark = "(hooks refused)"
+	// rollbackOutwaitedMark keeps likewise that a rollback has failed only in its wait.
+	rollbackOutwaitedMark = "(rollback outwaited)"
 )
 
 // Trim reduces a Flux object, in place, to what this package reads. It is where
@@ -56,8 +58,11 @@ func trimRelease(release *helmv2.HelmRelease) {
 	for i := range release.Status.Conditions {
 		condition := &release.Status.Conditions[i]
 		condition.Reason = exactReason(condition)
-		if condition.Type == helmv2.ReleasedCondition && strings.Contains(condition.Message, "error while running post render on hooks") {
+		if condition.Type == helmv2.ReleasedCondition && strings.Contains(condition.Message, refusedHooks) {
 			release.Annotations[hooksRefusedMark] = ""
+		}
+		if condition.Type == helmv2.RemediatedCondition && rollbackWait.MatchString(condition.Message) {
+			release.Annotations[rollbackOutwaitedMark] = ""
 		}
 		if troubled(condition) {
 			condition.Message = explain(release, condition, withhold)
@@ -109,7 +114,7 @@ func trimSource(object *metav1.ObjectMeta, conditions []metav1.Condition, artifa
 			// The parser's error can quote the Secret.
 			condition.Message = "the Secret in spec.chart.secretRef or certSecretRef can't be used; check its type and its keys"
 		default:
-			condition.Message = withAdvice(printable(condition.Message), sourceAdvice(condition.Message))
+			condition.Message = followedBy(printable(condition.Message), sourceAdvice(condition.Message))
 		}
 	}
 	if artifact != nil {

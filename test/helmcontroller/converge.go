@@ -130,7 +130,7 @@ func (r *release) outdated(current *helmv2.Snapshot) bool {
 	status := r.hr.Status
 	return current.ChartName != r.chart.Name() || current.ChartVersion != status.LastAttemptedRevision ||
 		current.ConfigDigest != status.LastAttemptedConfigDigest ||
-		status.ObservedCommonMetadataDigest != commonMetadataDigest(r.hr)
+		status.ObservedCommonMetadataDigest != commonMetadataDigest(r.hr) || status.ObservedPostRenderersDigest != postRenderersDigest(r.hr)
 }
 
 // maintain decides for a release whose chart and values are the wanted ones.
@@ -197,7 +197,7 @@ func (r *release) giveUp() error {
 // leaves the wanted release undeployed.
 func (r *release) summarize() {
 	hr := r.hr
-	hr.Status.ObservedCommonMetadataDigest = commonMetadataDigest(hr)
+	hr.Status.ObservedCommonMetadataDigest, hr.Status.ObservedPostRenderersDigest = commonMetadataDigest(hr), postRenderersDigest(hr)
 	released, remediated := conditions.Get(hr, helmv2.ReleasedCondition), conditions.Get(hr, helmv2.RemediatedCondition)
 	switch {
 	case released == nil:

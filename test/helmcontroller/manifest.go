@@ -19,7 +19,7 @@ func originLabels(hr *helmv2.HelmRelease) map[string]string {
 	return map[string]string{"helm.toolkit.fluxcd.io/name": hr.Name, "helm.toolkit.fluxcd.io/namespace": hr.Namespace}
 }
 
-// labeller is the post-renderer that adds spec.commonMetadata and the origin
+// labeller is the post-renderer that applies spec.postRenderers, and adds spec.commonMetadata and the origin
 // labels to every object that it is given.
 type labeller struct{ hr *helmv2.HelmRelease }
 
@@ -27,6 +27,9 @@ func (l labeller) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 	// Flux reads them with Kustomize too, which refuses an object or a key that comes twice.
 	resources, err := resmap.NewFactory(provider.NewDefaultDepProvider().GetResourceFactory()).NewResMapFromBytes(rendered.Bytes())
 	if err != nil {
+		return nil, err
+	}
+	if err := l.patch(resources); err != nil {
 		return nil, err
 	}
 	for _, node := range resources.Resources() {

@@ -193,8 +193,8 @@ func unsupportedField(hr *helmv2.HelmRelease) string {
 		return "spec.kubeConfig"
 	case len(spec.DependsOn) > 0:
 		return "spec.dependsOn"
-	case len(spec.PostRenderers) > 0:
-		return "spec.postRenderers"
+	case hasOtherRenderers(hr):
+		return "spec.postRenderers other than JSON patches with a target"
 	case len(spec.HealthCheckExprs) > 0:
 		return "spec.healthCheckExprs"
 	case hr.GetTest().Enable:

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 )
@@ -66,4 +67,31 @@ func TestHelmControllerDriftThatCannotBeUndone(t *testing.T) {
 
 	r.patch(r.hr, `spec: {driftDetection: {ignore: [{paths: [""], target: {kind: Secret}}]}}`)
 	r.env.AwaitCondition(t, r.hr, "Ready", "True", "InstallSucceeded")
+}
+
+func TestHelmControllerUpgradesForNewPostRenderers(t *testing.T) {
+	t.Parallel()
+	r := newBareRelease(t).create("")
+	r.await(fluxInstalled + "v1:1.0.0:deployed")
+	r.patch(r.hr, `spec: {postRenderers: [{kustomize: {patches: [`+
+		`{target: {kind: ConfigMap, name: app}, patch: '[{"op":"replace","path":"/data/message","value":"patched"}]'}]}}]}`)
+	r.await(fluxUpgraded + "v2:1.0.0:deployed v1:1.0.0:superseded")
+	r.equal("message", r.configMap().Data["message"], "patched")
+}
+
+func TestHelmControllerGivesUpOnACrashingPodAtOnce(t *testing.T) {
+	t.Parallel()
+	r := newBareRelease(t).fromTemplate(`apiVersion: apps/v1
+kind: StatefulSet
+metadata: {name: app}
+spec:
+  selector: {matchLabels: {app: db}}
+  template: {metadata: {labels: {app: db}}, spec: {containers: [{name: main, image: "{{ .Values.image }}"}]}}`)
+	r.create("timeout: 1h, values: {image: old}, install: {disableWait: true}, upgrade: {remediation: {remediateLastFailure: true}}")
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: r.meta.Namespace, Name: "app-0"}}
+	r.env.Await(t, pod, func() error { return nil })
+	r.env.Kubectl(t, "-n", pod.Namespace, "patch", "pod", pod.Name, "--subresource=status", "--type=merge", "-p",
+		`{"status":{"phase":"Running","containerStatuses":[{"name":"main","state":{"waiting":{"reason":"CrashLoopBackOff"}}}]}}`)
+	r.patch(r.hr, "spec: {values: {image: new}}")
+	r.awaitMessage("Remediated", "failed: release app failed: failed early due to stalled resources: [StatefulSet/")
 }

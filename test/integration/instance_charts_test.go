@@ -1,11 +1,13 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
@@ -132,4 +134,31 @@ spec: {storageClassName: NAME, capacity: {storage: 1Gi}, accessModes: [ReadWrite
 	a.patchRelease(`{"metadata":{"annotations":{"reconcile.fluxcd.io/requestedAt":"interval"}}}`)
 	a.expect("Degraded=True/Drifted", claim, "Give it the same size in the values").ready()
 	a.edit(func() { a.withoutPods(values("2Gi")) }).ready().expect("Degraded=False/Recovered")
+}
+
+func TestChartWhoseHookMakesAClaim(t *testing.T) {
+	t.Parallel()
+	files := map[string]string{"templates/objects.yaml": `---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {message: "{{ .Values.message }}"}}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, annotations: {helm.sh/hook: "pre-install,pre-upgrade"}}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`}
+	a := newApp(t).ofFiles(files)
+	a.Spec.DeletionPolicy = appsv1alpha1.DeletionPolicyKeepData
+	again := a.sibling("app")
+	again.Spec = *a.Spec.DeepCopy()
+	a.create().ready()
+	claim := &corev1.PersistentVolumeClaim{ObjectMeta: a.named("data")}
+	a.env.Await(t, claim, func() error {
+		if claim.Annotations[appsv1alpha1.ClaimOfAnnotation] == "" {
+			return errors.New("want the claim marked as the release's")
+		}
+		return nil
+	})
+	uid := claim.UID
+	a.edit(func() { a.inline(`{"message":"two"}`) }).ready().awaitShown("two").remove()
+	again.create().ready().get("data", claim)
+	a.equal("the claim's UID after an upgrade and a reinstall", claim.UID, uid)
 }

@@ -3,6 +3,7 @@ package integration
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -108,7 +109,7 @@ spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}`})
 	var claim corev1.PersistentVolumeClaim
 	a.get("data", &claim)
 	a.equal("policy", claim.Annotations["helm.sh/resource-policy"], "keep")
-	a.equal("owners", len(claim.OwnerReferences), 1)
+	a.equal("still owned", slices.ContainsFunc(claim.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == owner.UID }), true)
 	a.expect("Degraded=False/Healthy")
 }
 

@@ -31,6 +31,16 @@ func (p *pass) block(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
+// blockForHookClaims holds up an install whose hooks would delete kept claims, where Flux offers no way to stop them.
+func (p *pass) blockForHookClaims(input flux.Input) bool {
+	if p.release != nil || len(input.HookClaims) == 0 || !input.Gaps.PostRenderStrategy {
+		return false
+	}
+	p.setBlocked(appsv1alpha1.ReasonMissingDependencies, fmt.Sprintf("The chart's hooks would delete the kept claims that they once made (%s). "+
+		"Preventing that needs helm-controller 1.6. Upgrade Flux, or copy the data out and delete those claims.", strings.Join(input.HookClaims, ", ")))
+	return true
+}
+
 func (p *pass) missingDependencies() []string {
 	var missing, kinds []string
 	needed := []schema.GroupVersionKind{helmReleaseKind, ociRepositoryKind}

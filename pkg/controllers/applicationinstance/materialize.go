@@ -58,6 +58,12 @@ func (p *pass) materialize(ctx context.Context) error {
 		p.setProgress(appsv1alpha1.ReasonReconciling, appsv1alpha1.ReasonChartSourceSyncing, "Waiting for "+awaited+".")
 		return err
 	}
+	if input.HookClaims, err = p.hookClaims(ctx); err != nil {
+		return err
+	}
+	if p.blockForHookClaims(input) {
+		return nil
+	}
 	if input.KeptSecrets, err = p.keepSecrets(ctx); err != nil {
 		return err
 	}

@@ -63,7 +63,7 @@ func (c Checker) fluxRights(ctx context.Context) Finding {
 		fix += ": " + c.Place.Kubectl("label clusterrole "+strings.Join(sources, " ")+" "+aggregateLabel+"edit- "+aggregateLabel+"admin-")
 	}
 	detail := "whoever holds the role " + strings.Join(writers, " or ") + " can write Flux objects, and so install any chart with Flux's own rights"
-	return Finding{subject, Warning, detail, fix + " (or lock Flux down: see docs/security.md)"}
+	return Finding{subject, Warning, detail, fix + " (see docs/security.md#locking-flux-down)"}
 }
 
 // writesFluxObjects reports whether a rule lets its holder have Flux apply something.
