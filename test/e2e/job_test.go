@@ -105,6 +105,7 @@ func TestJobIsStopped(t *testing.T) {
 			t.Parallel()
 			p := p.in(t)
 			op := p.submit(p.command(`trap 'sleep 3; echo last; exit 1' TERM; echo first; sleep 3600 & wait`, ""))
+			p.wantCondition(op, "Running", "JobRunning", "")
 			p.awaitLog(op, "first\n")
 			test.stop(p, op)
 			p.wantEnd(op, test.phase, test.reason, "")

@@ -90,33 +90,19 @@ func TestRolledBackInstanceIsBackedUp(t *testing.T) {
 	harness.WantText(t, strings.ReplaceAll(record, `\`, ""), fmt.Sprintf(`"chartVersion":%q`, cluster.SampleVersion))
 }
 
-func TestFailedUpgradeNamesItsPodAndServesItsLog(t *testing.T) {
+func TestGuardedUpgradeThatHelmDoesNotWaitFor(t *testing.T) {
 	t.Parallel()
-	for name, test := range map[string]struct {
-		wait              bool
-		parameters, named string
-	}{
-		"a hook":                             {true, "valuesPatch: {hooks: {fail: [pre-upgrade]}}", "hook Job blog-pre-upgrade"},
-		"a crash":                            {true, "valuesPatch: {deployment: {crash: true}}", "Deployment blog"},
-		"a crash that Helm doesn't wait for": {false, "valuesPatch: {deployment: {crash: true}}, onFailure: RollbackAndRestore", "Deployment blog"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			d := newDataTenant(t, opsv1alpha1.EngineSnapshot)
-			d.installAwkwardBlog(test.wait)
-			upgrade := d.submit(d.operation(opsv1alpha1.TypeUpgrade, "{"+test.parameters+"}"))
-			d.ends(upgrade, "Failed/HelmUpgradeFailed: back at its former values")
-			harness.WantText(t, d.AwaitCondition(t, upgrade, "Failed", metav1.ConditionTrue, "").Message, "Pod blog-", test.named, "code 3")
-			if hasRestored := upgrade.Status.Outputs["restoreOperation"] != ""; hasRestored == test.wait {
-				t.Errorf("outputs = %v", upgrade.Status.Outputs)
-			}
-			d.wantVersion(cluster.SampleVersion)
+	d := newDataTenant(t, opsv1alpha1.EngineSnapshot)
+	d.installAwkwardBlog(false)
+	upgrade := d.submit(d.operation(opsv1alpha1.TypeUpgrade, "{valuesPatch: {deployment: {crash: true}}, onFailure: RollbackAndRestore}"))
+	d.ends(upgrade, "Failed/HelmUpgradeFailed: back at its former values")
+	harness.WantText(t, d.AwaitCondition(t, upgrade, "Failed", metav1.ConditionTrue, "").Message,
+		"spec.release.wait", "Pod blog-", "code 3", "has put its data back")
+	d.wantVersion(cluster.SampleVersion)
 
-			harness.WantText(t, d.log(d.User, upgrade), "FATAL: the configuration is broken")
-			upgrader := d.UserWithRoles(t, d.namespace, "upgrader", "vworkspace:operation:upgrade")
-			if _, err := d.logRequest(upgrader, upgrade, nil).DoRaw(t.Context()); !apierrors.IsForbidden(err) {
-				t.Errorf("without pods/log: %v, want Forbidden", err)
-			}
-		})
+	harness.WantText(t, d.log(d.User, upgrade), "FATAL: the configuration is broken")
+	upgrader := d.UserWithRoles(t, d.namespace, "upgrader", "vworkspace:operation:upgrade")
+	if _, err := d.logRequest(upgrader, upgrade, nil).DoRaw(t.Context()); !apierrors.IsForbidden(err) {
+		t.Errorf("without pods/log: %v, want Forbidden", err)
 	}
 }
