@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
 func TestInPlace(t *testing.T) {
@@ -71,6 +72,8 @@ func TestInPlaceFromAnOlderChartVersion(t *testing.T) {
 	b := newBackedUp(t, bySnapshot)
 	b.ends(b.upgradeTo("1.1.0", "backupFirst: true"), "Succeeded/HelmUpgradeSucceeded")
 	b.ends(b.inPlace(b.method.restore), "Failed/ChartVersionMismatch: set its spec.chart.version to 1.0.0")
+	refused := b.TryKubectl(t, "", "vworkspace", "--namespace", b.namespace, "restore", "blog", "--from=nightly", "--in-place", "--yes", "--name=back")
+	harness.WantText(t, refused.Stderr, "set its spec.chart.version to 1.0.0", "so it was not created")
 	b.wantRead("B", blogWeb)
 
 	b.ends(b.upgradeTo("1.0.0", ""), "Succeeded/HelmUpgradeSucceeded")

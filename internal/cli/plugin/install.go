@@ -75,7 +75,7 @@ pass --capability upgrade= or name other engines for that type.`,
 				return err
 			}
 		}
-		return conclude(ctx, s, &f.writeFlags, "created", instance, s.readiness(name, nil))
+		return conclude(ctx, s, &f.writeFlags, "created", instance, s.readiness(name, ""))
 	})
 }
 

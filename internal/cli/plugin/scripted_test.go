@@ -181,3 +181,10 @@ func TestWaitingForStopAndStart(t *testing.T) {
 		server.run(t, test.command+" blog --wait --timeout 1m", test.status, test.want)
 	}
 }
+
+func TestARetryThatFailsAlikeEndsTheWait(t *testing.T) {
+	const failed = `{apiVersion: apps.vworkspace.io/v1alpha1, kind: ApplicationInstance, metadata: {name: blog, resourceVersion: "%d"},
+		status: {conditions: [{type: Ready, status: "False", reason: HelmReleaseFailed, message: bad values}, {type: Degraded, status: "True"}]}}`
+	server := &script{answer: fmt.Sprintf(failed, 1), later: []string{fmt.Sprintf(failed, 3)}}
+	server.run(t, "retry blog --wait --timeout 1m", 1, "waiting for the next attempt", "blog is not ready: bad values")
+}

@@ -63,7 +63,7 @@ func (s *session) setStopped(ctx context.Context, w *writeFlags, name string, st
 
 // stopping waits until an instance's health is Stopped, or can't become that.
 func (s *session) stopping(name string) goal[*appsv1alpha1.ApplicationInstance] {
-	g := s.readiness(name, nil)
+	g := s.readiness(name, "")
 	g.look = func(instance *appsv1alpha1.ApplicationInstance) (view.State, string, bool) {
 		state := view.InstanceState(instance)
 		return state, "", view.IsStopped(instance) || !instance.Spec.Stopped || hasFailed(state) || state.Reason == appsv1alpha1.ReasonVolumeAtRisk
@@ -86,7 +86,7 @@ func (s *session) stopping(name string) goal[*appsv1alpha1.ApplicationInstance] 
 
 // starting waits until an instance is Healthy. An application that is slow to start is Down meanwhile, so that ends no wait.
 func (s *session) starting(name string) goal[*appsv1alpha1.ApplicationInstance] {
-	g := s.readiness(name, nil)
+	g := s.readiness(name, "")
 	judgeReadiness := g.judge
 	g.look = func(instance *appsv1alpha1.ApplicationInstance) (view.State, string, bool) {
 		state, health := view.InstanceState(instance), instance.Status.Health

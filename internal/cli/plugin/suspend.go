@@ -29,7 +29,7 @@ func (s *session) suspend() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		g := s.readiness(name, nil)
+		g := s.readiness(name, "")
 		g.look = func(instance *appsv1alpha1.ApplicationInstance) (view.State, string, bool) {
 			suspended := meta.IsStatusConditionTrue(instance.Status.Conditions, appsv1alpha1.ConditionSuspended)
 			return view.InstanceState(instance), "", isObserved(instance) && suspended
@@ -53,7 +53,7 @@ func (s *session) resume() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return conclude(ctx, s, &w, "resumed", instance, s.readiness(name, nil))
+		return conclude(ctx, s, &w, "resumed", instance, s.readiness(name, ""))
 	})
 }
 
@@ -96,7 +96,8 @@ func (s *session) retry() *cobra.Command {
 				return err
 			}
 		}
-		// An annotation raises no generation, so only a change of status shows the new attempt.
-		return conclude(ctx, s, &w, "asked to retry", instance, s.readiness(name, &instance.Status))
+		// An annotation raises no generation, and an attempt that fails within a second leaves the same status.
+		// So only a later write shows the new attempt.
+		return conclude(ctx, s, &w, "asked to retry", instance, s.readiness(name, instance.ResourceVersion))
 	})
 }

@@ -14,7 +14,7 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// A warning is only text, so these are the server's own words. The integration tests hold the two together.
+// A warning is only text, so these are the server's own words. The integration and end-to-end tests hold the two together.
 const (
 	wouldFail   = " would fail: "
 	failsUnless = " fails unless "

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -145,15 +144,15 @@ func (s *session) ending(op *opsv1alpha1.Operation, wanted opsv1alpha1.Operation
 }
 
 // readiness waits until an instance is Ready, or has failed in a way that waiting won't mend.
-// A failure that is still the stale status doesn't count.
-func (s *session) readiness(name string, stale *appsv1alpha1.ApplicationInstanceStatus) goal[*appsv1alpha1.ApplicationInstance] {
+// A failure doesn't count while the instance still has the resource version staleVersion.
+func (s *session) readiness(name, staleVersion string) goal[*appsv1alpha1.ApplicationInstance] {
 	return goal[*appsv1alpha1.ApplicationInstance]{
 		client: s.instances(),
 		goesOn: fmt.Sprintf("The work on %s goes on. To follow it: %s", name, s.command("status", name, "--watch")),
 		look: func(instance *appsv1alpha1.ApplicationInstance) (view.State, string, bool) {
 			state := view.InstanceState(instance)
 			failed := hasFailed(state) && !isReady(instance)
-			if failed && equality.Semantic.DeepEqual(stale, &instance.Status) {
+			if failed && staleVersion != "" && instance.ResourceVersion == staleVersion {
 				return view.State{Style: terminal.Busy, Word: "Pending", Message: "waiting for the next attempt"}, "", false
 			}
 			return state, "", failed || isReady(instance) || view.IsStopped(instance)

@@ -22,6 +22,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -51,8 +52,7 @@ func (r Reader) Read(ctx context.Context, instance *appsv1alpha1.ApplicationInst
 }
 
 func sourceKind(instance *appsv1alpha1.ApplicationInstance) (kind, resource string) {
-	// Only an OCIRepository follows a digest.
-	if chart := instance.Spec.Chart; chart.SourceType == appsv1alpha1.ChartSourceHelm || !ptr.Deref(chart.TrackDigest, true) {
+	if flux.SourceType(instance) == appsv1alpha1.ChartSourceHelm {
 		return "HelmRepository", "helmrepositories"
 	}
 	return "OCIRepository", "ocirepositories"
