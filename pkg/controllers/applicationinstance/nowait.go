@@ -18,7 +18,7 @@ const notAvailableInTime = "The workloads did not become available within spec.r
 // pendingWorkload returns a workload that keeps a release that Helm didn't wait for from being Ready, or nil.
 // Once the instance is Ready it stays so, and a later shortage is a matter of health.
 func (p *pass) pendingWorkload(ctx context.Context, changed bool) (*workloads.Workload, error) {
-	if p.instance.Spec.Release.Wait == nil || *p.instance.Spec.Release.Wait || !changed && meta.IsStatusConditionTrue(p.instance.Status.Conditions, appsv1alpha1.ConditionReady) {
+	if flux.Waits(p.instance) || !changed && meta.IsStatusConditionTrue(p.instance.Status.Conditions, appsv1alpha1.ConditionReady) {
 		return nil, nil
 	}
 	pending := func(w workloads.Workload) bool { return w.LacksReplicas() || w.RollingOut || w.Stopped }
