@@ -20,6 +20,11 @@ const (
 
 	digestAdvice = "Flux appends the chart's digest to .Chart.Version, and this chart can't take that. Set spec.chart.trackDigest to false."
 	retryAdvice  = "After a grant, give the annotation " + appsv1alpha1.RetryAnnotation + " a new value."
+
+	timeoutAdvice     = "If the application needs longer, raise spec.release.timeout."
+	hookTimeoutAdvice = "If it needs longer, raise spec.release.timeout."
+	notYetReadyAdvice = "If an object is not meant to be ready yet, such as a claim that no Pod mounts, set spec.release.wait to false."
+	stalledAdvice     = "If the application works without that object, set spec.release.wait to false."
 )
 
 var (
@@ -56,15 +61,28 @@ func advice(release *helmv2.HelmRelease, reason, message string, withhold bool) 
 	case grownClaim.MatchString(message):
 		return "A claim has been expanded, and can't shrink. Give it the same size in the values."
 	case timedOut && waitedForObjects:
-		return "If the application needs longer, raise spec.release.timeout. If an object is not meant to be ready yet, " +
-			"such as a claim that no Pod mounts, set spec.release.wait to false."
+		return timeoutAdvice + " " + notYetReadyAdvice
 	case timedOut:
-		return "If it needs longer, raise spec.release.timeout."
+		return hookTimeoutAdvice
 	case strings.Contains(message, stalledOn) && waitedForObjects:
-		return "If the application works without that object, set spec.release.wait to false."
+		return stalledAdvice
 	default:
 		return ""
 	}
+}
+
+// TimedOutOnObjects reports whether a State's message is of an action that ran out of time while it waited for objects.
+func TimedOutOnObjects(message string) bool {
+	return strings.Contains(message, notYetReadyAdvice)
+}
+
+// WithoutWaitAdvice is for a State's message once a Pod is known to be broken. Waiting longer
+// would then mend nothing, and not waiting would deploy the broken Pod with no rollback.
+func WithoutWaitAdvice(message string) string {
+	for _, advice := range []string{timeoutAdvice, hookTimeoutAdvice, notYetReadyAdvice, stalledAdvice} {
+		message = strings.ReplaceAll(message, " "+advice, "")
+	}
+	return message
 }
 
 // sourceAdvice names the field that makes Flux fetch a chart that Helm can, or is empty.

@@ -3,6 +3,7 @@ package workloads
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,6 +32,13 @@ type Trouble struct {
 	Certainty Certainty
 	// State completes a sentence that begins with the Pod. It stays the same through a crash loop.
 	State string
+}
+
+// IsCertain reports whether a State, which may have been stored, is that of a Certain trouble.
+func IsCertain(state string) bool {
+	return slices.ContainsFunc([]string{"has failed", "keeps crashing", "can't pull", "can't start"}, func(beginning string) bool {
+		return strings.HasPrefix(state, beginning)
+	})
 }
 
 // Examiner says what is wrong with Pods. It never quotes what a container or a probe wrote.

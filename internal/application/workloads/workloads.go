@@ -54,6 +54,11 @@ func (w Workload) LacksReplicas() bool {
 	return w.Available < w.Wanted
 }
 
+// Incomplete reports whether the workload has yet to run all of its replicas on its present spec.
+func (w Workload) Incomplete() bool {
+	return w.LacksReplicas() || w.RollingOut || w.Stopped
+}
+
 // Runs reports whether a Pod is the workload's. Its selector could match another release's Pods too.
 func (w Workload) Runs(pod *corev1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)

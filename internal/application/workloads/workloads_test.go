@@ -102,6 +102,9 @@ func TestTrouble(t *testing.T) {
 		"slow init": {"{phase: Pending, initContainerStatuses: [{name: a, state: {running: {}}}]}",
 			Trouble{Possible, "waits for init container a, which has not finished"}},
 	} {
+		if IsCertain(c.want.State) != (c.want.Certainty == Certain) {
+			t.Errorf("%s: its certainty can't be told from its state", name)
+		}
 		pod := decode[corev1.Pod](t, "status:\n  "+c.status)
 		for _, pod := range []*corev1.Pod{pod, trimmed(t, pod)} {
 			if got := (Examiner{Now: now, Withhold: true}).Trouble(pod); got != c.want {

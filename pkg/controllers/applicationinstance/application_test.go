@@ -185,7 +185,7 @@ func TestAHooksPodIsNamedAfterItHasGone(t *testing.T) {
 	want := func(state flux.State, want string) {
 		t.Helper()
 		p := b.step(time.Minute, func(p *pass, ctx context.Context) error { return p.trackFailedPod(ctx, state, false) })
-		if got := strings.TrimSpace(p.withFailedPod("")); got != want {
+		if got := strings.TrimSpace(p.withCulprit("")); got != want {
 			t.Errorf("while %s: got %q, want %q", state.Phase, got, want)
 		}
 	}
@@ -215,6 +215,44 @@ func TestABrokenPodIsReplacedOnceBeforeARollback(t *testing.T) {
 	b.put(helmSecret(3, helmstore.PendingRollback))
 	wantReplaced(true)
 	wantReplaced(false)
+}
+
+func TestARollbackThatFluxGaveUpOnCountsOnceItsPodsRun(t *testing.T) {
+	const advice = "If the application works without that object, set spec.release.wait to false."
+	state := flux.State{Phase: flux.Failed, UpgradeFailed: true, RollbackOutwaited: true, UpgradeMessage: "Stalled. " + advice}
+	state.Message = state.UpgradeMessage + " The rollback failed too."
+	b := newApplicationBench(t, database(1, 0))
+	want := func(reason, ending string) {
+		t.Helper()
+		p := b.step(0, func(p *pass, ctx context.Context) error {
+			p.status.FailedPod = &appsv1alpha1.FailedPod{Name: "db-0", Owner: "StatefulSet db", State: "keeps crashing"}
+			return p.setOutcome(ctx, state, false)
+		})
+		if ready := p.previous(appsv1alpha1.ConditionReady); ready.Reason != reason || !strings.HasSuffix(ready.Message, ending) {
+			t.Errorf("got %+v, want %s and %q", ready, reason, ending)
+		}
+	}
+	want(appsv1alpha1.ReasonHelmReleaseFailed, "Stalled. The rollback failed too.")
+	b.put(database(1, 1))
+	want(appsv1alpha1.ReasonRolledBack, "keeps crashing. Stalled.")
+	b.put(database(1, 0))
+	want(appsv1alpha1.ReasonRolledBack, "keeps crashing. Stalled.")
+}
+
+func TestATimeoutNamesTheClaimsWithoutAVolume(t *testing.T) {
+	claim := func(name, bound string) client.Object {
+		return &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{
+			Namespace: "team", Name: name, Annotations: map[string]string{appsv1alpha1.ClaimOfAnnotation: "web", boundAnnotation: bound},
+		}}
+	}
+	p := newApplicationBench(t, claim("data", "yes"), claim("dumps", "")).step(0, (*pass).setHealth)
+	const timedOut = "If an object is not meant to be ready yet, such as a claim that no Pod mounts, set spec.release.wait to false."
+	if got := p.withCulprit(timedOut); got != "No volume is bound to claim dumps. "+timedOut {
+		t.Errorf("got %q", got)
+	}
+	if got := p.withCulprit("A template is wrong."); got != "A template is wrong." {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestARestoredStoreDoesNotUninstallALaterRelease(t *testing.T) {

@@ -187,7 +187,8 @@ func secretsKey(release string) string {
 }
 
 func trimClaim(claim client.Object) {
-	annotations, owners := workloads.Only(claim.GetAnnotations(), keptdata.ClaimAnnotations...), claim.GetOwnerReferences()
+	annotations := workloads.Only(claim.GetAnnotations(), append([]string{boundAnnotation}, keptdata.ClaimAnnotations...)...)
+	owners := claim.GetOwnerReferences()
 	keepLabels(claim)
 	claim.SetAnnotations(annotations)
 	claim.SetOwnerReferences(owners)

@@ -16,6 +16,9 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
+// boundAnnotation is how a claim's metadata tells that it has a volume.
+const boundAnnotation = "pv.kubernetes.io/bind-completed"
+
 // protectClaims keeps the application's claims from being deleted by an upgrade or a rollback, and warns
 // of those that the release has dropped. It comes before Flux is given anything new, and holds that up if it fails.
 func (p *pass) protectClaims(ctx context.Context) error {
@@ -104,4 +107,16 @@ func (p *pass) hookClaims(ctx context.Context) ([]string, error) {
 	}
 	slices.Sort(names)
 	return names, nil
+}
+
+// unboundClaims names, in order, the release's claims that have no volume.
+func (p *pass) unboundClaims() []string {
+	var names []string
+	for _, claim := range p.application.claims {
+		if p.application.data.Holds(&claim) && claim.Annotations[boundAnnotation] == "" {
+			names = append(names, claim.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }

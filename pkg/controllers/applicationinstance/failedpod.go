@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
@@ -179,11 +180,17 @@ func (p *pass) keepLog(ctx context.Context, found *suspect, failed bool) {
 	found.logKept = moment
 }
 
-// withFailedPod puts status.failedPod before Flux's words on a failure.
-func (p *pass) withFailedPod(message string) string {
+// withCulprit puts before Flux's words on a failure what they may not name: status.failedPod, or claims that have no volume.
+func (p *pass) withCulprit(message string) string {
 	pod := p.status.FailedPod
 	if pod == nil {
+		if unbound := p.unboundClaims(); len(unbound) > 0 && flux.TimedOutOnObjects(message) {
+			return fmt.Sprintf("No volume is bound to claim %s. %s", claims.Join(unbound), message)
+		}
 		return message
+	}
+	if workloads.IsCertain(pod.State) {
+		message = flux.WithoutWaitAdvice(message)
 	}
 	return fmt.Sprintf("Pod %s of %s %s. %s", pod.Name, pod.Owner, strings.TrimSuffix(pod.State, "."), message)
 }

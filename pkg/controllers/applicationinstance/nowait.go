@@ -21,16 +21,15 @@ func (p *pass) pendingWorkload(ctx context.Context, changed bool) (*workloads.Wo
 	if flux.Waits(p.instance) || !changed && meta.IsStatusConditionTrue(p.instance.Status.Conditions, appsv1alpha1.ConditionReady) {
 		return nil, nil
 	}
-	pending := func(w workloads.Workload) bool { return w.LacksReplicas() || w.RollingOut || w.Stopped }
 	all := p.application.workloads
-	if !slices.ContainsFunc(all, pending) {
+	if !slices.ContainsFunc(all, workloads.Workload.Incomplete) {
 		// The caches may not show yet what Helm has just applied.
 		var err error
 		if all, err = workloads.Read(ctx, p.live, p.instance.Namespace, p.instance.Spec.Release.Name); err != nil {
 			return nil, err
 		}
 	}
-	if i := slices.IndexFunc(all, pending); i >= 0 {
+	if i := slices.IndexFunc(all, workloads.Workload.Incomplete); i >= 0 {
 		return &all[i], nil
 	}
 	return nil, nil

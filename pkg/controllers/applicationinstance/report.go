@@ -54,6 +54,9 @@ func (p *pass) report(ctx context.Context, changed bool) error {
 
 // setOutcome sets the conditions from Flux's state, and from what the release's workloads and Pods add to it.
 func (p *pass) setOutcome(ctx context.Context, state flux.State, changed bool) error {
+	if state.RollbackOutwaited && p.rollbackTookEffect() {
+		state.Phase, state.Message = flux.RolledBack, state.UpgradeMessage
+	}
 	var pending *workloads.Workload
 	if state.Phase == flux.Deployed {
 		var err error
@@ -66,7 +69,7 @@ func (p *pass) setOutcome(ctx context.Context, state flux.State, changed bool) e
 		return err
 	}
 	if state.Phase != flux.Unreachable {
-		state.Message = p.withFailedPod(state.Message)
+		state.Message = p.withCulprit(state.Message)
 	}
 	p.setState(state)
 	if pending != nil {
