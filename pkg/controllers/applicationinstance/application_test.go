@@ -255,6 +255,19 @@ func TestATimeoutNamesTheClaimsWithoutAVolume(t *testing.T) {
 	}
 }
 
+func TestTheDeployedVersionOutlastsFluxsHistory(t *testing.T) {
+	for status, want := range map[helmstore.Status]string{helmstore.Deployed: "1.0.0", helmstore.Failed: ""} {
+		b := newApplicationBench(t, helmSecret(1, status), helmSecret(4, helmstore.Failed))
+		p := b.step(0, func(p *pass, _ context.Context) error {
+			p.setDeployedVersion(flux.State{Phase: flux.Failed})
+			return nil
+		})
+		if p.status.DeployedVersion != want {
+			t.Errorf("with a first revision that is %s: got %q, want %q", status, p.status.DeployedVersion, want)
+		}
+	}
+}
+
 func TestARestoredStoreDoesNotUninstallALaterRelease(t *testing.T) {
 	instance := deleted(newInstance("blog"), appsv1alpha1.Finalizer)
 	instance.Status.HelmReleaseRef = &appsv1alpha1.HelmReleaseReference{Name: "web", Namespace: "team"}

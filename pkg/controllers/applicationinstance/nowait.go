@@ -13,7 +13,7 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-const notAvailableInTime = "The workloads did not become available within spec.release.timeout, and with spec.release.wait false nothing is rolled back."
+const notAvailableInTime = "The workloads did not become available within spec.release.timeout. Helm did not notice, as spec.release.wait is false."
 
 // pendingWorkload returns a workload that keeps a release that Helm didn't wait for from being Ready, or nil.
 // Once the instance is Ready it stays so, and a later shortage is a matter of health.

@@ -3,11 +3,13 @@ package applicationinstance
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -87,6 +89,8 @@ func (p *pass) setDeployedVersion(state flux.State) {
 		p.status.DeployedVersion = p.instance.Spec.Chart.Version
 	case state.Phase == flux.Installing && p.status.DeployedVersion == "":
 		// Ready follows within moments, in the same write.
+	case running == "" && slices.ContainsFunc(p.application.revisions, func(r revision) bool { return r.Status == helmstore.Deployed }):
+		// After several failures in a row, Flux's history no longer reaches back to the revision that runs.
 	case !flux.SameVersion(running, p.status.DeployedVersion):
 		p.status.DeployedVersion = running
 	}
