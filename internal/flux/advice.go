@@ -33,6 +33,8 @@ var (
 		`in API group \\?"([a-z0-9.-]*)\\?" (?:at the cluster scope|in the namespace \\?"([a-z0-9-]+))`)
 	// invalidVersion matches a refused value that holds a version with a digest, whole or cut to a label's length.
 	invalidVersion = regexp.MustCompile(`Invalid value: \\?"[^"]*\d[^"]*(?:[+_-][0-9a-f]{12}|\+[0-9a-f]*\\?")`)
+	// imageWithDigest matches an image whose tag is a version with a digest.
+	imageWithDigest = regexp.MustCompile(`image "[^"]*:v?\d+\.\d+\.\d+[^"]*[+_-][0-9a-f]{12}"`)
 	// hookFailure matches Helm's words for a hook that failed.
 	hookFailure = regexp.MustCompile(`failed (?:pre|post)-install|(?:pre|post)-upgrade hooks failed`)
 	// grownClaim matches the API server's words for a claim that would shrink.
@@ -54,7 +56,8 @@ func advice(release *helmv2.HelmRelease, reason, message string, withhold bool) 
 	case release.Spec.ChartRef != nil && invalidVersion.MatchString(message):
 		return digestAdvice
 	case strings.Contains(message, refusedHooks) && len(ownRenderers(release)) > 0:
-		return "Flux can't read the chart's hooks, and so can't keep them from replacing the claims that they made. Copy the data out, and delete those claims."
+		return "Flux can't read the chart's hooks, and so can't keep them from replacing the claims that they made. " +
+			"Copy the data out, and delete those claims."
 	case strings.Contains(message, "error while running post render"):
 		return "Flux reads a chart's output more strictly than Helm: no object may come twice, nor a key twice in one mapping. " +
 			"Look for a value that repeats what the chart sets, such as a label."
@@ -85,6 +88,19 @@ func WithoutWaitAdvice(message string) string {
 	return message
 }
 
+// WithPodAdvice adds to a message the field that mends a Pod which is broken here and not under plain Helm, if there is one.
+// It takes the Pod's state, and whether the release has hooks and has never been deployed.
+func WithPodAdvice(release *helmv2.HelmRelease, message, podState string, hookMayBeDue bool) string {
+	switch {
+	case release.Spec.ChartRef != nil && imageWithDigest.MatchString(podState):
+		return followedBy(message, digestAdvice)
+	case hookMayBeDue && !release.GetInstall().DisableWait:
+		return followedBy(message, "If the Pod needs a post-install hook to have run, set spec.release.wait to false.")
+	default:
+		return message
+	}
+}
+
 // sourceAdvice names the field that makes Flux fetch a chart that Helm can, or is empty.
 func sourceAdvice(message string) string {
 	switch {
@@ -93,7 +109,8 @@ func sourceAdvice(message string) string {
 	case strings.Contains(message, "server gave HTTP response to HTTPS client"):
 		return "For plain HTTP, an administrator must list the address in the Cluster's spec.chartSources.insecure."
 	case strings.Contains(message, `unsupported protocol scheme "oci"`):
-		return "The repository's index points to a registry. Set spec.chart.sourceType to oci, and spec.chart.url to that address without the chart's name."
+		return "The repository's index points to a registry. " +
+			"Set spec.chart.sourceType to oci, and spec.chart.url to that address without the chart's name."
 	default:
 		return ""
 	}
@@ -103,8 +120,10 @@ func sourceAdvice(message string) string {
 func grantAdvice(namespace, message string, withhold bool) string {
 	account := namespace + ":" + appsv1alpha1.DeployerServiceAccount
 	if strings.Contains(message, "attempting to grant RBAC permissions not currently held") {
-		return fmt.Sprintf("The chart's Role holds rights that ServiceAccount %s lacks. Look for a value that leaves them out, such as rbac.create=false. "+
-			"Otherwise an administrator can grant them with a ClusterRole labelled %s=true, which gives them to everyone who may write an instance. %s",
+		return fmt.Sprintf("The chart's Role holds rights that ServiceAccount %s lacks. "+
+			"Look for a value that leaves them out, such as rbac.create=false. "+
+			"Otherwise an administrator can grant them with a ClusterRole labelled %s=true, "+
+			"which gives them to everyone who may write an instance. %s",
 			account, aggregationLabel, retryAdvice)
 	}
 	match := refusal.FindStringSubmatch(message)
@@ -122,9 +141,11 @@ func grantAdvice(namespace, message string, withhold bool) string {
 	case resource == definitions:
 		return lack + ". Have an administrator install the chart's CRDs, and leave them out with the chart's own value, such as crds.enabled=false."
 	case where == "":
-		return fmt.Sprintf("%s at the cluster scope. Look for a value that keeps the chart in one namespace, such as rbac.namespaced=true or rbac.create=false. "+
+		return fmt.Sprintf("%s at the cluster scope. "+
+			"Look for a value that keeps the chart in one namespace, such as rbac.namespaced=true or rbac.create=false. "+
 			"Failing that, an administrator can give the account a ClusterRoleBinding, but everyone who may write an instance in this namespace "+
-			"then has that right across the whole cluster: kubectl create clusterrolebinding NAME --clusterrole=ROLE --serviceaccount=%s. %s", lack, account, retryAdvice)
+			"then has that right across the whole cluster: "+
+			"kubectl create clusterrolebinding NAME --clusterrole=ROLE --serviceaccount=%s. %s", lack, account, retryAdvice)
 	case where == namespace:
 		return fmt.Sprintf("%s in this namespace. An administrator can grant it with a RoleBinding here, or to every deployer with a ClusterRole "+
 			"labelled %s=true. Everyone who may write an instance there then has that right too. %s", lack, aggregationLabel, retryAdvice)

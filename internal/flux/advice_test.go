@@ -64,3 +64,20 @@ func TestDeadlineIsNoCause(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceOnAPodThatPlainHelmWouldNotBreak(t *testing.T) {
+	for _, tc := range []struct {
+		state        string
+		hookMayBeDue bool
+		want         string
+	}{
+		{"keeps crashing", false, ""},
+		{`can't pull image "app:1.0.0" of container main`, false, ""},
+		{"keeps crashing", true, " If the Pod needs a post-install hook to have run, set spec.release.wait to false."},
+		{`can't pull image "app:1.0.0+ec48c00b44eb" of container main`, true, " " + digestAdvice},
+	} {
+		if got := WithPodAdvice(Release(sampleInput(), nil), "It failed.", tc.state, tc.hookMayBeDue); got != "It failed."+tc.want {
+			t.Errorf("%+v: %s", tc, got)
+		}
+	}
+}

@@ -176,7 +176,7 @@ func releaseInputs(in Input) helmv2.HelmReleaseSpec {
 		Install: &helmv2.Install{DisableTakeOwnership: true},
 		Upgrade: &helmv2.Upgrade{
 			DisableTakeOwnership: true,
-			Remediation:          &helmv2.UpgradeRemediation{RemediateLastFailure: ptr.To(true), Strategy: ptr.To(helmv2.RollbackRemediationStrategy)},
+			Remediation:          &helmv2.UpgradeRemediation{RemediateLastFailure: new(true), Strategy: new(helmv2.RollbackRemediationStrategy)},
 		},
 	}
 	if !Waits(in.Instance) {

@@ -75,7 +75,8 @@ func helmRepository(in Input, existing client.Object) *sourcev1.HelmRepository {
 		return repository
 	}
 	// A version may be newer than the index that Flux holds.
-	request(&repository.ObjectMeta, existing, Digest(in.Instance.Annotations[appsv1alpha1.RetryAnnotation], in.CredentialsRevision, chart.Version))
+	retry := in.Instance.Annotations[appsv1alpha1.RetryAnnotation]
+	request(&repository.ObjectMeta, existing, Digest(retry, in.CredentialsRevision, chart.Version))
 	return repository
 }
 

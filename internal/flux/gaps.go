@@ -62,7 +62,8 @@ func lacks(schema apiextensionsv1.JSONSchemaProps, path string) bool {
 func (g Gaps) Shortfalls(drift, inventory bool) []string {
 	var shortfalls []string
 	if g.InPlaceUpdate {
-		shortfalls = append(shortfalls, "helm-controller before 1.6 uninstalls a release, claims included, if an upgrade changes the name in its Chart.yaml")
+		shortfalls = append(shortfalls,
+			"helm-controller before 1.6 uninstalls a release, claims included, if an upgrade changes the name in its Chart.yaml")
 	}
 	if g.InPlaceUpdate && drift {
 		shortfalls = append(shortfalls, "helm-controller before 1.6 doesn't report drift in its status")

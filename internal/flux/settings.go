@@ -48,7 +48,10 @@ func wantedSettings(in Input, existing *helmv2.HelmRelease) settings {
 // refuses two objects of one name. Hooks pass through it by themselves, and not at all once it has refused them,
 // unless that would cost a claim.
 func postRenderStrategy(in Input, existing *helmv2.HelmRelease) helmv2.PostRenderStrategy {
-	if existing != nil && (existing.Spec.PostRenderStrategy == helmv2.PostRenderStrategyNoHooks || hooksRefused(existing) && len(in.HookClaims) == 0) {
+	if existing == nil {
+		return helmv2.PostRenderStrategySeparate
+	}
+	if existing.Spec.PostRenderStrategy == helmv2.PostRenderStrategyNoHooks || hooksRefused(existing) && len(in.HookClaims) == 0 {
 		return helmv2.PostRenderStrategyNoHooks
 	}
 	return helmv2.PostRenderStrategySeparate
@@ -98,7 +101,8 @@ func chartMetadata(in Input) *helmv2.HelmChartTemplateObjectMeta {
 	}
 	if chart := in.Instance.Spec.Chart; usesRegistryAsRepository(chart) {
 		// Nothing else tells the HelmChart that the way to the registry has changed.
-		revision := Digest(in.Instance.Annotations[appsv1alpha1.RetryAnnotation], in.CredentialsRevision, chart.URL, strconv.FormatBool(speaksPlainHTTP(in)))
+		retry := in.Instance.Annotations[appsv1alpha1.RetryAnnotation]
+		revision := Digest(retry, in.CredentialsRevision, chart.URL, strconv.FormatBool(speaksPlainHTTP(in)))
 		metadata.Annotations = map[string]string{revisionAnnotation: revision, fluxmeta.ReconcileRequestAnnotation: revision}
 	}
 	if metadata.Labels == nil && metadata.Annotations == nil {

@@ -1,7 +1,6 @@
 package flux
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -288,25 +287,4 @@ func UninstallFailure(release *helmv2.HelmRelease) string {
 		return ready.Message
 	}
 	return ""
-}
-
-// digestSuffix is the build metadata that Flux gives a chart from an OCIRepository.
-var digestSuffix = regexp.MustCompile(`\+[0-9a-f]{12}$`)
-
-// RunningVersion returns the chart version of the newest revision that is deployed.
-func RunningVersion(release *helmv2.HelmRelease) string {
-	for _, snapshot := range release.Status.History {
-		if snapshot.Status == statusDeployed {
-			return digestSuffix.ReplaceAllString(snapshot.ChartVersion, "")
-		}
-	}
-	return ""
-}
-
-// SameVersion reports whether a running version can be the written one, whose
-// leading v and build metadata Flux may have dropped.
-func SameVersion(running, written string) bool {
-	running, written = strings.TrimPrefix(running, "v"), strings.TrimPrefix(written, "v")
-	core, _, _ := strings.Cut(written, "+")
-	return running == written || running == core
 }

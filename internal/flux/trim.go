@@ -82,8 +82,10 @@ func trimRelease(release *helmv2.HelmRelease) {
 
 // exactReason tells apart the states to which Flux gives one reason.
 func exactReason(condition *metav1.Condition) string {
-	switch reason, message := condition.Reason, condition.Message; {
-	case reason == helmv2.ArtifactFailedReason && (strings.HasPrefix(message, "could not get Source object") || strings.HasPrefix(message, "Source not ready")):
+	reason, message := condition.Reason, condition.Message
+	lacksSource := strings.HasPrefix(message, "could not get Source object") || strings.HasPrefix(message, "Source not ready")
+	switch {
+	case reason == helmv2.ArtifactFailedReason && lacksSource:
 		// These two pass by themselves, unlike a chart that can't be loaded.
 		return sourceNotReadyReason
 	case reason == stateErrorReason && strings.Contains(message, " dry-run failed"):

@@ -37,7 +37,9 @@ func Definition(minor int) *apiextensionsv1.CustomResourceDefinition {
 		}
 	}
 	return &apiextensionsv1.CustomResourceDefinition{Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-		Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{Name: "v2", Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &schema}}},
+		Versions: []apiextensionsv1.CustomResourceDefinitionVersion{
+			{Name: "v2", Schema: &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &schema}},
+		},
 	}}
 }
 

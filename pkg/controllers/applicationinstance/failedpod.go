@@ -190,7 +190,9 @@ func (p *pass) withCulprit(message string) string {
 		return message
 	}
 	if workloads.IsCertain(pod.State) {
-		message = flux.WithoutWaitAdvice(message)
+		hasHooks := slices.ContainsFunc(p.application.data.Objects, func(object helmstore.Object) bool { return object.Hook })
+		hookMayBeDue := hasHooks && p.status.DeployedVersion == "" && !strings.HasPrefix(pod.Owner, "hook ")
+		message = flux.WithPodAdvice(p.release, flux.WithoutWaitAdvice(message), pod.State, hookMayBeDue)
 	}
 	return fmt.Sprintf("Pod %s of %s %s. %s", pod.Name, pod.Owner, strings.TrimSuffix(pod.State, "."), message)
 }

@@ -33,7 +33,7 @@ func (c Checker) fluxInstallation(ctx context.Context) []Finding {
 	case gaps.OwnershipCheck:
 		version = Finding{subject, Failed, "too old: no instance is installed or changed", installFlux}
 	case len(gaps.Shortfalls(true, true)) > 0:
-		version = Finding{subject, Warning, strings.Join(gaps.Shortfalls(true, true), "; "), "Upgrade Flux to one with helm-controller 1.6 or later."}
+		version = Finding{subject, Warning, strings.Join(gaps.Shortfalls(true, true), "; "), "Upgrade to helm-controller 1.6 or later."}
 	}
 	return []Finding{version, c.fluxRights(ctx)}
 }
@@ -62,7 +62,8 @@ func (c Checker) fluxRights(ctx context.Context) Finding {
 	if len(sources) > 0 {
 		fix += ": " + c.Place.Kubectl("label clusterrole "+strings.Join(sources, " ")+" "+aggregateLabel+"edit- "+aggregateLabel+"admin-")
 	}
-	detail := "whoever holds the role " + strings.Join(writers, " or ") + " can write Flux objects, and so install any chart with Flux's own rights"
+	detail := "whoever holds the role " + strings.Join(writers, " or ") + " can write Flux objects, " +
+		"and so install any chart with Flux's own rights"
 	return Finding{subject, Warning, detail, fix + " (see docs/security.md#locking-flux-down)"}
 }
 
