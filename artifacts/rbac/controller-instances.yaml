@@ -23,9 +23,10 @@ rules:
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [ocirepositories, helmrepositories]
     verbs: [list, watch, create, patch, delete]
+  # Flux leaves the HelmChart of a release that is uninstalled with its data kept.
   - apiGroups: [source.toolkit.fluxcd.io]
     resources: [helmcharts]
-    verbs: [list, watch]
+    verbs: [list, watch, delete]
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [list, watch]

@@ -2,6 +2,7 @@ package applicationinstance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -97,7 +98,7 @@ func (p *pass) uninstall(ctx context.Context) (remains []string, done bool, err 
 	case !policy.Gated(&p.namespace):
 		return remains, true, nil
 	}
-	if err := p.deleteConfigMaps(ctx); err != nil {
+	if err := errors.Join(p.deleteConfigMaps(ctx), p.deleteHelmChart(ctx)); err != nil {
 		return nil, false, err
 	}
 	for _, source := range p.sources {

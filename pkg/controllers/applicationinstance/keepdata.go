@@ -3,9 +3,13 @@ package applicationinstance
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
@@ -94,4 +98,15 @@ func (p *pass) removeAllButData(ctx context.Context) (string, error) {
 		}
 	}
 	return "", nil
+}
+
+// deleteHelmChart deletes what Flux leaves behind when a HelmRelease is deleted while suspended.
+func (p *pass) deleteHelmChart(ctx context.Context) error {
+	release := helmv2.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: p.instance.Namespace, Name: p.instance.Spec.Release.Name}}
+	chart := &sourcev1.HelmChart{}
+	found, err := find(ctx, p.caches.helmCharts, release.Namespace, release.GetHelmChartName(), chart)
+	if !found || p.status.HelmReleaseRef == nil || !slices.Contains(origin(chart), release.Name) {
+		return err
+	}
+	return p.delete(ctx, chart)
 }
