@@ -83,16 +83,22 @@ func TestInstallWithOtherValuesNamesTheSecretThatItOverwrites(t *testing.T) {
 	first := password("secret/blog-random")
 	a.remove(a.blog())
 
-	a.create("{passwords: {random: true}, message: other}")
+	a.create("{passwords: {random: true}, message: other}", keepData, func(spec *appsv1alpha1.ApplicationInstanceSpec) {
+		spec.Release.Wait = new(false)
+	})
 	a.awaitReason("Warning", "SecretOverwritten", "Secret blog-random", "password", "blog-random-kept-")
 	saved := strings.TrimSpace(a.kubectl("get", "secrets", "--selector=apps.vworkspace.io/guards-secret-of", "--output=name"))
 	if password(saved) != first || password("secret/blog-random") == first {
 		t.Fatal("the copy should have the first password, and the Secret another")
 	}
 
+	// Deleting the instance and creating it again settles nothing.
+	a.remove(a.blog())
+	a.create("{passwords: {random: true}, message: other}")
+	a.awaitReason("Warning", "SecretOverwritten", strings.TrimPrefix(saved, "secret/"))
+
 	a.kubectl("annotate", saved, "apps.vworkspace.io/hold=true")
 	a.awaitWell()
-	a.wantNoWarning()
 	if password("secret/blog-random") != first {
 		t.Error("the first password was not put back")
 	}

@@ -7,11 +7,13 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// dataChart has a claim that the value drop leaves out, a generated password, and a Deployment that needs no node.
+// dataChart has a claim and a generated password that the value drop leaves out, another Secret, and a Deployment that needs no node.
 var dataChart = map[string]string{"templates/objects.yaml": `---
 {apiVersion: v1, kind: ConfigMap, metadata: {name: app}, data: {message: "{{ .Values.message }}"}}
+{{- if not .Values.dropToken }}
 ---
-{apiVersion: v1, kind: Secret, metadata: {name: password}, data: {password: "{{ randAlphaNum 16 | b64enc }}"}}
+{apiVersion: v1, kind: Secret, metadata: {name: token}}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -22,11 +24,15 @@ spec:
   template: {metadata: {labels: {app: app}}, spec: {containers: [{name: main, image: none}]}}
 {{- if not .Values.drop }}
 ---
+{apiVersion: v1, kind: Secret, metadata: {name: password}, data: {password: "{{ randAlphaNum 16 | b64enc }}"}}
+---
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: data}
 spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
 {{- end }}`}
+
+const onUninstall = `{.metadata.annotations.apps\.vworkspace\.io/on-uninstall}{.metadata.deletionTimestamp}`
 
 func newDataApp(t *testing.T) *app {
 	a := newApp(t).ofFiles(dataChart)
@@ -48,10 +54,16 @@ func (a *app) awaitOutput(t *testing.T, object, path, want string) {
 func TestInstanceKeepsAClaimThatItsChartDrops(t *testing.T) {
 	t.Parallel()
 	a := newDataApp(t).create().ready()
-	const onUninstall = `{.metadata.annotations.apps\.vworkspace\.io/on-uninstall}{.metadata.deletionTimestamp}`
 	a.awaitOutput(t, "pvc/data", onUninstall, appsv1alpha1.OnUninstallDeleted)
-	a.edit(func() { a.inline(`{"drop":true,"message":"two"}`) }).awaitShown("two").expect("Warning=True/ClaimNotInRelease", "claim data")
+	const policy = `{.metadata.annotations.helm\.sh/resource-policy}`
+	a.awaitOutput(t, "secret/token", policy, "keep")
+	a.awaitOutput(t, "secret/password", policy, "keep")
+
+	a.edit(func() { a.inline(`{"dropToken":true}`) })
+	a.awaitOutput(t, "secret/token", "{.metadata.name}", "")
+	a.edit(func() { a.inline(`{"dropToken":true,"drop":true,"message":"two"}`) }).awaitShown("two").expect("Warning=True/ClaimNotInRelease", "claim data")
 	a.awaitOutput(t, "pvc/data", onUninstall, appsv1alpha1.OnUninstallKept)
+	a.awaitOutput(t, "secret/password", policy+`{.metadata.annotations.apps\.vworkspace\.io/kept-for-claims}`, "keep")
 }
 
 func TestInstanceRunsOnWhatItsPredecessorKept(t *testing.T) {
@@ -65,7 +77,8 @@ func TestInstanceRunsOnWhatItsPredecessorKept(t *testing.T) {
 	password := a.kubectl("get", "secret/password", "--output=jsonpath={.data.password}")
 
 	a.remove()
-	a.awaitOutput(t, "deployments,helmreleases,helmcharts,helmrepositories,secrets", "{.items[*].metadata.name}", "password")
+	a.awaitOutput(t, "deployments,helmreleases,helmcharts,helmrepositories,secrets", "{.items[*].metadata.name}", "password token")
+	a.awaitOutput(t, "pvc/data", onUninstall, appsv1alpha1.OnUninstallKept)
 	again.create().ready()
 	a.awaitOutput(t, "secret/password", "{.data.password}", password)
 	a.awaitOutput(t, "pvc/data", "{.metadata.uid}{.metadata.deletionTimestamp}", claim)
@@ -82,4 +95,16 @@ func TestInstanceStopsAndStartsWithoutHelm(t *testing.T) {
 	a.edit(func() { a.Spec.Stopped = false })
 	a.awaitOutput(t, "deployment/app", "{.spec.replicas}", "2")
 	a.equal("revisions", a.revision(), 1)
+}
+
+func TestDeletingAStoppedInstanceDeploysNothing(t *testing.T) {
+	t.Parallel()
+	a := newDataApp(t).create().ready()
+	a.awaitOutput(t, "pvc/data", onUninstall, appsv1alpha1.OnUninstallDeleted)
+	a.edit(func() { a.inline(`{"drop":true}`) }).ready()
+	a.edit(func() { a.Spec.Stopped = true }).ready()
+	// An upgrade to these values would take the claim back, and the uninstall would then delete it.
+	a.edit(func() { a.inline(`{}`) }).expect("Ready=Unknown/Reconciling", "suspended").remove()
+	a.absent("configmap/app")
+	a.awaitOutput(t, "pvc/data", onUninstall, appsv1alpha1.OnUninstallKept)
 }

@@ -49,8 +49,10 @@ func (r Release) fateOf(claim metav1.Object) fate {
 	for _, set := range r.Objects {
 		made := func(template string) bool { return claims.MadeFrom(template, set.Name, claim.GetName()) }
 		if templates := set.Templates; templates != nil && slices.ContainsFunc(templates.Names, made) {
+			// A claim that the StatefulSet has let go in scaling down no longer goes with it.
+			ownedBySet := r.Objects.OwnerOf(claim) != nil
 			return fate{
-				inRelease: true, deletedOnUninstall: templates.DeletedWithSet && !set.Kept,
+				inRelease: true, deletedOnUninstall: templates.DeletedWithSet && !set.Kept && ownedBySet,
 				collectable: templates.DeletedWithSet || templates.DeletedOnScaling,
 			}
 		}
@@ -100,6 +102,13 @@ func (r Release) Protect(claim metav1.Object) {
 func (r Release) Unprotect(claim metav1.Object) {
 	if r.Holds(claim) && r.fateOf(claim).deletedOnUninstall && r.pinned(claim) {
 		claim.SetOwnerReferences(slices.DeleteFunc(slices.Clone(claim.GetOwnerReferences()), r.isPin))
+	}
+}
+
+// Leave marks a claim as one that the release's uninstall has left.
+func (r Release) Leave(claim metav1.Object) {
+	if r.Holds(claim) {
+		claim.GetAnnotations()[appsv1alpha1.OnUninstallAnnotation] = appsv1alpha1.OnUninstallKept
 	}
 }
 

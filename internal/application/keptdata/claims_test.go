@@ -39,7 +39,10 @@ metadata: {name: tidy}
 spec: {volumeClaimTemplates: [{metadata: {name: data}}], persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}}
 `
 
-var ofDatabase = []metav1.OwnerReference{{APIVersion: "example.test/v1", Kind: "Database", Name: "pg", UID: "pg"}}
+var (
+	ofDatabase = []metav1.OwnerReference{{APIVersion: "example.test/v1", Kind: "Database", Name: "pg", UID: "pg"}}
+	ofSet      = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "StatefulSet", Name: "tidy", UID: "tidy"}}
+)
 
 func newRelease(t *testing.T) Release {
 	t.Helper()
@@ -83,7 +86,8 @@ func TestProtect(t *testing.T) {
 		"in the way of the chart's":  {object("data"), ""},
 		"someone's own":              {object("existing"), ""},
 		"a StatefulSet's":            {object("data-plain-0"), "web Kept"},
-		"to go with its StatefulSet": {object("data-tidy-12"), "web Deleted pinned"},
+		"to go with its StatefulSet": {metav1.ObjectMeta{Name: "data-tidy-0", OwnerReferences: ofSet}, "web Deleted pinned"},
+		"scaled away":                {object("data-tidy-12"), "web Kept pinned"},
 		"another release's":          {object("data-plain-0", claimOf, "other"), "other"},
 		"an operator's":              {metav1.ObjectMeta{Name: "pg-1", OwnerReferences: ofDatabase}, "web Kept pinned"},
 	} {

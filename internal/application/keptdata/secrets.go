@@ -43,6 +43,9 @@ const (
 	checkedAnnotation = "apps.vworkspace.io/checked"
 )
 
+// CopyAnnotations are the annotations of a copy that IsCopy and Leader read.
+var CopyAnnotations = []string{OriginalAnnotation, HoldAnnotation, inputsAnnotation}
+
 // ReleaseOf returns the release that made a Secret, if the Secret says.
 func ReleaseOf(secret metav1.Object) string {
 	annotations := secret.GetAnnotations()
@@ -82,17 +85,36 @@ func (r Release) Save(ctx context.Context, deployer client.Client, name, copyNam
 	return rewrite(ctx, deployer, &secret, func() { secret.Immutable = nil })
 }
 
-// Retire ends the work of a copy that an earlier install made. It stays unless its data is the Secret's.
+// Retire deletes a copy that an earlier install made, if the Secret has its data and nobody has asked
+// to hold it. One whose data is nowhere else goes on guarding, until a user decides by deleting it.
 func (r Release) Retire(ctx context.Context, deployer client.Client, copyName string) error {
 	saved, secret, err := r.readPair(ctx, deployer, copyName)
-	switch {
-	case saved == nil:
+	if saved == nil || len(changedKeys(saved, secret)) > 0 || isHeld(saved) {
 		return err
-	case len(changedKeys(saved, secret)) == 0:
-		return deleteExactly(ctx, deployer, saved)
-	default:
-		return edit.Object(ctx, deployer, saved, func() { delete(saved.Labels, CopyLabel) })
 	}
+	return deleteExactly(ctx, deployer, saved)
+}
+
+// Leader returns the name of the one copy whose data may be put back into a Secret, or nothing.
+// It is the newest that a user holds, or else the newest that was made for these inputs.
+func Leader(copies []metav1.PartialObjectMetadata, secret, inputs string) string {
+	copies = slices.DeleteFunc(slices.Clone(copies), func(saved metav1.PartialObjectMetadata) bool {
+		sameInputs := inputs != "" && saved.Annotations[inputsAnnotation] == inputs
+		return saved.Annotations[OriginalAnnotation] != secret || !sameInputs && !isHeld(&saved)
+	})
+	if slices.ContainsFunc(copies, func(saved metav1.PartialObjectMetadata) bool { return isHeld(&saved) }) {
+		copies = slices.DeleteFunc(copies, func(saved metav1.PartialObjectMetadata) bool { return !isHeld(&saved) })
+	}
+	if len(copies) == 0 {
+		return ""
+	}
+	return slices.MaxFunc(copies, func(a, b metav1.PartialObjectMetadata) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), strings.Compare(a.Name, b.Name))
+	}).Name
+}
+
+func isHeld(saved metav1.Object) bool {
+	return saved.GetAnnotations()[HoldAnnotation] == "true"
 }
 
 // Verdict is what Guard has found and done.
@@ -103,11 +125,11 @@ type Verdict struct {
 	Overwritten []string
 }
 
-// Guard compares a Secret with its copy, given Helm's newest revision and that revision's inputs.
+// Guard compares a Secret with its copy, given Helm's newest revision and whether the copy is the Secret's Leader.
 //
 // Where the same chart version and values give other data, the chart has generated it anew, and the kept data is put
 // back. With other inputs the change may be meant, so it is only reported. The copy goes if the install changed nothing.
-func (r Release) Guard(ctx context.Context, deployer client.Client, copyName string, newest helmstore.Revision, inputs string) (Verdict, error) {
+func (r Release) Guard(ctx context.Context, deployer client.Client, copyName string, newest helmstore.Revision, leads bool) (Verdict, error) {
 	saved, secret, err := r.readPair(ctx, deployer, copyName)
 	// A hook's Secret is deleted and created again.
 	if saved == nil || secret == nil && newest.Status.Pending() {
@@ -117,8 +139,8 @@ func (r Release) Guard(ctx context.Context, deployer client.Client, copyName str
 		return edit.Object(ctx, deployer, saved, func() { metav1.SetMetaDataAnnotation(&saved.ObjectMeta, key, value) })
 	}
 	verdict := Verdict{Overwritten: changedKeys(saved, secret)}
-	regenerated := inputs != "" && saved.Annotations[inputsAnnotation] == inputs && saved.Annotations[checkedAnnotation] != string(newest.UID)
-	if len(verdict.Overwritten) > 0 && secret != nil && (regenerated || saved.Annotations[HoldAnnotation] == "true") {
+	changedByHelm := saved.Annotations[checkedAnnotation] != string(newest.UID)
+	if len(verdict.Overwritten) > 0 && secret != nil && leads && (changedByHelm || isHeld(saved)) {
 		if err := annotate(regeneratedAnnotation, "true"); err != nil {
 			return Verdict{}, err
 		}
@@ -132,7 +154,7 @@ func (r Release) Guard(ctx context.Context, deployer client.Client, copyName str
 		}
 		verdict = Verdict{PutBack: true}
 	}
-	needless := len(verdict.Overwritten) == 0 && saved.Annotations[regeneratedAnnotation] == ""
+	needless := len(verdict.Overwritten) == 0 && saved.Annotations[regeneratedAnnotation] == "" && !isHeld(saved)
 	switch {
 	case newest.Status.Pending():
 		return verdict, nil

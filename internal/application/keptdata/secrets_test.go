@@ -47,7 +47,8 @@ func (r reinstall) write(password string, immutable bool) {
 // want guards the Secret, and compares the verdict, the Secret's password and the copy's.
 func (r reinstall) want(revision types.UID, status helmstore.Status, inputs, want string) {
 	r.t.Helper()
-	verdict, err := r.Guard(r.t.Context(), r.Client, "copy", helmstore.Revision{UID: revision, Status: status}, inputs)
+	leader := Leader([]metav1.PartialObjectMetadata{{ObjectMeta: r.secret("copy").ObjectMeta}}, "password", inputs)
+	verdict, err := r.Guard(r.t.Context(), r.Client, "copy", helmstore.Revision{UID: revision, Status: status}, leader == "copy")
 	must(r.t, err)
 	if got := fmt.Sprintf("%v %s/%s", verdict, r.secret("password").Data["password"], r.secret("copy").Data["password"]); got != want {
 		r.t.Errorf("got %s, want %s", got, want)
@@ -91,8 +92,36 @@ func TestACopyIsNeverOverwritten(t *testing.T) {
 	r.write("second", false)
 	must(t, r.Save(t.Context(), r.Client, "password", "copy"))
 	must(t, r.Retire(t.Context(), r.Client, "copy"))
-	if saved := r.secret("copy"); string(saved.Data["password"]) != "first" || saved.Labels[CopyLabel] != "" {
-		t.Errorf("got %+v, want the first password in a copy that guards nothing", saved)
+	if saved := r.secret("copy"); string(saved.Data["password"]) != "first" || !IsCopy(saved) {
+		t.Errorf("got %+v, want the first password in a copy that still guards", saved)
+	}
+	r.write("first", false)
+	must(t, r.Retire(t.Context(), r.Client, "copy"))
+	if saved := r.secret("copy"); saved.Name != "" {
+		t.Error("a copy of what the Secret holds anyway was left")
+	}
+}
+
+func TestLeader(t *testing.T) {
+	saved := func(name string, age int64, annotations ...string) metav1.PartialObjectMetadata {
+		metadata := object(name, append(annotations, OriginalAnnotation, "password")...)
+		metadata.CreationTimestamp = metav1.Unix(1000-age, 0)
+		return metav1.PartialObjectMetadata{ObjectMeta: metadata}
+	}
+	copies := []metav1.PartialObjectMetadata{
+		saved("third", 1, inputsAnnotation, "b"), saved("second", 2, inputsAnnotation, "b"), saved("first", 3, inputsAnnotation, "a"),
+		saved("restored", 4),
+	}
+	for inputs, want := range map[string]string{"a": "first", "b": "third", "c": "", "": ""} {
+		if got := Leader(copies, "password", inputs); got != want {
+			t.Errorf("for inputs %q: got %q, want %q", inputs, got, want)
+		}
+	}
+	if got := Leader(append(copies, saved("held", 5, HoldAnnotation, "true")), "password", "b"); got != "held" {
+		t.Errorf("got %q, want the copy that a user holds", got)
+	}
+	if got := Leader(copies, "another", "a"); got != "" {
+		t.Errorf("%q leads another Secret", got)
 	}
 }
 

@@ -173,15 +173,27 @@ func (p *pass) change(ctx context.Context, cached client.Object, change func(cli
 	if change(trial); equality.Semantic.DeepEqual(cached, trial) {
 		return nil
 	}
+	writer, err := p.writerOf(cached)
+	if err != nil {
+		return err
+	}
 	whole := emptyLike(cached)
 	if found, err := find(ctx, p.live, cached.GetNamespace(), cached.GetName(), whole); !found {
 		return err
 	}
-	if err := edit.Object(ctx, p.client, whole, func() { change(whole) }); err != nil {
+	if err := edit.Object(ctx, writer, whole, func() { change(whole) }); err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	if _, onlyMetadata := whole.(*metav1.PartialObjectMetadata); !onlyMetadata {
 		p.note.wrote(kindOf(whole), whole, p.clock.Now())
 	}
 	return nil
+}
+
+// writerOf returns the client that changes an object. The controller itself may write no Secret of a tenant's.
+func (p *pass) writerOf(object client.Object) (client.Client, error) {
+	if object.GetObjectKind().GroupVersionKind().Kind == secretKind {
+		return p.deployer(object.GetNamespace())
+	}
+	return p.client, nil
 }

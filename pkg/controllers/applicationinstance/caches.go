@@ -155,11 +155,13 @@ func trimSecret(secret client.Object) {
 	case set[helmstore.OwnerLabel] == helmstore.Owner && status != helmstore.Superseded && status != helmstore.Uninstalled:
 		keepLabels(secret, helmstore.OwnerLabel, helmstore.NameLabel, helmstore.StatusLabel, helmstore.VersionLabel)
 	case keptdata.IsCopy(secret):
-		original := workloads.Only(secret.GetAnnotations(), keptdata.OriginalAnnotation)
+		annotations := workloads.Only(secret.GetAnnotations(), keptdata.CopyAnnotations...)
 		keepLabels(secret, keptdata.CopyLabel)
-		secret.SetAnnotations(original)
+		secret.SetAnnotations(annotations)
 	case release != "":
+		annotations := workloads.Only(secret.GetAnnotations(), keptdata.SecretAnnotations...)
 		keepLabels(secret)
+		secret.SetAnnotations(annotations)
 		secret.SetLabels(map[string]string{flux.OriginNameLabel: release})
 	default:
 		keepLabels(secret)

@@ -46,10 +46,10 @@ func (p *pass) protectClaims(ctx context.Context) error {
 	return nil
 }
 
-// unprotectClaims lets an uninstall remove the claims that the chart means it to.
-func (p *pass) unprotectClaims(ctx context.Context) error {
+// changeClaims does something to each of the namespace's claims.
+func (p *pass) changeClaims(ctx context.Context, change func(metav1.Object)) error {
 	for i := range p.application.claims {
-		if err := p.changeClaim(ctx, &p.application.claims[i], p.application.data.Unprotect); err != nil {
+		if err := p.changeClaim(ctx, &p.application.claims[i], change); err != nil {
 			return err
 		}
 	}

@@ -136,16 +136,27 @@ func (p *pass) deleteRelease(ctx context.Context) error {
 	if p.instance.Spec.DeletionPolicy == appsv1alpha1.DeletionPolicyKeepData {
 		return p.deleteReleaseKeepingData(ctx)
 	}
-	if err := p.unprotectClaims(ctx); err != nil {
+	if err := p.changeClaims(ctx, p.application.data.Unprotect); err != nil {
 		return err
 	}
-	if err := p.setSuspend(ctx, false); err != nil {
+	if err := p.resumeForUninstall(ctx); err != nil {
 		return err
 	}
 	if err := p.delete(ctx, p.release); err != nil {
 		return err
 	}
 	return p.setDeleting(ctx, appsv1alpha1.ReasonUninstalling, message)
+}
+
+// resumeForUninstall lifts a suspension without letting Flux deploy what has been waiting. Flux would
+// begin that upgrade before it sees the deletion. It waits for dependencies before anything but an uninstall.
+func (p *pass) resumeForUninstall(ctx context.Context) error {
+	if !p.release.Spec.Suspend {
+		return nil
+	}
+	never := []helmv2.DependencyReference{{Name: "vworkspace-is-uninstalling-this-release"}}
+	_, err := p.edit(ctx, p.release, patchOperation{"add", "/spec/suspend", false}, patchOperation{"add", "/spec/dependsOn", never})
+	return err
 }
 
 // within reports whether a wait that began at start may go on, and asks for a pass

@@ -79,10 +79,8 @@ func (p *pass) removeAllButData(ctx context.Context) (string, error) {
 		objects, inputs = append(objects, current.objects...), current.inputs
 	}
 	data := p.application.data
-	for i := range p.application.claims {
-		if err := p.changeClaim(ctx, &p.application.claims[i], data.Protect); err != nil {
-			return "", err
-		}
+	if err := p.changeClaims(ctx, data.Protect); err != nil {
+		return "", err
 	}
 	if err := data.MarkSecrets(ctx, deployer, inputs); err != nil {
 		return "", err
@@ -97,7 +95,7 @@ func (p *pass) removeAllButData(ctx context.Context) (string, error) {
 			return "", fmt.Errorf("deleting Secret %s: %w", record.Name, err)
 		}
 	}
-	return "", nil
+	return "", p.changeClaims(ctx, data.Leave)
 }
 
 // deleteHelmChart deletes what Flux leaves behind when a HelmRelease is deleted while suspended.

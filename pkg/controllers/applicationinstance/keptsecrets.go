@@ -40,7 +40,7 @@ func (p *pass) keepSecrets(ctx context.Context) ([]string, error) {
 	verdicts := map[string]guardedSecret{}
 	for _, saved := range copies.Items {
 		name := saved.Annotations[keptdata.OriginalAnnotation]
-		verdict, err := p.guardSecret(ctx, name, &saved)
+		verdict, err := p.guardSecret(ctx, name, &saved, keptdata.Leader(copies.Items, name, p.application.newest().inputs))
 		if err != nil {
 			return nil, err
 		}
@@ -59,7 +59,7 @@ func (p *pass) keepSecrets(ctx context.Context) ([]string, error) {
 	return slices.Compact(names), nil
 }
 
-// saveSecrets ends the pass with errBehind until the cache shows the copies for this install, and no others.
+// saveSecrets ends the pass with errBehind until the cache shows the copies for this install.
 func (p *pass) saveSecrets(ctx context.Context, copies []metav1.PartialObjectMetadata) error {
 	kept := metadataListOf(secretKind)
 	if err := owned(ctx, p.caches.secrets, p.instance.Namespace, secretsKey(p.instance.Spec.Release.Name), kept); err != nil {
@@ -85,7 +85,6 @@ func (p *pass) saveSecrets(ctx context.Context, copies []metav1.PartialObjectMet
 			if err := data.Retire(ctx, deployer, saved.Name); err != nil {
 				return err
 			}
-			behind = true
 		}
 	}
 	if behind {
@@ -95,13 +94,13 @@ func (p *pass) saveSecrets(ctx context.Context, copies []metav1.PartialObjectMet
 }
 
 // guardSecret reads a Secret and its copy live, once for each change of them or of Helm's newest revision.
-func (p *pass) guardSecret(ctx context.Context, name string, saved *metav1.PartialObjectMetadata) (guardedSecret, error) {
+func (p *pass) guardSecret(ctx context.Context, name string, saved *metav1.PartialObjectMetadata, leader string) (guardedSecret, error) {
 	newest, earlier := p.application.newest(), p.note.guardedSecrets[saved.Name]
 	secret := metadataOf(corev1.SchemeGroupVersion.WithKind(secretKind))
 	if _, err := find(ctx, p.caches.secrets, p.instance.Namespace, name, secret); err != nil {
 		return earlier, err
 	}
-	judged := fmt.Sprintln(secret.ResourceVersion, saved.ResourceVersion, newest.UID, newest.Status)
+	judged := fmt.Sprintln(secret.ResourceVersion, saved.ResourceVersion, newest.UID, newest.Status, leader)
 	if judged == earlier.judged || newest.UID == "" || !p.mayChangeApplication() {
 		return earlier, nil
 	}
@@ -109,7 +108,7 @@ func (p *pass) guardSecret(ctx context.Context, name string, saved *metav1.Parti
 	if err != nil {
 		return earlier, err
 	}
-	verdict, err := p.application.data.Guard(ctx, deployer, saved.Name, newest.Revision, newest.inputs)
+	verdict, err := p.application.data.Guard(ctx, deployer, saved.Name, newest.Revision, leader == saved.Name)
 	if err == nil && verdict.PutBack {
 		p.events.Eventf(p.instance, nil, corev1.EventTypeNormal, "SecretKept", appsv1alpha1.ConditionReconciling,
 			"The chart gave Secret %s new data. The data that was kept has been put back.", name)

@@ -136,7 +136,7 @@ func (p *pass) run(ctx context.Context) error {
 
 // act makes all the changes that the spec asks for, in the order that keeps data safe.
 func (p *pass) act(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{p.protectClaims, p.start, p.materialize, p.stop} {
+	for _, step := range []func(context.Context) error{p.protectClaims, p.protectSecrets, p.start, p.materialize, p.stop} {
 		if err := step(ctx); err != nil {
 			return err
 		}
