@@ -101,8 +101,9 @@ func TestDeletingAStoppedInstanceDeploysNothing(t *testing.T) {
 	t.Parallel()
 	a := newDataApp(t).create().ready()
 	a.awaitOutput(t, "pvc/data", onUninstall, appsv1alpha1.OnUninstallDeleted)
-	a.edit(func() { a.inline(`{"drop":true}`) }).ready()
-	a.edit(func() { a.Spec.Stopped = true }).ready()
+	const readyWithWarnings = "Ready=True/HelmReleaseReadyWithWarnings"
+	a.edit(func() { a.inline(`{"drop":true}`) }).expect(readyWithWarnings)
+	a.edit(func() { a.Spec.Stopped = true }).expect(readyWithWarnings)
 	// An upgrade to these values would take the claim back, and the uninstall would then delete it.
 	a.edit(func() { a.inline(`{}`) }).expect("Ready=Unknown/Reconciling", "suspended").remove()
 	a.absent("configmap/app")

@@ -113,9 +113,10 @@ func exited(phase corev1.PodPhase) corev1.PodStatus {
 	}}
 }
 
-// helmSecret returns a revision with StatefulSet db and the hook migrate, created at the start.
+// helmSecret returns a revision with StatefulSet db, claim data and the hook migrate, created at the start.
 func helmSecret(revision int, status helmstore.Status) *corev1.Secret {
-	const payload = `{"manifest":"{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}}","hooks":[{"kind":"Job","name":"migrate"}]}`
+	const payload = `{"hooks":[{"kind":"Job","name":"migrate"}],"manifest":"{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}}` +
+		`\n---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}}"}`
 	name := helmstore.SecretName("web", revision)
 	return &corev1.Secret{
 		Type: helmstore.SecretType, Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, []byte(payload))},
@@ -175,6 +176,7 @@ func TestADeletedWorkloadIsDown(t *testing.T) {
 	b := newApplicationBench(t, helmSecret(1, helmstore.Deployed))
 	b.wantHealth(0, appsv1alpha1.HealthHealthy, "")
 	b.wantHealth(gracePeriod, appsv1alpha1.HealthDown, "StatefulSet db has been deleted")
+	b.wantHealth(gracePeriod, appsv1alpha1.HealthDown, "Claim data has been deleted")
 }
 
 func TestAHooksPodIsNamedAfterItHasGone(t *testing.T) {

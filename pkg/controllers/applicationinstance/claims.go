@@ -120,3 +120,19 @@ func (p *pass) unboundClaims() []string {
 	slices.Sort(names)
 	return names
 }
+
+// lostClaims returns a sentence, after a space, on the claims that the deployed revision holds and the cluster doesn't.
+func (p *pass) lostClaims() string {
+	var lost []string
+	for _, object := range p.application.newest().objects.Beside(p.instance.Namespace) {
+		exists := func(claim metav1.PartialObjectMetadata) bool { return claim.Name == object.Name }
+		if object.Kind == claimKind && !object.Hook && !slices.ContainsFunc(p.application.claims, exists) {
+			lost = append(lost, object.Name)
+		}
+	}
+	if len(lost) == 0 || p.application.newest().Status != helmstore.Deployed {
+		return ""
+	}
+	return " Claim " + claims.Join(lost) + " has been deleted. Restore a backup in place, or " +
+		"set spec.release.driftDetection to Correct for an empty one."
+}

@@ -71,7 +71,7 @@ func (p *pass) setHealth(ctx context.Context) error {
 		p.status.Health = appsv1alpha1.HealthProgressing
 	case worst != "":
 		p.status.Health = worst
-		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, appsv1alpha1.ReasonWorkloadUnavailable, unavailable)
+		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, appsv1alpha1.ReasonWorkloadUnavailable, unavailable+p.lostClaims())
 	default:
 		p.status.Health = p.healthWithoutFault()
 	}
