@@ -14,7 +14,7 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// MutatedAnnotation, on a HelmRelease or a source, records what the cluster's admission made of the spec that
+// MutatedAnnotation records, on a HelmRelease or a source, what the cluster's admission made of the spec that
 // we last wrote. That tells a mutating policy's change, which would come back at each write, from an edit to undo.
 const MutatedAnnotation = "apps.vworkspace.io/mutated"
 

@@ -41,6 +41,8 @@ func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.Appl
 	switch {
 	case work != "" && instance.Spec.Stopped:
 		return wait(opsv1alpha1.ReasonTargetStopped, lasts, "is stopped, and "+work+" needs it running; set its spec.stopped to false")
+	case operation.Spec.Type == opsv1alpha1.TypeUpgrade && !isChild && hasVolumeAtRisk(instance):
+		return wait(notReady, lasts, "has a claim that is being deleted or has gone, as its condition Degraded says")
 	case isReleasing(instance):
 		return wait(notReady, passes, "is being installed or upgraded")
 	case IsHeld(instance):
@@ -57,6 +59,11 @@ func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.Appl
 		return wait(notReady, lasts, "has no deployed revision; its conditions say why")
 	}
 	return nil
+}
+
+func hasVolumeAtRisk(instance *appsv1alpha1.ApplicationInstance) bool {
+	degraded := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionDegraded)
+	return degraded != nil && degraded.Reason == appsv1alpha1.ReasonVolumeAtRisk
 }
 
 // settlingDeadline returns how long to wait for Pods that are stopping or starting, or zero if none are.

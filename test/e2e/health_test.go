@@ -47,6 +47,19 @@ func TestHealthFollowsTheWorkloads(t *testing.T) {
 
 	a.kubectl("delete", "persistentvolumeclaim/data-blog-db-0", "--wait=false")
 	wantHealth(t, a.awaitReason("Degraded", "VolumeAtRisk", "data-blog-db-0", "Pod blog-db-0"), appsv1alpha1.HealthDegraded)
+
+	// Each of these would end the Pod, and the claim with it.
+	volume := a.volumesOf("data-blog-db-0")[0]
+	upgrade := a.submit(a.operation(opsv1alpha1.TypeUpgrade, "valuesPatch: {rollout: second}"))
+	a.wantCondition(upgrade, "Blocked", "TargetNotReady", "a claim that is being deleted")
+	a.cancel(upgrade)
+	a.patch("{values: {inline: {rollout: third}}}")
+	a.awaitReason("Ready", "Reconciling", "has not been deployed", "data-blog-db-0")
+	a.patch("{stopped: true}")
+	a.awaitReason("Degraded", "VolumeAtRisk", "spec.stopped wait")
+	if replicas := a.kubectl("get", awkwardDatabase, "--output=jsonpath={.spec.replicas}"); replicas != "2" || a.volumesOf("data-blog-db-0")[0] != volume {
+		t.Errorf("the StatefulSet has %s replicas, or another volume", replicas)
+	}
 }
 
 func TestRollbackReplacesAStuckPod(t *testing.T) {

@@ -34,9 +34,9 @@ type Trouble struct {
 	State string
 }
 
-// IsCertain reports whether a State, which may have been stored, is that of a Certain trouble.
+// IsCertain reports whether a State, which may have been stored, is that of a Certain trouble or of a refusal.
 func IsCertain(state string) bool {
-	return slices.ContainsFunc([]string{"has failed", "keeps crashing", "can't pull", "can't start"}, func(beginning string) bool {
+	return slices.ContainsFunc([]string{"has failed", "keeps crashing", "can't pull", "can't start", "can't be created"}, func(beginning string) bool {
 		return strings.HasPrefix(state, beginning)
 	})
 }

@@ -120,6 +120,10 @@ func (p *pass) observeApplication(ctx context.Context) error {
 		return err
 	}
 	p.application.claims = claims.Items
+	var err error
+	if p.volumeRisk, err = p.volumeAtRisk(ctx); err != nil {
+		return err
+	}
 	return p.readRevisions(ctx, secrets.Items)
 }
 

@@ -24,6 +24,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // indexed is a cache with a watch's transform and index, over the fake cluster.
@@ -230,7 +231,7 @@ func TestARollbackThatFluxGaveUpOnCountsOnceItsPodsRun(t *testing.T) {
 			p.status.FailedPod = &appsv1alpha1.FailedPod{Name: "db-0", Owner: "StatefulSet db", State: "keeps crashing"}
 			return p.setOutcome(ctx, state, false)
 		})
-		if ready := p.previous(appsv1alpha1.ConditionReady); ready.Reason != reason || !strings.HasSuffix(ready.Message, ending) {
+		if ready := p.previousReady(); ready.Reason != reason || !strings.HasSuffix(ready.Message, ending) {
 			t.Errorf("got %+v, want %s and %q", ready, reason, ending)
 		}
 	}
@@ -266,6 +267,28 @@ func TestTheDeployedVersionOutlastsFluxsHistory(t *testing.T) {
 		})
 		if p.status.DeployedVersion != want {
 			t.Errorf("with a first revision that is %s: got %q, want %q", status, p.status.DeployedVersion, want)
+		}
+	}
+}
+
+func TestAStopWaitsForWhatItWouldHarm(t *testing.T) {
+	backup := &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "nightly"}, Spec: opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeBackup},
+		Status: opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhaseRunning, Admitted: &opsv1alpha1.Admitted{TargetUID: "blog"}},
+	}
+	claim := deleted(&corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "data"}}, "kubernetes.io/pvc-protection")
+	for obstacle, want := range map[client.Object]int32{backup: 1, claim: 1, helmSecret(1, helmstore.Deployed): 0} {
+		set, pod := database(1, 1), podOf("StatefulSet", "db", 0, corev1.PodStatus{})
+		pod.Spec.Volumes = []corev1.Volume{{VolumeSource: corev1.VolumeSource{
+			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data"},
+		}}}
+		b := newApplicationBench(t, obstacle, set, pod)
+		b.step(0, func(p *pass, ctx context.Context) error {
+			p.instance.Spec.Stopped, p.release.Spec.Suspend = true, true
+			return p.stop(ctx)
+		})
+		if b.must(b.client.Get(t.Context(), client.ObjectKeyFromObject(set), set)); *set.Spec.Replicas != want {
+			t.Errorf("beside a %T: %d replicas, want %d", obstacle, *set.Spec.Replicas, want)
 		}
 	}
 }

@@ -39,8 +39,8 @@ func (p *pass) protectClaims(ctx context.Context) error {
 	for _, name := range dropped {
 		p.warnings = append(p.warnings, policy.Finding{
 			Reason: appsv1alpha1.ReasonClaimNotInRelease, Field: "claim " + name,
-			Message: "it is no longer part of the release, and was kept with its data; delete it if it isn't needed, " +
-				"or remove its annotation " + appsv1alpha1.ClaimOfAnnotation + " to end this warning",
+			Message: "it is no longer part of the release, and was kept with its data, which the application may still use; " +
+				"to end this warning, remove its annotation " + appsv1alpha1.ClaimOfAnnotation,
 		})
 	}
 	return nil
@@ -88,8 +88,8 @@ func (p *pass) volumeAtRisk(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	slices.Sort(risks)
-	const advice = " Don't restart, stop or upgrade the application. Copy the data out, or have an administrator set " +
-		"the PersistentVolume's reclaim policy to Retain."
+	const advice = " Until then upgrades and spec.stopped wait. Copy the data out of that Pod, or have an administrator set " +
+		"the PersistentVolume's reclaim policy to Retain. To let the claim go, delete the Pod."
 	return strings.Join(risks, " ") + advice, nil
 }
 

@@ -65,7 +65,7 @@ func (p *pass) trackFailedPod(ctx context.Context, state flux.State, changed boo
 	}
 	// An uncertain one would be stored, and taken back, in most installs that go well.
 	if found := p.note.suspect; found != nil && (found.certain || failed || reported) {
-		p.status.FailedPod = found.FailedPod.DeepCopy()
+		p.status.FailedPod = new(found.FailedPod)
 		p.keepLog(ctx, found, failed)
 	} else if underWay {
 		p.status.FailedPod = nil
@@ -162,15 +162,12 @@ func (p *pass) keepLog(ctx context.Context, found *suspect, failed bool) {
 	if p.logs == nil || found.logKept == moment {
 		return
 	}
-	operations, err := p.unfinished(ctx)
-	upgrade := slices.IndexFunc(operations, func(operation opsv1alpha1.Operation) bool {
-		return operation.Spec.Type == opsv1alpha1.TypeUpgrade && operation.Status.Phase == opsv1alpha1.PhaseRunning
-	})
-	if upgrade >= 0 {
+	upgrade, err := p.running(ctx, opsv1alpha1.TypeUpgrade)
+	if upgrade != nil {
 		var pod corev1.Pod
 		var exists bool
 		if exists, err = find(ctx, p.live, p.instance.Namespace, found.Name, &pod); exists {
-			err = p.logs.Keep(ctx, &operations[upgrade], &pod)
+			err = p.logs.Keep(ctx, upgrade, &pod)
 		}
 	}
 	if err != nil {

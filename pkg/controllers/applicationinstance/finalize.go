@@ -19,7 +19,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
-	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 const (
@@ -177,26 +176,6 @@ func (p *pass) within(start *metav1.Time, timeLimit time.Duration) bool {
 		p.wakeAfter(left)
 	}
 	return left > 0
-}
-
-// unfinished returns the instance's unfinished Operations. They must not be changed.
-func (p *pass) unfinished(ctx context.Context) ([]opsv1alpha1.Operation, error) {
-	var list opsv1alpha1.OperationList
-	err := p.client.List(ctx, &list, client.InNamespace(p.instance.Namespace),
-		client.MatchingFields{unfinishedIndex: string(p.instance.UID)}, client.UnsafeDisableDeepCopy)
-	return list.Items, err
-}
-
-func (p *pass) unfinishedOperations(ctx context.Context) (string, error) {
-	operations, err := p.unfinished(ctx)
-	if err != nil || len(operations) == 0 {
-		return "", err
-	}
-	first := slices.MinFunc(operations, func(a, b opsv1alpha1.Operation) int { return strings.Compare(a.Name, b.Name) })
-	if len(operations) == 1 {
-		return "Operation " + first.Name, nil
-	}
-	return fmt.Sprintf("Operation %s and %d more", first.Name, len(operations)-1), nil
 }
 
 func (p *pass) setDeleting(ctx context.Context, reason, message string) error {

@@ -50,13 +50,15 @@ func (p *pass) setHealth(ctx context.Context) error {
 		p.status.Health, p.note.shortages = appsv1alpha1.HealthUnknown, nil
 		return nil
 	}
-	risk, err := p.volumeAtRisk(ctx)
-	if err != nil {
-		return err
-	}
 	worst, unavailable, err := p.judgeWorkloads(ctx)
 	if err != nil {
 		return err
+	}
+	stored := meta.FindStatusCondition(p.instance.Status.Conditions, appsv1alpha1.ConditionDegraded)
+	risk := p.volumeRisk
+	if risk == "" && worst == "" && stored != nil && stored.Reason == appsv1alpha1.ReasonVolumeAtRisk && flux.HeldBy(p.release) == "" {
+		// That the claim has gone is no recovery.
+		risk = p.lostClaims()
 	}
 	switch {
 	case risk != "":

@@ -43,6 +43,11 @@ func (p *pass) materialize(ctx context.Context) error {
 		Instance: p.instance, Labels: p.labels(), Shard: p.namespace.Labels[flux.ShardLabel],
 		Insecure: p.policy.Insecure(p.instance.Spec.Chart), Gaps: p.gaps(),
 	}
+	if p.volumeRisk != "" {
+		// An upgrade would replace the Pod that holds the claim, and its rollback would create an empty one.
+		input.Instance = p.instance.DeepCopy()
+		input.Instance.Spec.Suspend = true
+	}
 	values, err := p.resolveValues(ctx, &input)
 	if err != nil {
 		return err
@@ -142,7 +147,7 @@ func (p *pass) standBy(ctx context.Context, suspend bool) error {
 	if p.release == nil || !flux.Owns(p.instance, p.release) || p.release.DeletionTimestamp != nil {
 		return nil
 	}
-	return p.setSuspend(ctx, suspend || flux.Suspends(p.instance) || flux.HeldBy(p.release) != "" || flux.Staged(p.release))
+	return p.setSuspend(ctx, suspend || p.volumeRisk != "" || flux.Suspends(p.instance) || flux.HeldBy(p.release) != "" || flux.Staged(p.release))
 }
 
 // prune removes what the HelmRelease no longer refers to.

@@ -46,7 +46,7 @@ func (p *pass) awaitWorkload(ctx context.Context, workload workloads.Workload) e
 	if step := fmt.Sprint(newest.UID, p.instance.Generation); p.note.awaited != step {
 		p.note.awaited, p.note.awaitedSince = step, now
 	}
-	ready := p.previous(appsv1alpha1.ConditionReady)
+	ready := p.previousReady()
 	timedOut := ready != nil && strings.HasPrefix(ready.Message, notAvailableInTime)
 	if left := timeout - now.Sub(p.note.awaitedSince); left > 0 && !timedOut {
 		message := "Helm has applied the chart. Waiting for its workloads to become available."

@@ -71,6 +71,8 @@ type pass struct {
 	sources     map[appsv1alpha1.ChartSourceType]client.Object
 	application application
 
+	// volumeRisk says which claims are being deleted, and go when their Pods do. Nothing may restart those Pods.
+	volumeRisk string
 	// awaitsWorkloads tells that Helm has deployed the release without waiting, and that a workload is not available yet.
 	awaitsWorkloads bool
 	// starting, stopping and stopped tell how far this pass has come with spec.stopped.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -25,7 +26,7 @@ func (p *pass) report(ctx context.Context, changed bool) error {
 	if err != nil {
 		return err
 	}
-	ready := p.previous(appsv1alpha1.ConditionReady)
+	ready := p.previousReady()
 	state := flux.Classify(flux.Observation{
 		Release: p.release, Source: p.sources[flux.SourceType(p.instance)], Chart: helmChart, Version: chart.Version,
 		WasDeployed: !changed && ready != nil && ready.Status == metav1.ConditionTrue,
@@ -115,7 +116,7 @@ func (p *pass) setState(state flux.State) {
 		}
 		p.await(state, appsv1alpha1.ReasonUpgrading, appsv1alpha1.ReasonHelmReleaseUpgrading, message)
 	case flux.Paused:
-		p.setWaiting("The release is suspended, and this generation has not been deployed.")
+		p.setWaiting(strings.TrimSpace("The release is suspended, and this generation has not been deployed. " + p.volumeRisk))
 	case flux.Unreachable:
 		p.setFailed(appsv1alpha1.ReasonChartUnreachable, appsv1alpha1.ReasonChartUnreachable, "Chart "+chart+" can't be fetched: "+state.Message)
 	case flux.Failed:
@@ -166,7 +167,7 @@ func (p *pass) await(state flux.State, readyReason, reconcilingReason, message s
 	if step := fmt.Sprint(p.instance.Generation, p.release.Generation, state.Phase, state.Unattended, state.UpgradeFailed); step != p.note.waiting {
 		p.note.waiting, p.note.waitingSince = step, now
 	}
-	if ready := p.previous(appsv1alpha1.ConditionReady); first && ready != nil && ready.Message == stuck {
+	if ready := p.previousReady(); first && ready != nil && ready.Message == stuck {
 		// The controller has been restarted.
 		p.note.waitingSince = now.Add(-patience)
 	}
@@ -178,9 +179,10 @@ func (p *pass) await(state flux.State, readyReason, reconcilingReason, message s
 	p.setWaiting(stuck)
 }
 
-// previous returns a stored condition, if it is of this generation.
-func (p *pass) previous(conditionType string) *metav1.Condition {
-	if condition := meta.FindStatusCondition(p.instance.Status.Conditions, conditionType); condition != nil && condition.ObservedGeneration == p.instance.Generation {
+// previousReady returns the stored Ready condition, if it is of this generation.
+func (p *pass) previousReady() *metav1.Condition {
+	condition := meta.FindStatusCondition(p.instance.Status.Conditions, appsv1alpha1.ConditionReady)
+	if condition != nil && condition.ObservedGeneration == p.instance.Generation {
 		return condition
 	}
 	return nil

@@ -110,11 +110,12 @@ func (r router) rivals(ctx context.Context, object client.Object) []reconcile.Re
 	return nil
 }
 
-func (r router) deletedTarget(ctx context.Context, object client.Object) []reconcile.Request {
+// waitingTarget finds an Operation's target, if its deletion or its stop may be waiting for that Operation.
+func (r router) waitingTarget(ctx context.Context, object client.Object) []reconcile.Request {
 	operation, _ := object.(*opsv1alpha1.Operation)
 	key := client.ObjectKey{Namespace: operation.Namespace, Name: operation.Spec.TargetRef.Name}
 	var target appsv1alpha1.ApplicationInstance
-	if err := r.instances.Get(ctx, key, &target, client.UnsafeDisableDeepCopy); err != nil || target.DeletionTimestamp == nil {
+	if err := r.instances.Get(ctx, key, &target, client.UnsafeDisableDeepCopy); err != nil || target.DeletionTimestamp == nil && !target.Spec.Stopped {
 		return nil
 	}
 	return []reconcile.Request{{NamespacedName: key}}

@@ -100,7 +100,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 			UpdateFunc: func(event.UpdateEvent) bool { return false },
 		})).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(route.namespace), builder.WithPredicates(predicate.Funcs{UpdateFunc: namespaceChanged})).
-		Watches(&opsv1alpha1.Operation{}, handler.EnqueueRequestsFromMapFunc(route.deletedTarget)).
+		Watches(&opsv1alpha1.Operation{}, handler.EnqueueRequestsFromMapFunc(route.waitingTarget)).
 		Watches(&opsv1alpha1.Cluster{}, policyChanged, specChanged).
 		Watches(&appsv1alpha1.CatalogEntry{}, policyChanged, specChanged).
 		WatchesRawSource(recorder.Yield()).

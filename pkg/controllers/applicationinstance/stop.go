@@ -44,8 +44,11 @@ func (p *pass) start(ctx context.Context) error {
 
 // stop keeps the application stopped while spec.stopped is true. It comes after the release has been suspended.
 func (p *pass) stop(ctx context.Context) error {
-	if !p.instance.Spec.Stopped || !p.mayChangeApplication() {
+	if !p.instance.Spec.Stopped || !p.mayChangeApplication() || p.volumeRisk != "" {
 		return nil
+	}
+	if waits, err := p.awaitBackup(ctx); waits || err != nil {
+		return err
 	}
 	// Helm would take a workload without replicas for one that has become ready.
 	helmAtWork := !flux.AtRest(p.release) && meta.IsStatusConditionTrue(p.release.Status.Conditions, fluxmeta.ReconcilingCondition)
@@ -84,6 +87,18 @@ func (p *pass) stop(ctx context.Context) error {
 	}
 	p.stopped = !p.stopping
 	return nil
+}
+
+// awaitBackup reports whether a stop that has not begun must wait for a running Backup, which may be reading from the Pods.
+func (p *pass) awaitBackup(ctx context.Context) (bool, error) {
+	if p.instance.Status.Health == appsv1alpha1.HealthStopped || slices.ContainsFunc(p.application.stoppable, workloads.WasStopped) {
+		return false, nil
+	}
+	backup, err := p.running(ctx, opsv1alpha1.TypeBackup)
+	if backup != nil {
+		p.warnNotStopped("the application", "Backup "+backup.Name+" is running; it is stopped when that has ended")
+	}
+	return backup != nil, err
 }
 
 func (p *pass) warnNotStopped(what, why string) {

@@ -84,7 +84,7 @@ func (p *pass) helmWouldGiveUpOn(pod *corev1.Pod) bool {
 // rollbackTookEffect is for a rollback that applied all its objects, but that Flux gave up waiting for.
 // Flux never looks again, though the earlier revision comes up once its stuck Pod has been replaced.
 func (p *pass) rollbackTookEffect() bool {
-	if ready := p.previous(appsv1alpha1.ConditionReady); ready != nil && ready.Reason == appsv1alpha1.ReasonRolledBack {
+	if ready := p.previousReady(); ready != nil && ready.Reason == appsv1alpha1.ReasonRolledBack {
 		return true
 	}
 	return len(p.application.workloads) > 0 && !slices.ContainsFunc(p.application.workloads, workloads.Workload.Incomplete)

@@ -83,7 +83,7 @@ func NextStep(instance *appsv1alpha1.ApplicationInstance, place Place) string {
 	case appsv1alpha1.ReasonWorkloadUnavailable:
 		return "Mend what the cause names; the workload then comes back by itself. To follow it: " + place.Command("status", name, "--watch")
 	case appsv1alpha1.ReasonVolumeAtRisk:
-		return "Copy or back up the data now, and restart nothing: the claim goes as soon as no Pod uses it."
+		return "Copy the data out now, and restart nothing: the claim goes as soon as no Pod uses it."
 	case appsv1alpha1.ReasonDrifted:
 		return "Undo the change, or set spec.release.driftDetection to Correct."
 	case appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonHelmReleaseDegraded:
