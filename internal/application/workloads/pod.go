@@ -36,9 +36,8 @@ type Trouble struct {
 
 // IsCertain reports whether a State, which may have been stored, is that of a Certain trouble or of a refusal.
 func IsCertain(state string) bool {
-	return slices.ContainsFunc([]string{"has failed", "keeps crashing", "can't pull", "can't start", "can't be created"}, func(beginning string) bool {
-		return strings.HasPrefix(state, beginning)
-	})
+	beginnings := []string{"has failed", "keeps crashing", "can't pull", "can't start", "can't be created"}
+	return slices.ContainsFunc(beginnings, func(beginning string) bool { return strings.HasPrefix(state, beginning) })
 }
 
 // Examiner says what is wrong with Pods. It never quotes what a container or a probe wrote.

@@ -6,8 +6,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
@@ -51,14 +49,7 @@ func (s *session) start() *cobra.Command {
 }
 
 func (s *session) setStopped(ctx context.Context, w *writeFlags, name string, stopped bool) (*appsv1alpha1.ApplicationInstance, error) {
-	if w.dryRun != dryRunClient {
-		return s.instances().Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"stopped":%t}}`, stopped), w.patchOptions())
-	}
-	instance, err := s.instances().Get(ctx, name, metav1.GetOptions{})
-	if err == nil {
-		instance.Spec.Stopped = stopped
-	}
-	return instance, err
+	return s.setSwitch(ctx, w, name, "stopped", stopped, func(spec *appsv1alpha1.ApplicationInstanceSpec) { spec.Stopped = stopped })
 }
 
 // stopping waits until an instance's health is Stopped, or can't become that.

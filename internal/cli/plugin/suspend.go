@@ -58,12 +58,19 @@ func (s *session) resume() *cobra.Command {
 }
 
 func (s *session) setSuspend(ctx context.Context, w *writeFlags, name string, suspend bool) (*appsv1alpha1.ApplicationInstance, error) {
+	return s.setSwitch(ctx, w, name, "suspend", suspend, func(spec *appsv1alpha1.ApplicationInstanceSpec) { spec.Suspend = suspend })
+}
+
+// setSwitch sets a boolean field of an instance's spec. For a dry run on the client, preview does the same to a copy.
+func (s *session) setSwitch(ctx context.Context, w *writeFlags, name, field string, value bool,
+	preview func(*appsv1alpha1.ApplicationInstanceSpec),
+) (*appsv1alpha1.ApplicationInstance, error) {
 	if w.dryRun != dryRunClient {
-		return s.instances().Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{"suspend":%t}}`, suspend), w.patchOptions())
+		return s.instances().Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"spec":{%q:%t}}`, field, value), w.patchOptions())
 	}
 	instance, err := s.instances().Get(ctx, name, metav1.GetOptions{})
 	if err == nil {
-		instance.Spec.Suspend = suspend
+		preview(&instance.Spec)
 	}
 	return instance, err
 }

@@ -158,7 +158,8 @@ func (p *pass) follow(ctx context.Context, workload workloads.Workload, short *s
 		return false, err
 	}
 	now, examiner := p.clock.Now(), p.examiner()
-	unsettled := workload.Wanted > 0 && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return workload.Runs(&pod) && examiner.Unsettled(&pod) })
+	justRestarted := func(pod corev1.Pod) bool { return workload.Runs(&pod) && examiner.Unsettled(&pod) }
+	unsettled := workload.Wanted > 0 && slices.ContainsFunc(pods, justRestarted)
 	if unsettled {
 		p.wakeAfter(settlingInterval)
 	}

@@ -13,7 +13,8 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-const notAvailableInTime = "The workloads did not become available within spec.release.timeout. Helm did not notice, as spec.release.wait is false."
+const notAvailableInTime = "The workloads did not become available within spec.release.timeout. " +
+	"Helm did not notice, as spec.release.wait is false."
 
 // pendingWorkload returns a workload that keeps a release that Helm didn't wait for from being Ready, or nil.
 // Once the instance is Ready it stays so, and a later shortage is a matter of health.
@@ -62,6 +63,7 @@ func (p *pass) awaitWorkload(ctx context.Context, workload workloads.Workload) e
 	if err != nil {
 		return err
 	}
-	p.setFailed(appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonHelmReleaseDegraded, notAvailableInTime+" "+p.describeShortage(ctx, workload, pods))
+	message := notAvailableInTime + " " + p.describeShortage(ctx, workload, pods)
+	p.setFailed(appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonHelmReleaseDegraded, message)
 	return nil
 }

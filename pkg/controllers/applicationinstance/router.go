@@ -115,7 +115,8 @@ func (r router) waitingTarget(ctx context.Context, object client.Object) []recon
 	operation, _ := object.(*opsv1alpha1.Operation)
 	key := client.ObjectKey{Namespace: operation.Namespace, Name: operation.Spec.TargetRef.Name}
 	var target appsv1alpha1.ApplicationInstance
-	if err := r.instances.Get(ctx, key, &target, client.UnsafeDisableDeepCopy); err != nil || target.DeletionTimestamp == nil && !target.Spec.Stopped {
+	err := r.instances.Get(ctx, key, &target, client.UnsafeDisableDeepCopy)
+	if mayWait := target.DeletionTimestamp != nil || target.Spec.Stopped; err != nil || !mayWait {
 		return nil
 	}
 	return []reconcile.Request{{NamespacedName: key}}
