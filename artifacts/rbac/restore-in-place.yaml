@@ -4,11 +4,35 @@ kind: ClusterRole
 metadata:
   name: vworkspace:controller:restore-in-place
 rules:
-  # Patch retains a volume and binds it again. None is ever deleted.
+  # Each Restore stages its volumes in a namespace of its own.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch, create, delete]
+  # Patch retains a volume and binds it again. Delete removes the object of one whose storage must stay.
   - apiGroups: [""]
     resources: [persistentvolumes]
-    verbs: [get, list, watch, patch]
-  # Patch gives a new claim the labels and annotations of the one that it replaces.
+    verbs: [get, list, watch, patch, delete]
+  # A snapshot is imported into the staging namespace.
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshots, volumesnapshotcontents]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [get]
+  # To provision a volume where the application can use it, and to say why that fails.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [nodes, events]
+    verbs: [list]
+  # To know that the application can start again, before it is stopped.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [serviceaccounts, secrets, configmaps]
+    verbs: [get]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [get, list, watch, create, patch, delete]
@@ -54,7 +78,10 @@ rules:
     resources: [persistentvolumes]
     verbs: [get]
   - apiGroups: [""]
-    resources: [persistentvolumeclaims, pods]
+    resources: [persistentvolumeclaims, pods, resourcequotas, limitranges]
+    verbs: [list]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
     verbs: [list]
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]

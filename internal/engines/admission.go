@@ -1,6 +1,8 @@
 package engines
 
 import (
+	"time"
+
 	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -21,6 +23,8 @@ type Request struct {
 	Supplied *runtime.RawExtension
 	// Reader reads live, as the server: our kinds from its store, and others from the cluster. An engine's API may not be served.
 	Reader client.Reader
+	// RetainVolumesFor is how long the namespace's policy keeps the volumes that a restore replaces. Zero is for ever.
+	RetainVolumesFor time.Duration
 }
 
 // Parameters decodes the merged parameters into a struct of the engine's.

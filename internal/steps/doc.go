@@ -12,7 +12,8 @@
 //	  └──► Failed, or Stopped
 //
 // Undoing runs to its end whatever the Operation's timeout or a cancellation says. Each Undo has
-// a budget of its own. One that fails or exceeds it is reported, and the earlier steps are still undone.
+// a budget of its own, unless it must finish. One that fails or exceeds it is reported, and the earlier
+// steps are still undone.
 //
 // Package stepstest crashes, fails and cancels a procedure at every step.
 package steps

@@ -23,6 +23,8 @@ type Step struct {
 	Undo Action
 	// UndoIf, if set, says whether Undo is needed.
 	UndoIf func() bool
+	// UndoMustFinish exempts Undo from the budget, where undoing the earlier steps without it would do harm.
+	UndoMustFinish bool
 	// Final marks the point of no return. From this step on, nothing is undone, and a step without Stop goes on.
 	Final bool
 	// Reason and UndoReason go into the Running condition, unless the action gives one. Both default to Name.

@@ -113,7 +113,11 @@ func (r Runner) undo(ctx context.Context, index int, progress progress) (engines
 		return engines.Result{}, err
 	}
 	if result.Outcome == engines.Running {
-		if left := r.UndoBudget - r.Position.Waited(r.Run.Clock.Now()); left > 0 {
+		left := r.UndoBudget - r.Position.Waited(r.Run.Clock.Now())
+		if step.UndoMustFinish {
+			left = r.UndoBudget
+		}
+		if left > 0 {
 			r.noteWait()
 			result.Reason = cmp.Or(result.Reason, step.UndoReason, step.Name)
 			result.Message = joinSentences(result.Message, undo.Cause)

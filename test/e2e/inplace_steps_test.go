@@ -20,8 +20,8 @@ import (
 
 var (
 	stepsForward = []string{
-		"SuspendingRelease", "RetainingVolumes", "StoppingWorkloads", "DeletingClaims", "StartingRestore",
-		"RestoringVolumes", "RemovingHelpers", "StartingWorkloads", "ResumingRelease",
+		"StagingVolumes", "ReservingVolumes", "SuspendingRelease", "RetainingVolumes",
+		"StoppingWorkloads", "SwappingVolumes", "StartingWorkloads", "ResumingRelease",
 	}
 	stepsBack = []string{"StoppingRestore", "RemovingNewClaims", "RebindingVolumes", "RestartingWorkloads"}
 	allSteps  = slices.Concat(stepsForward, stepsBack)

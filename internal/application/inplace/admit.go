@@ -1,9 +1,12 @@
 package inplace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
@@ -11,20 +14,29 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
 )
 
+// factRetainFor pins what the namespace's policy says, for a Restore without retainFor.
+const factRetainFor = "retainFor"
+
 // Admit adds to the engine's answer what the restore would do if it started now.
-func (w work) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
-	var p Parameters
-	if err := request.Parameters(&p); err != nil {
+func (w work) Admit(ctx context.Context, request engines.Request) (admission engines.Admission, err error) {
+	r := &restore{work: w}
+	if err := request.Parameters(&r.parameters); err != nil {
 		return engines.Admission{}, err
 	}
-	admission, err := w.restore.Admit(ctx, request)
-	if err != nil || !p.InPlace || len(admission.Errors) > 0 {
+	if name := r.parameters.UndoOperation; name != "" {
+		admission, err = admitUndo(ctx, request, name)
+	} else {
+		admission, err = w.plain.Admit(ctx, request)
+	}
+	if err != nil || !r.parameters.replacesVolumes() || len(admission.Errors) > 0 {
 		return admission, err
 	}
-	operation := request.Operation.DeepCopy()
-	operation.Status.Admitted.Facts = admission.Facts
-	m := &machine{run: engines.Run{Operation: operation, Target: request.Target, Client: readOnly{reader: request.Reader}}, restore: w.restore}
-	warnings, err := m.preview(ctx)
+	if r.parameters.RetainFor == "" && request.RetainVolumesFor > 0 {
+		admission.Facts = labels.Merge(admission.Facts, labels.Set{factRetainFor: request.RetainVolumesFor.String()})
+	}
+	r.run = engines.Run{Operation: request.Operation.DeepCopy(), Target: request.Target, Client: readOnly{reader: request.Reader}}
+	r.run.Operation.Status.Admitted.Facts = admission.Facts
+	warnings, err := r.preview(ctx)
 	if err != nil {
 		// The engine may be installed later, and the controller looks again before it acts.
 		warnings = []string{fmt.Sprintf("can't tell what would be replaced: %v", err)}
@@ -35,40 +47,41 @@ func (w work) Admit(ctx context.Context, request engines.Request) (engines.Admis
 	return admission, nil
 }
 
-func (m *machine) preview(ctx context.Context) (warnings []string, err error) {
-	if m.namespace, err = claims.Read(ctx, m.run.Client, m.run.Operation.Namespace); err != nil {
-		return nil, err
-	}
-	result, err := m.survey(ctx)
+func (r *restore) preview(ctx context.Context) (warnings []string, err error) {
+	result, err := r.plan(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if result.Outcome != engines.Running {
 		return []string{"as things stand, the Restore would fail: " + result.Message}, nil
 	}
-	for _, w := range m.Workloads {
-		if m.run.Target.Spec.Stopped {
+	for _, w := range r.Workloads {
+		if r.run.Target.Spec.Stopped {
 			warnings = append(warnings, fmt.Sprintf("%s will stay stopped, as spec.stopped asks", w))
 		} else {
 			warnings = append(warnings, fmt.Sprintf("%s will be stopped and started again", w))
 		}
 	}
-	for _, c := range m.Claims {
-		if c.Old == nil {
+	retained := "retained"
+	if period := cmp.Or(r.parameters.RetainFor, r.run.Operation.Status.Admitted.Facts[factRetainFor]); period != "" {
+		retained += " for " + period
+	}
+	for _, c := range r.Claims {
+		if c.oldVolume() == "" {
 			warnings = append(warnings, fmt.Sprintf("claim %s will be created", c.Name))
 		} else {
-			warnings = append(warnings, fmt.Sprintf("claim %s will be replaced, and its volume %s retained", c.Name, c.Old.Volume))
+			warnings = append(warnings, fmt.Sprintf("claim %s will be replaced, and its volume %s %s", c.Name, c.Old.Volume, retained))
 		}
 	}
-	for _, pod := range m.namespace.Pods {
-		if claims.Ended(pod) && m.mounts(&pod) {
+	for _, pod := range r.namespace.Pods {
+		if claims.Ended(pod) && r.mounts(&pod) {
 			warnings = append(warnings, fmt.Sprintf("Pod %s has ended, and will be deleted to free its claim", pod.Name))
 		}
 	}
-	return append(warnings, m.Caveats...), nil
+	return slices.Concat(warnings, r.Remarks, r.Caveats), nil
 }
 
-// readOnly lets Prepare, which only reads, run in the server. It has no other methods to call.
+// readOnly lets plan, which only reads, run in the server. It has no other methods to call.
 type readOnly struct {
 	client.Client
 	reader client.Reader

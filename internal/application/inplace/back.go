@@ -6,193 +6,203 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 )
 
-// halt has no time limit: an engine that is still at work writes to whichever claim has the name.
-func (m *machine) halt(ctx context.Context) (engines.Result, error) {
-	if m.Begun {
-		// The engine would delete a new claim that the application has written to.
-		if result, err := m.retainWrittenVolumes(ctx); result != nil || err != nil {
-			return ptr.Deref(result, engines.Result{}), err
-		}
-		result, err := m.delegate(ctx, m.restore.Stop)
-		if err != nil && !meta.IsNoMatchError(err) {
-			return engines.Result{}, err
-		}
-		if result.Outcome == engines.Running {
-			waiting := m.wait("%s", result.Message)
-			waiting.WakeOn = append(waiting.WakeOn, result.WakeOn...)
-			return waiting, nil
-		}
+// swapBack puts each claim back on its old volume. An application whose claims are untouched is left as it is.
+func (r *restore) swapBack(ctx context.Context) (engines.Result, error) {
+	if err := r.keepDisplacedVolumes(ctx); err != nil {
+		return engines.Result{}, err
 	}
-	return m.enter(stepDiscard), nil
-}
-
-// inTheWay reports whether a claim must go before things are as they were.
-func (m *machine) inTheWay(c replacedClaim, live *corev1.PersistentVolumeClaim) bool {
-	switch {
-	case live == nil:
-		return false
-	case c.Old == nil:
-		return m.restore.Made(m.run, live)
+	if waiting, err := r.haltFormerEngine(ctx); waiting != nil || err != nil {
+		return orError(waiting, err)
 	}
-	return live.DeletionTimestamp != nil || live.Spec.VolumeName != c.Old.Volume || m.restore.Made(m.run, live)
-}
-
-// retainWrittenVolumes retains each volume in the way that may hold more than the backup does.
-// It returns a Result while there is one whose name has yet to be stored.
-func (m *machine) retainWrittenVolumes(ctx context.Context) (*engines.Result, error) {
-	if m.Begun && slices.ContainsFunc(m.namespace.Pods, func(pod corev1.Pod) bool {
-		return m.mounts(&pod) && pod.Spec.NodeName != "" && !m.restore.Made(m.run, &pod)
-	}) {
-		m.Exposed = true
+	if isGoing, err := r.isNamespaceGoing(ctx); isGoing || err != nil {
+		return steps.Done("the namespace is being deleted"), err
 	}
-	for _, c := range m.Claims {
-		live := m.namespace.Claim(c.Name)
-		if !m.inTheWay(c, live) || m.restore.Made(m.run, live) && !m.Exposed {
-			continue
-		}
-		volume, err := m.volumeOf(ctx, live)
-		switch {
-		case err != nil:
-			return nil, err
-		case volume == nil:
-		case !slices.Contains(m.Retained, volume.Name):
-			m.Retained = append(m.Retained, volume.Name)
-			return new(m.wait("retaining volume %s, which may have been written to", volume.Name)), nil
-		default:
-			if err := m.retainVolume(ctx, volume); err != nil {
-				return nil, err
-			}
+	if slices.ContainsFunc(r.Claims, r.isDisplaced) {
+		if waiting, err := r.vacate(ctx); waiting != nil || err != nil {
+			return orError(waiting, err)
 		}
 	}
-	return nil, nil
-}
-
-// discard frees the claims' names. An application whose claims are untouched is left running.
-func (m *machine) discard(ctx context.Context) (engines.Result, error) {
-	var doomed []*corev1.PersistentVolumeClaim
-	touched := m.Begun
-	for _, c := range m.Claims {
-		live := m.namespace.Claim(c.Name)
-		if m.inTheWay(c, live) {
-			doomed = append(doomed, live)
+	var awaited, obstacles []string
+	r.Lost = nil
+	for _, c := range r.Claims {
+		isBack, err := r.putBack(ctx, c)
+		if refusal.Final(err) {
+			// Going on without the claim would start the application on an empty one.
+			obstacles, err = append(obstacles, err.Error()), nil
 		}
-		touched = touched || len(doomed) > 0 || live == nil && c.Old != nil
-	}
-	if !touched {
-		return m.enter(stepRebind), nil
-	}
-	if result, err := m.retainWrittenVolumes(ctx); result != nil || err != nil {
-		return ptr.Deref(result, engines.Result{}), err
-	}
-	if awaited, err := m.vacate(ctx); err != nil || len(awaited) > 0 {
-		return m.wait("waiting for %s to end", claims.Join(awaited)), err
-	}
-	for _, live := range doomed {
-		if live.DeletionTimestamp == nil {
-			if err := engines.Delete(ctx, m.run.Client, live); err != nil {
-				return engines.Result{}, err
-			}
-		}
-	}
-	if len(doomed) > 0 {
-		return m.wait("waiting for claim %s to be deleted", doomed[0].Name), nil
-	}
-	return m.enter(stepRebind), nil
-}
-
-// rebind puts each claim back on its old volume. The volume is promised to the new
-// claim's UID, and so is at no time free for another to take.
-func (m *machine) rebind(ctx context.Context) (engines.Result, error) {
-	var awaited []string
-	m.Lost = nil
-	for _, c := range m.Claims {
-		live := m.namespace.Claim(c.Name)
-		if m.inTheWay(c, live) {
-			return m.enter(stepDiscard), nil
-		}
-		volume, err := m.oldVolume(ctx, c)
 		if err != nil {
 			return engines.Result{}, err
 		}
-		if volume == nil {
-			if c.Old != nil {
-				m.Lost = append(m.Lost, c.Name)
-			}
-			continue
-		}
-		if live == nil {
-			if live, err = m.recreate(ctx, c, volume); err != nil {
-				return engines.Result{}, err
-			}
-		}
-		if volume.Spec.ClaimRef.UID != live.UID || live.Status.Phase != corev1.ClaimBound || volume.Status.Phase != corev1.VolumeBound {
+		if !isBack {
 			awaited = append(awaited, c.Name)
 		}
-		if err := m.edit(ctx, volume, func() { volume.Spec.ClaimRef.UID = live.UID }); err != nil {
-			return engines.Result{}, err
-		}
 	}
 	if len(awaited) > 0 {
-		return m.wait("waiting for %s to be bound to the old %s", claims.Join(awaited), engines.Plural(len(awaited), "volume", "volumes")), nil
-	}
-	return m.enter(stepRestart), nil
-}
-
-func (m *machine) restart(ctx context.Context) (engines.Result, error) {
-	if err := m.resetReclaimPolicies(ctx); err != nil {
-		return engines.Result{}, err
-	}
-	awaited, err := m.startWorkloads(ctx)
-	if err != nil {
-		return engines.Result{}, err
-	}
-	if err := m.resumeRelease(ctx); err != nil {
-		return engines.Result{}, err
-	}
-	message := "The application is on the data that it had"
-	if len(m.Lost) > 0 {
-		message = fmt.Sprintf("Someone deleted or took the old %s of %s; any other claim is on the data that it had",
-			engines.Plural(len(m.Lost), "volume", "volumes"), claims.Join(m.Lost))
-	}
-	if len(awaited) > 0 {
-		if m.mayWaitForReadiness() && m.run.Target != nil && m.run.Target.DeletionTimestamp == nil {
-			return m.wait("the old volumes are back; waiting for %s to be ready", claims.Join(awaited)), nil
+		waiting := awaitBinding(awaited, "old")
+		if len(obstacles) > 0 {
+			waiting.Message += ": " + obstacles[0]
 		}
-		message += "; not ready yet: " + claims.Join(awaited)
+		return waiting, nil
 	}
-	if len(m.Retained) > 0 {
-		message += "; what was written during the restore is on " + claims.Join(m.Retained)
-	}
-	if m.Failure != nil {
-		return m.report(engines.Failed, m.Failure.Reason, "%s. %s", m.Failure.Message, message), nil
-	}
-	return m.report(engines.Stopped, reasonUndone, "%s", message), nil
+	return steps.Done("the claims are on the old volumes"), nil
 }
 
-// resetReclaimPolicies returns their own reclaim policies to the old volumes that have their claims again.
-func (m *machine) resetReclaimPolicies(ctx context.Context) error {
-	for _, c := range m.Claims {
-		volume, err := m.oldVolume(ctx, c)
+// isDisplaced reports whether a claim of that name exists that must go before things are as they were.
+// Another's claim, where there was none, is left alone.
+func (r *restore) isDisplaced(c replacedClaim) bool {
+	switch live := r.namespace.Claim(c.Name); {
+	case live == nil:
+		return false
+	case c.oldVolume() == "":
+		return c.isNew(live) || r.isOfFormerEngine(live)
+	default:
+		return live.DeletionTimestamp != nil || live.Spec.VolumeName != c.Old.Volume
+	}
+}
+
+// keepDisplacedVolumes retains each volume that is about to lose its claim, if it may hold more than the backup does.
+// The others are marked as staged, and are discarded later.
+func (r *restore) keepDisplacedVolumes(ctx context.Context) error {
+	for _, c := range r.Claims {
+		live := r.namespace.Claim(c.Name)
+		volume, err := r.newVolume(ctx, c)
+		isOurs := true
+		if r.isDisplaced(c) && !c.isNew(live) && err == nil {
+			volume, err = r.volumeOf(ctx, live)
+			isOurs = r.isOfFormerEngine(live)
+		}
 		if err != nil {
 			return err
 		}
-		if volume != nil {
-			live := m.namespace.Claim(c.Name)
-			if live == nil || live.DeletionTimestamp != nil || live.UID != volume.Spec.ClaimRef.UID {
-				continue
-			}
-			if err := m.resetReclaimPolicy(ctx, volume, c.Old); err != nil {
-				return err
-			}
+		if volume == nil || volume.Name == c.oldVolume() {
+			continue
 		}
-		m.Retained = slices.DeleteFunc(m.Retained, func(name string) bool { return c.Old != nil && name == c.Old.Volume })
+		isMounted := r.isDisplaced(c) && slices.ContainsFunc(r.namespace.Pods, func(pod corev1.Pod) bool {
+			return slices.Contains(claims.Mounted(pod.Spec), c.Name) && pod.Spec.NodeName != "" && !r.isOfFormerEngine(&pod)
+		})
+		isRetainedHere := volume.Annotations[retainedAnnotation] == r.run.Operation.Name
+		switch {
+		case isOurs && r.parameters.UndoOperation != "":
+			// It is still retained by the Restore that was to be undone.
+		case r.Exposed || isMounted || !isOurs || isRetainedHere:
+			if !slices.Contains(r.Retained, volume.Name) {
+				r.Retained = append(r.Retained, volume.Name)
+			}
+			err = r.retainVolume(ctx, volume)
+		case r.isDisplaced(c):
+			err = staging.Mark(ctx, r.run.Client, r.run.Operation.UID, volume, live, c.Name)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
+}
+
+// putBack works toward one claim being as it was.
+func (r *restore) putBack(ctx context.Context, c replacedClaim) (isBack bool, err error) {
+	live := r.namespace.Claim(c.Name)
+	if r.isDisplaced(c) && live.DeletionTimestamp == nil {
+		old, err := r.oldVolume(ctx, c)
+		if err != nil {
+			return false, err
+		}
+		// Without its old volume, the restored data is better than none.
+		if old == nil && c.oldVolume() != "" && c.isNew(live) {
+			r.Lost = append(r.Lost, c.Name)
+			return true, nil
+		}
+		return false, engines.Delete(ctx, r.run.Client, live)
+	}
+	if r.isDisplaced(c) {
+		return false, nil
+	}
+	// The new volume must not be waiting for the next claim of this name.
+	if promised, err := r.newVolume(ctx, c); err != nil {
+		return false, err
+	} else if promised != nil {
+		if err := r.edit(ctx, promised, func() { staging.Withdraw(promised) }); err != nil {
+			return false, err
+		}
+	}
+	volume, err := r.oldVolume(ctx, c)
+	switch {
+	case err != nil:
+		return false, err
+	case volume != nil:
+		return r.bind(ctx, r.oldClaimFor(c, volume), volume)
+	case c.oldVolume() != "":
+		r.Lost = append(r.Lost, c.Name)
+	case c.Old != nil && live == nil:
+		return false, client.IgnoreAlreadyExists(r.run.Client.Create(ctx, r.oldClaimFor(c, nil), fieldOwner))
+	}
+	return true, nil
+}
+
+// restart starts the workloads again, and gives them ReadyTimeout to come up.
+func (r *restore) restart(ctx context.Context) (engines.Result, error) {
+	isGoing, err := r.isNamespaceGoing(ctx)
+	if isGoing || err != nil {
+		return steps.Done("the namespace is being deleted"), err
+	}
+	awaited, err := r.startWorkloads(ctx)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	isWanted := r.run.Target != nil && r.run.Target.DeletionTimestamp == nil
+	if patience := r.readyTimeLeft(); len(awaited) > 0 && patience > 0 && isWanted {
+		waiting := steps.Wait("the old volumes are back; waiting for %s to be ready", claims.Join(awaited))
+		waiting.RecheckAfter = patience
+		return waiting, nil
+	}
+	r.NotReady = awaited
+	return steps.Done("the workloads are started"), nil
+}
+
+// resetReclaimPolicies returns their own reclaim policies to the old volumes that have their claims again.
+func (r *restore) resetReclaimPolicies(ctx context.Context) (engines.Result, error) {
+	for _, c := range r.Claims {
+		volume, err := r.oldVolume(ctx, c)
+		if err != nil {
+			return engines.Result{}, err
+		}
+		if volume != nil && volume.Annotations[retainedAnnotation] == r.run.Operation.Name {
+			live := r.namespace.Claim(c.Name)
+			if live == nil || live.DeletionTimestamp != nil || live.UID != volume.Spec.ClaimRef.UID {
+				r.Lost = append(r.Lost, c.Name)
+				continue
+			}
+			if err := r.stopRetaining(ctx, volume, c.Old.Policy); err != nil {
+				return engines.Result{}, err
+			}
+		}
+		r.Retained = slices.DeleteFunc(r.Retained, func(name string) bool { return name == c.oldVolume() })
+	}
+	_, err := r.setExpiry(ctx)
+	return steps.Done("the old volumes are as they were"), err
+}
+
+// describeWayBack says how things are left.
+func (r *restore) describeWayBack() engines.Result {
+	message := "The application is on the data that it had"
+	if len(r.Lost) > 0 {
+		message = fmt.Sprintf("Someone deleted or took %s or the old %s; any other claim is on the data that it had",
+			claims.Join(r.Lost), engines.Plural(len(r.Lost), "volume", "volumes"))
+	}
+	if len(r.NotReady) > 0 {
+		message += "; not ready yet: " + claims.Join(r.NotReady)
+	}
+	if len(r.Retained) > 0 {
+		message += "; what was written during the restore is on " + claims.Join(r.Retained)
+	}
+	return steps.Done("%s", message)
 }

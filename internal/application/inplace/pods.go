@@ -13,12 +13,14 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 )
 
 // runs reports whether a Pod is of a noted workload. A selector could match another release's Pods.
-func (m *machine) runs(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(m.Workloads, func(w workload) bool {
+func (r *restore) runs(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(r.Workloads, func(w workload) bool {
 		return workloads.Workload{Kind: w.Kind, Name: w.Name, UID: w.UID}.Runs(pod)
 	})
 }
@@ -28,32 +30,37 @@ func ofJob(pod *corev1.Pod) bool {
 	return owner != nil && owner.Kind == "Job"
 }
 
-// unfinishedJobs names the Jobs that may yet run a Pod on a claim that is being replaced. Between
+// awaitJobs returns a Result while a Job may yet run a Pod on a claim that is being replaced. Between
 // two tries a Job has no live Pod: the hook of a failed upgrade would damage the restored data too.
-func (m *machine) unfinishedJobs(ctx context.Context) (names []string, err error) {
+func (r *restore) awaitJobs(ctx context.Context) (*engines.Result, error) {
+	var names []string
 	var jobs batchv1.JobList
-	if err := m.run.Client.List(ctx, &jobs, client.InNamespace(m.run.Operation.Namespace)); err != nil {
+	if err := r.run.Client.List(ctx, &jobs, client.InNamespace(r.run.Operation.Namespace)); err != nil {
 		return nil, fmt.Errorf("listing Jobs: %w", err)
 	}
 	for _, job := range jobs.Items {
 		idle := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
 			return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed || c.Type == batchv1.JobSuspended)
 		})
-		if !idle && slices.ContainsFunc(claims.Mounted(job.Spec.Template.Spec), m.replaces) {
+		if !idle && slices.ContainsFunc(claims.Mounted(job.Spec.Template.Spec), r.replaces) {
 			names = append(names, job.Name)
 		}
 	}
-	return names, nil
+	if len(names) == 0 {
+		return nil, nil
+	}
+	return new(steps.Wait("waiting for %s %s, which %s a claim, to finish or to be deleted",
+		engines.Plural(len(names), "Job", "Jobs"), claims.Join(names), engines.Plural(len(names), "uses", "use"))), nil
 }
 
 // mounts reports whether a Pod names a claim that is being replaced.
-func (m *machine) mounts(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(claims.Mounted(pod.Spec), m.replaces)
+func (r *restore) mounts(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(claims.Mounted(pod.Spec), r.replaces)
 }
 
 // deletePods deletes the Pods that meet a test, and names them.
-func (m *machine) deletePods(ctx context.Context, test func(*corev1.Pod) bool) (names []string, err error) {
-	for _, pod := range m.namespace.Pods {
+func (r *restore) deletePods(ctx context.Context, test func(*corev1.Pod) bool) (names []string, err error) {
+	for _, pod := range r.namespace.Pods {
 		if !test(&pod) {
 			continue
 		}
@@ -61,10 +68,10 @@ func (m *machine) deletePods(ctx context.Context, test func(*corev1.Pod) bool) (
 		if pod.DeletionTimestamp != nil {
 			continue
 		}
-		if err := m.keepLog(ctx, pod); err != nil {
+		if err := r.keepLog(ctx, pod); err != nil {
 			return nil, err
 		}
-		if err := m.run.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
+		if err := r.run.Client.Delete(ctx, &pod, client.Preconditions{UID: &pod.UID}); client.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("deleting Pod %s: %w", pod.Name, err)
 		}
 	}
@@ -72,12 +79,12 @@ func (m *machine) deletePods(ctx context.Context, test func(*corev1.Pod) bool) (
 }
 
 // keepLog keeps a Pod's log for the Operation that ran it, and any other Pod's for this Restore.
-func (m *machine) keepLog(ctx context.Context, pod corev1.Pod) error {
-	owner, err := podrun.OperationOf(ctx, m.run.Client, &pod)
+func (r *restore) keepLog(ctx context.Context, pod corev1.Pod) error {
+	owner, err := podrun.OperationOf(ctx, r.run.Client, &pod)
 	if err != nil {
 		return err
 	}
-	run := m.run
+	run := r.run
 	run.Operation = cmp.Or(owner, run.Operation)
 	podrun.Pods{pod}.KeepLogs(ctx, run)
 	return nil

@@ -17,31 +17,31 @@ import (
 const fieldOwner = client.FieldOwner("vworkspace-restore")
 
 // release returns the HelmRelease, or nil.
-func (m *machine) release(ctx context.Context) (*helmv2.HelmRelease, error) {
-	if m.Release == "" {
+func (r *restore) release(ctx context.Context) (*helmv2.HelmRelease, error) {
+	if r.Release == "" {
 		return nil, nil
 	}
 	release := &helmv2.HelmRelease{}
-	err := m.run.Client.Get(ctx, client.ObjectKey{Namespace: m.run.Operation.Namespace, Name: m.Release}, release)
+	err := r.run.Client.Get(ctx, client.ObjectKey{Namespace: r.run.Operation.Namespace, Name: r.Release}, release)
 	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading HelmRelease %s: %w", m.Release, err)
+		return nil, fmt.Errorf("reading HelmRelease %s: %w", r.Release, err)
 	}
 	return release, nil
 }
 
 // resumeRelease has the instance controller resume the release, if this Operation holds it.
-func (m *machine) resumeRelease(ctx context.Context) error {
-	release, err := m.release(ctx)
-	if err != nil || flux.HeldBy(release) != m.run.Operation.Name {
+func (r *restore) resumeRelease(ctx context.Context) error {
+	release, err := r.release(ctx)
+	if err != nil || flux.HeldBy(release) != r.run.Operation.Name {
 		return err
 	}
-	return m.edit(ctx, release, func() { delete(release.Annotations, flux.HeldByAnnotation) })
+	return r.edit(ctx, release, func() { delete(release.Annotations, flux.HeldByAnnotation) })
 }
 
 // edit is edit.Object, in a restore's name.
-func (m *machine) edit(ctx context.Context, object client.Object, change func()) error {
-	return edit.Object(ctx, m.run.Client, object, change, fieldOwner)
+func (r *restore) edit(ctx context.Context, object client.Object, change func()) error {
+	return edit.Object(ctx, r.run.Client, object, change, fieldOwner)
 }

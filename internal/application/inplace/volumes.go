@@ -1,181 +1,127 @@
 package inplace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
-// retainedLabel holds the namespace that a retained volume's data is from, and
-// retainedAnnotation the Operation. They outlive both.
+// The marks of a retained volume. They outlive the namespace and the Operation.
 const (
-	retainedLabel      = "ops.vworkspace.io/retained-from"
+	// RetainedLabel holds the namespace that the data is from.
+	RetainedLabel = "ops.vworkspace.io/retained-from"
+	// retainedAnnotation holds the name of the Restore that replaced it.
 	retainedAnnotation = "ops.vworkspace.io/retained-by"
+	// RetainUntilAnnotation holds the time after which it is deleted, in RFC 3339.
+	RetainUntilAnnotation = "ops.vworkspace.io/retain-until"
 )
 
-// replacedClaim is a claim that the restore fills.
-type replacedClaim struct {
-	Name string `json:"name"`
-	// Old is nil if there was none of that name.
-	Old *oldClaim `json:"old,omitempty"`
+func refTo(volume *corev1.PersistentVolume) volumeRef {
+	return volumeRef{Volume: volume.Name, VolumeUID: volume.UID, Policy: staging.ProvisionedPolicy(volume)}
 }
 
-// oldClaim is what it takes to put a claim back on its volume.
-type oldClaim struct {
-	UID         types.UID                           `json:"uid"`
-	Labels      map[string]string                   `json:"labels,omitempty"`
-	Annotations map[string]string                   `json:"annotations,omitempty"`
-	Owners      []metav1.OwnerReference             `json:"owners,omitempty"`
-	AccessModes []corev1.PersistentVolumeAccessMode `json:"accessModes"`
-	Size        resource.Quantity                   `json:"size"`
-	// Selector and DataSource choose nothing once the volume is named, but Helm couldn't add them later.
-	Selector   *metav1.LabelSelector             `json:"selector,omitempty"`
-	DataSource *corev1.TypedLocalObjectReference `json:"dataSource,omitempty"`
-
-	Volume    string                               `json:"volume"`
-	VolumeUID types.UID                            `json:"volumeUID"`
-	Policy    corev1.PersistentVolumeReclaimPolicy `json:"policy"`
-}
-
-// noteClaim describes a claim as it is now. One that exists without a volume of its own isn't usable.
-func (m *machine) noteClaim(ctx context.Context, name string) (noted replacedClaim, usable bool, err error) {
-	live := m.namespace.Claim(name)
-	if live == nil {
-		return replacedClaim{Name: name}, true, nil
-	}
-	volume, err := m.volumeOf(ctx, live)
-	if volume == nil || volume.DeletionTimestamp != nil || live.Status.Phase != corev1.ClaimBound {
-		return replacedClaim{}, false, err
-	}
-	annotations := maps.Clone(live.Annotations)
-	// A claim that is born with the marks of a binding is taken for lost.
-	maps.DeleteFunc(annotations, func(key, _ string) bool {
-		return strings.HasPrefix(key, "pv.kubernetes.io/") || key == corev1.LastAppliedConfigAnnotation
-	})
-	return replacedClaim{Name: name, Old: &oldClaim{
-		UID: live.UID, Labels: live.Labels, Annotations: annotations, Owners: live.OwnerReferences,
-		AccessModes: live.Spec.AccessModes, Size: *live.Spec.Resources.Requests.Storage(), Selector: live.Spec.Selector, DataSource: live.Spec.DataSource,
-		Volume: volume.Name, VolumeUID: volume.UID, Policy: volume.Spec.PersistentVolumeReclaimPolicy,
-	}}, true, nil
-}
-
-// volume returns a volume if it is, or last was, bound to this namespace's claim of that name.
-// A tenant can write any volume's name into a claim, but not the volume's claimRef.
-func (m *machine) volume(ctx context.Context, name, claimName string) (*corev1.PersistentVolume, error) {
+// readVolume returns nil for a volume that doesn't exist, or that no claim has had.
+func (r *restore) readVolume(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
 	if name == "" {
 		return nil, nil
 	}
 	volume := &corev1.PersistentVolume{}
-	if err := m.run.Client.Get(ctx, client.ObjectKey{Name: name}, volume); client.IgnoreNotFound(err) != nil {
+	if err := r.run.Client.Get(ctx, client.ObjectKey{Name: name}, volume); client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading volume %s: %w", name, err)
 	}
-	if ref := volume.Spec.ClaimRef; ref == nil || ref.Namespace != m.run.Operation.Namespace || ref.Name != claimName {
+	if volume.Spec.ClaimRef == nil {
 		return nil, nil
 	}
 	return volume, nil
 }
 
+// isFor reports whether a volume is, or last was, bound to this namespace's claim of that name.
+// A tenant can write any volume's name into a claim, but not the volume's claimRef.
+func (r *restore) isFor(volume *corev1.PersistentVolume, claim string) bool {
+	return volume.Spec.ClaimRef.Namespace == r.run.Operation.Namespace && volume.Spec.ClaimRef.Name == claim
+}
+
 // volumeOf returns the volume that is bound to this very claim, or nil.
-func (m *machine) volumeOf(ctx context.Context, live *corev1.PersistentVolumeClaim) (*corev1.PersistentVolume, error) {
-	volume, err := m.volume(ctx, live.Spec.VolumeName, live.Name)
-	if volume == nil || volume.Spec.ClaimRef.UID != live.UID {
+func (r *restore) volumeOf(ctx context.Context, live *corev1.PersistentVolumeClaim) (*corev1.PersistentVolume, error) {
+	volume, err := r.readVolume(ctx, live.Spec.VolumeName)
+	if volume == nil || !r.isFor(volume, live.Name) || volume.Spec.ClaimRef.UID != live.UID {
 		return nil, err
 	}
 	return volume, nil
 }
 
 // oldVolume returns the volume that a claim had, or nil if it had none or someone has deleted or taken it.
-func (m *machine) oldVolume(ctx context.Context, c replacedClaim) (*corev1.PersistentVolume, error) {
-	if c.Old == nil {
-		return nil, nil
-	}
-	volume, err := m.volume(ctx, c.Old.Volume, c.Name)
-	if volume == nil || volume.UID != c.Old.VolumeUID {
+func (r *restore) oldVolume(ctx context.Context, c replacedClaim) (*corev1.PersistentVolume, error) {
+	volume, err := r.readVolume(ctx, c.oldVolume())
+	if volume == nil || volume.UID != c.Old.VolumeUID || !r.isFor(volume, c.Name) {
 		return nil, err
 	}
 	return volume, nil
 }
 
+// newVolume returns the volume that holds a claim's restored data, or nil if someone has deleted or taken it.
+func (r *restore) newVolume(ctx context.Context, c replacedClaim) (*corev1.PersistentVolume, error) {
+	volume, err := r.readVolume(ctx, c.New.Volume)
+	if volume == nil || volume.UID != c.New.VolumeUID || volume.DeletionTimestamp != nil {
+		return nil, err
+	}
+	isGivenUp := volume.Status.Phase == corev1.VolumeReleased && volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain
+	if isGivenUp || staging.OperationOf(volume) != r.run.Operation.UID && !r.isFor(volume, c.Name) {
+		return nil, nil
+	}
+	return volume, nil
+}
+
 // retainVolume has a volume outlive its claim. Its claimRef then stops any other from binding it.
-func (m *machine) retainVolume(ctx context.Context, volume *corev1.PersistentVolume) error {
-	return m.edit(ctx, volume, func() {
+func (r *restore) retainVolume(ctx context.Context, volume *corev1.PersistentVolume) error {
+	return r.edit(ctx, volume, func() {
+		staging.Unmark(volume)
 		volume.Spec.PersistentVolumeReclaimPolicy = corev1.PersistentVolumeReclaimRetain
-		metav1.SetMetaDataLabel(&volume.ObjectMeta, retainedLabel, m.run.Operation.Namespace)
-		metav1.SetMetaDataAnnotation(&volume.ObjectMeta, retainedAnnotation, m.run.Operation.Name)
+		metav1.SetMetaDataLabel(&volume.ObjectMeta, RetainedLabel, r.run.Operation.Namespace)
+		metav1.SetMetaDataAnnotation(&volume.ObjectMeta, retainedAnnotation, r.run.Operation.Name)
+		// One that was bound again by hand may carry the expiry of an earlier restore.
+		delete(volume.Annotations, RetainUntilAnnotation)
 	})
 }
 
-// resetReclaimPolicy undoes retainVolume, for a volume that is the application's again.
-func (m *machine) resetReclaimPolicy(ctx context.Context, volume *corev1.PersistentVolume, old *oldClaim) error {
-	if volume.Annotations[retainedAnnotation] != m.run.Operation.Name {
-		return nil
-	}
-	return m.edit(ctx, volume, func() {
-		volume.Spec.PersistentVolumeReclaimPolicy = old.Policy
-		delete(volume.Labels, retainedLabel)
+// stopRetaining undoes retainVolume, for a volume that is the application's.
+func (r *restore) stopRetaining(ctx context.Context, volume *corev1.PersistentVolume, reclaim corev1.PersistentVolumeReclaimPolicy) error {
+	return r.edit(ctx, volume, func() {
+		volume.Spec.PersistentVolumeReclaimPolicy = reclaim
+		delete(volume.Labels, RetainedLabel)
 		delete(volume.Annotations, retainedAnnotation)
+		delete(volume.Annotations, RetainUntilAnnotation)
 	})
 }
 
-// inherit gives a new claim what the release, or an administrator, had given the old one, which may be nil.
-func (m *machine) inherit(ctx context.Context, live *corev1.PersistentVolumeClaim, old *oldClaim) error {
-	if old == nil {
-		return nil
+// setExpiry notes on the retained volumes when they are deleted, if ever, and words that for a message.
+// It comes last, so that no volume expires while the way back may need it.
+func (r *restore) setExpiry(ctx context.Context) (wording string, err error) {
+	period, expires := engines.ParsePeriod(cmp.Or(r.parameters.RetainFor, r.run.Operation.Status.Admitted.Facts[factRetainFor]), time.Second, maxRetention)
+	if !expires {
+		return "", nil
 	}
-	if err := m.edit(ctx, live, func() {
-		live.Labels, live.Annotations = inherited(live.Labels, old.Labels), inherited(live.Annotations, old.Annotations)
-	}); err != nil || old.Policy != corev1.PersistentVolumeReclaimRetain {
-		return err
-	}
-	volume, err := m.volumeOf(ctx, live)
-	if volume == nil {
-		return err
-	}
-	return m.edit(ctx, volume, func() { volume.Spec.PersistentVolumeReclaimPolicy = old.Policy })
-}
-
-// inherited adds the old keys that are missing, but for those that tell how the old claim got its volume.
-func inherited(own, old map[string]string) map[string]string {
-	all := map[string]string{}
-	for key, value := range old {
-		domain, _, _ := strings.Cut(key, "/")
-		ofVolume := domain == "volume.kubernetes.io" || domain == "volume.beta.kubernetes.io"
-		ofRestore := key == opsv1alpha1.OperationLabel || strings.HasSuffix(domain, "velero.io") && key != opsv1alpha1.ExcludeFromBackupLabel
-		if !ofVolume && !ofRestore {
-			all[key] = value
+	for _, name := range r.Retained {
+		volume, err := r.readVolume(ctx, name)
+		if err != nil {
+			return "", err
 		}
+		if volume == nil || volume.Annotations[retainedAnnotation] != r.run.Operation.Name {
+			continue
+		}
+		until := cmp.Or(volume.Annotations[RetainUntilAnnotation], r.run.Clock.Now().Add(period).UTC().Format(time.RFC3339))
+		if err := r.edit(ctx, volume, func() { volume.Annotations[RetainUntilAnnotation] = until }); err != nil {
+			return "", err
+		}
+		wording = " until " + until
 	}
-	maps.Copy(all, own)
-	return all
-}
-
-// recreate creates a claim as it was, for its old volume.
-func (m *machine) recreate(ctx context.Context, c replacedClaim, volume *corev1.PersistentVolume) (*corev1.PersistentVolumeClaim, error) {
-	size := c.Old.Size
-	// An expansion may have been under way.
-	if capacity := volume.Spec.Capacity.Storage(); capacity.Cmp(size) < 0 {
-		size = *capacity
-	}
-	again := &corev1.PersistentVolumeClaim{
-		ObjectMeta: metav1.ObjectMeta{Namespace: m.run.Operation.Namespace, Name: c.Name, Labels: c.Old.Labels, Annotations: c.Old.Annotations, OwnerReferences: c.Old.Owners},
-		Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: c.Old.AccessModes, Selector: c.Old.Selector, DataSource: c.Old.DataSource,
-			Resources:  corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: size}},
-			VolumeName: volume.Name, VolumeMode: volume.Spec.VolumeMode,
-			StorageClassName: &volume.Spec.StorageClassName, VolumeAttributesClassName: volume.Spec.VolumeAttributesClassName,
-		},
-	}
-	if err := m.run.Client.Create(ctx, again, fieldOwner); err != nil {
-		return nil, fmt.Errorf("creating claim %s for volume %s: %w", c.Name, volume.Name, err)
-	}
-	return again, nil
+	return wording, nil
 }

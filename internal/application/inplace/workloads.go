@@ -6,19 +6,24 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 )
 
-// workload is one to stop, and how it was. None is ever deleted.
+// workload is one to stop. None is ever deleted.
 type workload struct {
-	Kind string            `json:"kind"`
-	Name string            `json:"name"`
-	UID  types.UID         `json:"uid"`
-	Was  workloads.Setting `json:"was"`
+	Kind string    `json:"kind"`
+	Name string    `json:"name"`
+	UID  types.UID `json:"uid"`
+	// Was is set by a former restore, which didn't note the setting on the workload itself.
+	Was workloads.Setting `json:"was,omitzero"`
 	// Ready says that it worked on the old data, and so must on the new.
 	Ready bool `json:"ready,omitempty"`
 }
@@ -30,13 +35,13 @@ func (w workload) String() string {
 // workloadState is a workload as it is now.
 type workloadState struct {
 	workloads.Setting
-	// observed says that its controller has acted on this setting.
-	observed              bool
+	// isObserved says that its controller has acted on this setting.
+	isObserved            bool
 	wanted, pods, readies int32
 }
 
-func (s workloadState) ready() bool {
-	return s.observed && s.readies >= s.wanted
+func (s workloadState) isReady() bool {
+	return s.isObserved && s.readies >= s.wanted
 }
 
 func workloadStateOf(object client.Object) workloadState {
@@ -48,23 +53,24 @@ func workloadStateOf(object client.Object) workloadState {
 	case *appsv1.StatefulSet:
 		observed, s.wanted, s.pods, s.readies = o.Status.ObservedGeneration, s.Replicas, o.Status.Replicas, o.Status.ReadyReplicas
 	case *appsv1.DaemonSet:
-		observed, s.wanted, s.pods, s.readies = o.Status.ObservedGeneration, o.Status.DesiredNumberScheduled, o.Status.CurrentNumberScheduled, o.Status.NumberReady
+		observed, s.wanted = o.Status.ObservedGeneration, o.Status.DesiredNumberScheduled
+		s.pods, s.readies = o.Status.CurrentNumberScheduled, o.Status.NumberReady
 	case *batchv1.CronJob:
 		observed = o.Generation
 	}
-	s.observed = observed >= object.GetGeneration()
+	s.isObserved = observed >= object.GetGeneration()
 	return s
 }
 
 // eachWorkload reads the noted workloads, and visits those that still exist.
-func (m *machine) eachWorkload(ctx context.Context, visit func(*workload, client.Object) error) error {
-	for i := range m.Workloads {
-		w := &m.Workloads[i]
+func (r *restore) eachWorkload(ctx context.Context, visit func(*workload, client.Object) error) error {
+	for i := range r.Workloads {
+		w := &r.Workloads[i]
 		object := map[string]client.Object{
 			workloads.KindDeployment: &appsv1.Deployment{}, workloads.KindStatefulSet: &appsv1.StatefulSet{},
 			workloads.KindDaemonSet: &appsv1.DaemonSet{}, workloads.KindCronJob: &batchv1.CronJob{},
 		}[w.Kind]
-		err := m.run.Client.Get(ctx, client.ObjectKey{Namespace: m.run.Operation.Namespace, Name: w.Name}, object)
+		err := r.run.Client.Get(ctx, client.ObjectKey{Namespace: r.run.Operation.Namespace, Name: w.Name}, object)
 		if err == nil && object.GetUID() == w.UID {
 			err = visit(w, object)
 		}
@@ -75,47 +81,78 @@ func (m *machine) eachWorkload(ctx context.Context, visit func(*workload, client
 	return nil
 }
 
-// stopWorkloads stops the application, and names what has yet to end.
-func (m *machine) stopWorkloads(ctx context.Context) (awaited []string, err error) {
-	err = m.eachWorkload(ctx, func(w *workload, object client.Object) error {
-		if s := workloadStateOf(object); s.Setting != (workloads.Setting{}) || !s.observed || s.pods > 0 {
-			awaited = append(awaited, w.String())
+// vacate stops the application. It returns a Result while something must end before its claims can go.
+func (r *restore) vacate(ctx context.Context) (*engines.Result, error) {
+	awaited := sets.New[string]()
+	if err := r.eachWorkload(ctx, func(w *workload, object client.Object) error {
+		if s := workloadStateOf(object); s.Replicas > 0 || !s.isObserved || s.pods > 0 {
+			awaited.Insert(w.String())
 		}
-		return m.edit(ctx, object, func() { workloads.Setting{}.ApplyTo(object) })
-	})
-	for _, pod := range m.namespace.Pods {
-		if !claims.Ended(pod) && m.runs(&pod) {
-			awaited = append(awaited, "Pod "+pod.Name)
+		return r.edit(ctx, object, func() { workloads.Stop(object) })
+	}); err != nil {
+		return nil, err
+	}
+	// Even a Pod that has ended keeps its claim from being deleted.
+	deleted, err := r.deletePods(ctx, func(pod *corev1.Pod) bool { return claims.Ended(*pod) && r.mounts(pod) || r.isOfFormerEngine(pod) })
+	if err != nil {
+		return nil, err
+	}
+	awaited.Insert(deleted...)
+	for _, pod := range r.namespace.Pods {
+		if !claims.Ended(pod) && r.runs(&pod) || r.mounts(&pod) && pod.Spec.NodeName != "" {
+			awaited.Insert("Pod " + pod.Name)
 		}
 	}
-	return awaited, err
+	if awaited.Len() == 0 {
+		return nil, nil
+	}
+	return new(steps.Wait("waiting for %s to end", claims.Join(sets.List(awaited)))), nil
 }
 
-// startWorkloads starts those that are stopped, and names those that have yet to come up.
-// One that was broken before need only have a Pod.
-func (m *machine) startWorkloads(ctx context.Context) (awaited []string, err error) {
-	err = m.eachWorkload(ctx, func(w *workload, object client.Object) error {
-		// Once it runs, an autoscaler may have a say again.
-		if workloadStateOf(object).Replicas == 0 {
-			if err := m.edit(ctx, object, func() { w.Was.ApplyTo(object) }); err != nil {
-				return err
+// startWorkloads starts those that are stopped, unless spec.stopped says otherwise, and names
+// those that have yet to come up. One that was broken before need only have a Pod.
+func (r *restore) startWorkloads(ctx context.Context) (awaited []string, err error) {
+	staysStopped := r.run.Target != nil && r.run.Target.Spec.Stopped
+	err = r.eachWorkload(ctx, func(w *workload, object client.Object) error {
+		if err := r.edit(ctx, object, func() {
+			if w.Was.Replicas > 0 && workloads.SettingOf(object).Replicas == 0 {
+				w.Was.ApplyTo(object)
 			}
+			if staysStopped {
+				workloads.Stop(object)
+			} else {
+				workloads.Start(object)
+			}
+		}); err != nil {
+			return err
 		}
-		if s := workloadStateOf(object); !s.observed || s.wanted > 0 && s.pods == 0 || w.Ready && !s.ready() {
-			awaited = append(awaited, w.String())
+		if s := workloadStateOf(object); !s.isObserved || s.wanted > 0 && s.pods == 0 || w.Ready && !s.isReady() {
+			awaited = append(awaited, r.describe(ctx, w, object))
 		}
 		return nil
 	})
 	return awaited, err
 }
 
-// findWorkloads names the workloads whose workloadState meets a test.
-func (m *machine) findWorkloads(ctx context.Context, test func(workloadState) bool) (found []string, err error) {
-	err = m.eachWorkload(ctx, func(w *workload, object client.Object) error {
+// findWorkloads names the workloads whose state meets a test.
+func (r *restore) findWorkloads(ctx context.Context, test func(workloadState) bool) (found []string, err error) {
+	err = r.eachWorkload(ctx, func(w *workload, object client.Object) error {
 		if test(workloadStateOf(object)) {
-			found = append(found, w.String())
+			found = append(found, r.describe(ctx, w, object))
 		}
 		return nil
 	})
 	return found, err
+}
+
+// describe names a workload, with the cause if its Pods are in trouble. The requester may have no right to the release's Secrets.
+func (r *restore) describe(ctx context.Context, w *workload, object client.Object) string {
+	examiner, observed := workloads.Examiner{Now: r.run.Clock.Now(), Withhold: true}, workloads.Of(object)
+	if pod, trouble := examiner.Worst(r.namespace.Pods, observed.Runs); pod != nil && trouble.Certainty > workloads.Vague {
+		return fmt.Sprintf("%s (Pod %s %s)", w, pod.Name, trouble.State)
+	}
+	if refused := examiner.Refusal(ctx, r.run.Client, observed); refused != "" {
+		return fmt.Sprintf("%s (its Pods can't be created: %s)", w, refused)
+	}
+	return w.String()
 }

@@ -89,3 +89,8 @@ func discard(response *http.Response) {
 	_, _ = io.Copy(io.Discard, response.Body)
 	_ = response.Body.Close()
 }
+
+// ByQuota reports whether a request was refused for lack of room in a ResourceQuota. Kubernetes says that only in words.
+func ByQuota(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota: ")
+}

@@ -30,7 +30,7 @@ type Engine struct {
 
 // New returns the snapshot engine.
 func New() Engine {
-	return Engine{claims.ByType{Backup: backup{}, Restore: inplace.Wrap(restore{})}}
+	return Engine{claims.ByType{Backup: backup{}, Restore: inplace.Wrap(restore{}, stager{})}}
 }
 
 // Name returns snapshot.

@@ -9,11 +9,11 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -30,7 +30,7 @@ type restore struct{}
 // plan is a restore's checkpoint.
 type plan struct {
 	Claims []plannedClaim `json:"claims"`
-	Origin inplace.Origin `json:"origin,omitzero"`
+	Origin staging.Origin `json:"origin,omitzero"`
 }
 
 // Format implements engines.Checkpoint.
@@ -53,28 +53,35 @@ func (p plan) names() []string {
 }
 
 func (restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
+	work, namespace, failure, err := choose(ctx, run)
+	if failure != nil || err != nil {
+		return ptr.Deref(failure, engines.Result{}), err
+	}
+	if existing := slices.DeleteFunc(work.names(), func(name string) bool { return namespace.Claim(name) == nil }); len(existing) > 0 {
+		return claims.Exists(existing, "or name a new claim in pvc"), nil
+	}
+	return work.announce(run), nil
+}
+
+// choose pairs each snapshot with the claim that it is restored to.
+func choose(ctx context.Context, run engines.Run) (work plan, namespace *claims.Namespace, failure *engines.Result, err error) {
 	var p restoreParameters
 	if err := run.Parameters(&p); err != nil {
-		return engines.Result{}, err
+		return plan{}, nil, nil, err
 	}
 	snapshots, failure, err := sources(ctx, run, p)
-	if err != nil {
-		return engines.Result{}, err
+	if failure != nil || err != nil {
+		return plan{}, nil, failure, err
 	}
-	if failure != nil {
-		return *failure, nil
-	}
-	unusable := func(format string, args ...any) (engines.Result, error) {
-		return engines.Report(engines.Failed, claims.ReasonBackupNotUsable, format, args...), nil
+	unusable := func(format string, args ...any) (plan, *claims.Namespace, *engines.Result, error) {
+		return plan{}, nil, new(engines.Report(engines.Failed, claims.ReasonBackupNotUsable, format, args...)), nil
 	}
 	if p.PVC != "" && len(snapshots) > 1 {
 		return unusable("pvc names one claim, but Backup %s has %d snapshots; name one in volumeSnapshotName", p.FromOperation, len(snapshots))
 	}
-	namespace, err := claims.Read(ctx, run.Client, run.Operation.Namespace)
-	if err != nil {
-		return engines.Result{}, err
+	if namespace, err = claims.Read(ctx, run.Client, run.Operation.Namespace); err != nil {
+		return plan{}, nil, nil, err
 	}
-	var work plan
 	for _, snapshot := range snapshots {
 		if !ready(&snapshot) {
 			return unusable("VolumeSnapshot %s is not ready to use, or is being deleted", snapshot.Name)
@@ -91,37 +98,25 @@ func (restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, er
 		case slices.Contains(work.names(), name):
 			return unusable("two of the snapshots are of claim %s; name one of them", name)
 		}
-		if p.InPlace {
-			like = like.NoSmallerThan(namespace.Claim(name))
-			if record := claims.ReadRecord(&snapshot); record != nil {
-				origin := inplace.OriginOf(record.Instance(run.Target.Name))
-				if work.Origin != (inplace.Origin{}) && work.Origin != origin {
-					return unusable("the snapshots were taken at different chart versions; name those of one Backup")
-				}
-				work.Origin = origin
+		if record := claims.ReadRecord(&snapshot); record != nil && p.InPlace {
+			origin := staging.OriginOf(record.Instance(run.Target.Name))
+			if work.Origin != (staging.Origin{}) && work.Origin != origin {
+				return unusable("the snapshots were taken at different chart versions; name those of one Backup")
 			}
+			work.Origin = origin
 		}
 		work.Claims = append(work.Claims, plannedClaim{Name: name, Snapshot: snapshot.Name, Like: like})
 	}
 	slices.SortFunc(work.Claims, func(a, b plannedClaim) int { return cmp.Compare(a.Name, b.Name) })
-	if existing := slices.DeleteFunc(work.names(), func(name string) bool { return namespace.Claim(name) == nil }); len(existing) > 0 && !p.InPlace {
-		return claims.Exists(existing, "or name a new claim in pvc"), nil
-	}
-	result := engines.Report(engines.Running, reasonRestoring, "creating %s", claims.Join(work.names()))
-	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: claimKind, Namespace: run.Operation.Namespace, Name: work.Claims[0].Name}
-	result.Outputs = map[string]string{"pvcName": strings.Join(work.names(), ",")}
-	result.Checkpoint = work
-	return result, nil
+	return work, namespace, nil, nil
 }
 
-func (restore) Contents(run engines.Run) (inplace.Contents, error) {
-	var work plan
-	err := run.Checkpoint(&work)
-	return inplace.Contents{Claims: work.names(), Origin: work.Origin}, err
-}
-
-func (restore) Made(run engines.Run, object metav1.Object) bool {
-	return run.Owns(object)
+func (p plan) announce(run engines.Run) engines.Result {
+	result := engines.Report(engines.Running, reasonRestoring, "creating %s", claims.Join(p.names()))
+	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: claimKind, Namespace: run.Operation.Namespace, Name: p.Claims[0].Name}
+	result.Outputs = map[string]string{"pvcName": strings.Join(p.names(), ",")}
+	result.Checkpoint = p
+	return result
 }
 
 func (r restore) Start(ctx context.Context, run engines.Run) (engines.Result, error) {

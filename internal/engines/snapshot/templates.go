@@ -74,7 +74,7 @@ func (Engine) Templates() []engines.Template {
 		Schema:      restoreSchema,
 		Outputs:     map[string]string{"pvcName": "The new claims, comma-separated.", inplace.Output: inplace.OutputMeaning},
 		Capability:  capability,
-		Validate:    engines.Typed(validateRestore),
+		Validate:    inplace.Validate(validateRestore),
 	}}
 }
 

@@ -24,7 +24,7 @@ type Engine struct {
 
 // New returns the volsync engine.
 func New() Engine {
-	return Engine{claims.ByType{Backup: backup{mover{sourceKind}}, Restore: inplace.Wrap(restore{mover{destinationKind}})}}
+	return Engine{claims.ByType{Backup: backup{mover{sourceKind}}, Restore: inplace.Wrap(restore{mover{destinationKind}}, nil)}}
 }
 
 // Name returns volsync.

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -49,7 +50,11 @@ func causeToEnd(op *opsv1alpha1.Operation, related relatives, now time.Time) *en
 		return nil
 	}
 	if !isWaiting(op) {
-		return failed(reasonTimedOut, "The work did not finish within %s", op.Status.Admitted.Timeout)
+		end := failed(reasonTimedOut, "The work did not finish within %s", op.Status.Admitted.Timeout)
+		if last := runningCondition(&op.Status).Message; last != "" {
+			end.message += " (" + oneline.Of(last, maxMessage/3) + ")"
+		}
+		return end
 	}
 	end := failed(reasonWaitTimedOut, "The Operation could not start within %s", op.Spec.WaitTimeout)
 	if wait := blockedMessage(op); wait != "" {

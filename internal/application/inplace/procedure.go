@@ -1,0 +1,106 @@
+package inplace
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
+)
+
+// The steps. A later release reads them from the checkpoint, so never rename one.
+const (
+	stepStage   = "StagingVolumes"
+	stepReserve = "ReservingVolumes"
+	stepHold    = "SuspendingRelease"
+	stepRetain  = "RetainingVolumes"
+	stepStop    = "StoppingWorkloads"
+	stepSwap    = "SwappingVolumes"
+	stepStart   = "StartingWorkloads"
+	stepResume  = "ResumingRelease"
+)
+
+// The reasons that a Restore ends with, beside those of staging and the engine's own.
+const (
+	reasonRestored        = "RestoredInPlace"
+	reasonNotReady        = "RestoredButNotReady"
+	reasonUndone          = "RestoreUndone"
+	reasonVersion         = "ChartVersionMismatch"
+	reasonNoRelease       = "ReleaseNotFound"
+	reasonNotReplaceable  = "ClaimNotReplaceable"
+	reasonDisturbed       = "RestoreDisturbed"
+	reasonEngineAPIIsGone = "EngineRemoved"
+	reasonQuota           = "QuotaExceeded"
+	reasonCannotRestart   = "WorkloadCannotRestart"
+	reasonNothingToUndo   = "NothingToUndo"
+)
+
+// discardBudget is how long an engine gets to stop, and its volumes to go. The application is up meanwhile.
+const discardBudget = 15 * time.Minute
+
+func (r *restore) runner() steps.Runner {
+	procedure := steps.Procedure{
+		{Name: stepStage, Do: r.refusable(r.stage), Undo: r.discardStaged,
+			UndoReason: "DiscardingVolumes", UndoMessage: "Discarding the new volumes"},
+		{Name: stepReserve, Do: r.refusable(r.reserve)},
+		{Name: stepHold, Do: r.forward(r.hold), Undo: r.releaseHold,
+			UndoReason: stepResume, UndoMessage: "Resuming the release"},
+		{Name: stepRetain, Do: r.forward(r.retain), Undo: r.observing(r.resetReclaimPolicies),
+			UndoReason: "ResettingVolumes", UndoMessage: "Giving the old volumes their reclaim policies again"},
+		{Name: stepStop, Do: r.forward(r.stopApplication), Undo: r.observing(r.restart), UndoMustFinish: true,
+			UndoReason: "RestartingWorkloads", UndoMessage: "Starting the workloads on the old volumes"},
+		{Name: stepSwap, Do: r.forward(r.swap), Undo: r.observing(r.swapBack), UndoMustFinish: true,
+			UndoReason: "RebindingVolumes", UndoMessage: "Binding the old volumes again"},
+		{Name: stepStart, Do: r.forward(r.start), Stop: r.observing(r.giveUpStart)},
+		{Name: stepResume, Do: r.observing(r.resume), Stop: r.observing(r.resume), Final: true},
+	}
+	if r.parameters.UndoOperation != "" {
+		// The volumes are there already.
+		procedure = procedure[2:]
+	}
+	return steps.Runner{Run: r.run, Procedure: procedure, Checkpoint: &r.state, Position: &r.Position, UndoBudget: discardBudget}
+}
+
+// observing gives an action a fresh view of the namespace, and has it called again when the application changes.
+func (r *restore) observing(action steps.Action) steps.Action {
+	return func(ctx context.Context) (engines.Result, error) {
+		if err := r.readNamespace(ctx); err != nil {
+			return engines.Result{}, err
+		}
+		result, err := action(ctx)
+		result.WakeOn = append(result.WakeOn, r.watchApplication()...)
+		return result, err
+	}
+}
+
+// refusable fails an action that the cluster refuses for good. Trying again would only wait for the timeout.
+func (r *restore) refusable(action steps.Action) steps.Action {
+	return func(ctx context.Context) (engines.Result, error) {
+		result, err := action(ctx)
+		if refusal.Final(err) {
+			return fail(claims.ReasonObjectRefused, "the cluster refused a step: %v", err), nil
+		}
+		return result, err
+	}
+}
+
+func (r *restore) forward(action steps.Action) steps.Action {
+	return r.refusable(r.observing(action))
+}
+
+func fail(reason, format string, args ...any) engines.Result {
+	return engines.Report(engines.Failed, reason, format, args...)
+}
+
+func refuse(reason, format string, args ...any) *engines.Result {
+	return new(fail(reason, format, args...))
+}
+
+// orError returns the report of a helper that had a reason to interrupt its step, or its error.
+func orError(result *engines.Result, err error) (engines.Result, error) {
+	return ptr.Deref(result, engines.Result{}), err
+}

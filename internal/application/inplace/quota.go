@@ -1,0 +1,164 @@
+package inplace
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+)
+
+// checkQuotas refuses a namespace whose quotas would not let the claims and Pods back in once they are deleted.
+// A quota that is just full is no obstacle, since each takes the place of its predecessor.
+func (r *restore) checkQuotas(ctx context.Context) (*engines.Result, error) {
+	var quotas corev1.ResourceQuotaList
+	if err := r.run.Client.List(ctx, &quotas, client.InNamespace(r.run.Operation.Namespace)); err != nil {
+		return nil, fmt.Errorf("listing quotas: %w", err)
+	}
+	for _, quota := range quotas.Items {
+		returning, added := r.demandsOn(quota)
+		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
+			limit, needed := quota.Spec.Hard[name], quota.Status.Used[name].DeepCopy()
+			needed.Add(added[name])
+			isAskedFor := returning.Name(name, "").Sign() > 0 || added.Name(name, "").Sign() > 0
+			if isAskedFor && needed.Cmp(limit) > 0 {
+				return refuse(reasonQuota, "quota %s allows %s of %s, and the namespace needs %s, so the application could not come back once stopped; "+
+					"have the quota raised, or free some, and restore again", quota.Name, &limit, name, &needed), nil
+			}
+		}
+		if refused, err := r.checkStatedResources(ctx, quota); refused != nil || err != nil {
+			return refused, err
+		}
+	}
+	return nil, nil
+}
+
+// demandsOn sums, under a quota's names, what is deleted and created again, and what is only created.
+func (r *restore) demandsOn(quota corev1.ResourceQuota) (returning, added corev1.ResourceList) {
+	returning, added = corev1.ResourceList{}, corev1.ResourceList{}
+	for _, pod := range r.namespace.Pods {
+		if r.runs(&pod) && !claims.Ended(pod) && covers(quota, &pod) {
+			addPod(returning, &pod)
+		}
+	}
+	if len(scopesOf(quota)) > 0 {
+		return returning, added
+	}
+	for _, c := range r.Claims {
+		if c.Old != nil {
+			addClaim(returning, c.Old.Size, c.Old.Class)
+		} else if c.Like != nil {
+			addClaim(added, c.Like.Size, c.Like.StorageClassName)
+		}
+	}
+	return returning, added
+}
+
+func add(sum corev1.ResourceList, name corev1.ResourceName, amount resource.Quantity) {
+	total := sum[name].DeepCopy()
+	total.Add(amount)
+	sum[name] = total
+}
+
+func addClaim(sum corev1.ResourceList, size resource.Quantity, class *string) {
+	ofClass := corev1.ResourceName(ptr.Deref(class, "") + ".storageclass.storage.k8s.io/")
+	for _, prefix := range []corev1.ResourceName{"", ofClass} {
+		add(sum, prefix+corev1.ResourceRequestsStorage, size)
+	}
+	for _, prefix := range []corev1.ResourceName{"", ofClass, "count/"} {
+		add(sum, prefix+corev1.ResourcePersistentVolumeClaims, resource.MustParse("1"))
+	}
+}
+
+func addPod(sum corev1.ResourceList, pod *corev1.Pod) {
+	add(sum, corev1.ResourcePods, resource.MustParse("1"))
+	add(sum, "count/pods", resource.MustParse("1"))
+	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
+		add(sum, name, amount)
+		add(sum, "requests."+name, amount)
+	}
+	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
+		add(sum, "limits."+name, amount)
+	}
+}
+
+func scopesOf(quota corev1.ResourceQuota) []corev1.ScopedResourceSelectorRequirement {
+	scopes := slices.Clone(ptr.Deref(quota.Spec.ScopeSelector, corev1.ScopeSelector{}).MatchExpressions)
+	for _, scope := range quota.Spec.Scopes {
+		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists})
+	}
+	return scopes
+}
+
+// covers reports whether a quota counts a workload's Pod.
+func covers(quota corev1.ResourceQuota, pod *corev1.Pod) bool {
+	isBestEffort, class := pod.Status.QOSClass == corev1.PodQOSBestEffort, pod.Spec.PriorityClassName
+	matchesClass := func(scope corev1.ScopedResourceSelectorRequirement) bool {
+		return map[corev1.ScopeSelectorOperator]bool{
+			corev1.ScopeSelectorOpExists:       class != "",
+			corev1.ScopeSelectorOpDoesNotExist: class == "",
+			corev1.ScopeSelectorOpIn:           slices.Contains(scope.Values, class),
+			corev1.ScopeSelectorOpNotIn:        !slices.Contains(scope.Values, class),
+		}[scope.Operator]
+	}
+	return !slices.ContainsFunc(scopesOf(quota), func(scope corev1.ScopedResourceSelectorRequirement) bool {
+		return !map[corev1.ResourceQuotaScope]bool{
+			corev1.ResourceQuotaScopeNotTerminating: true,
+			corev1.ResourceQuotaScopeBestEffort:     isBestEffort,
+			corev1.ResourceQuotaScopeNotBestEffort:  !isBestEffort,
+			corev1.ResourceQuotaScopePriorityClass:  matchesClass(scope),
+		}[scope.ScopeName]
+	})
+}
+
+// checkStatedResources refuses a quota of CPU or memory that is newer than Pods which state none. It lets no such Pod in again.
+func (r *restore) checkStatedResources(ctx context.Context, quota corev1.ResourceQuota) (*engines.Result, error) {
+	var ranges corev1.LimitRangeList
+	if err := r.run.Client.List(ctx, &ranges, client.InNamespace(quota.Namespace)); err != nil {
+		return nil, fmt.Errorf("listing LimitRanges: %w", err)
+	}
+	for _, pod := range r.namespace.Pods {
+		if !r.runs(&pod) || claims.Ended(pod) || !covers(quota, &pod) || resourcehelper.IsPodLevelResourcesSet(&pod) {
+			continue
+		}
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			stated := statedBy(container, ranges.Items)
+			for _, name := range []corev1.ResourceName{"cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"} {
+				if _, isLimited := quota.Spec.Hard[name]; isLimited && !stated.Has(name) {
+					return refuse(reasonQuota, "quota %s limits %s, which container %s of Pod %s doesn't state, so the Pod could not come back once stopped; "+
+						"set its resources in the instance's values, and restore again", quota.Name, name, container.Name, pod.Name), nil
+				}
+			}
+		}
+	}
+	return nil, nil
+}
+
+// statedBy returns, under a quota's names, the resources that a new container like this one would state.
+func statedBy(container corev1.Container, ranges []corev1.LimitRange) sets.Set[corev1.ResourceName] {
+	all := []corev1.ResourceRequirements{container.Resources}
+	for _, limitRange := range ranges {
+		for _, item := range limitRange.Spec.Limits {
+			all = append(all, corev1.ResourceRequirements{Requests: item.DefaultRequest, Limits: item.Default})
+		}
+	}
+	stated := sets.New[corev1.ResourceName]()
+	for _, requirements := range all {
+		for name := range requirements.Requests {
+			stated.Insert(name, "requests."+name)
+		}
+		for name := range requirements.Limits {
+			stated.Insert("limits." + name)
+		}
+	}
+	return stated
+}
