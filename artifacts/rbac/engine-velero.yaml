@@ -8,9 +8,10 @@ rules:
   - apiGroups: [velero.io]
     resources: [backups]
     verbs: [get, list, watch, create, patch, delete]
+  # Patch keeps an abandoned Restore from holding up the others.
   - apiGroups: [velero.io]
     resources: [restores]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [velero.io]
     resources: [deletebackuprequests]
     verbs: [get, list, watch, create, delete]

@@ -81,15 +81,3 @@ func (b backup) requestDeletion(ctx context.Context, run engines.Run) (engines.R
 func deleting(state, format string, args ...any) engines.Result {
 	return engines.Report(engines.Running, reason(backupKind, state), format, args...)
 }
-
-// Cleanup deletes the Restore and with it Velero's log of it. What it restored stays.
-func (r restore) Cleanup(ctx context.Context, run engines.Run) (engines.Result, error) {
-	if err := r.deleteRules(ctx, run); err != nil {
-		return engines.Result{}, err
-	}
-	object, err := find[restoreObject](ctx, r.velero, run.Client, restoreKind, run.ObjectName())
-	if err == nil && object != nil && run.Owns(object) {
-		err = engines.Delete(ctx, run.Client, engines.Partial(restoreKind, object.ObjectMeta))
-	}
-	return engines.Report(engines.Succeeded, reason(restoreKind, "Deleted"), "Velero Restore %s is deleted", run.ObjectName()), err
-}

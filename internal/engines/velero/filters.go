@@ -50,6 +50,8 @@ var unrestorable = []string{
 	"resourcequotas", "limitranges", "*networkpolicies.*",
 	"*.toolkit.fluxcd.io", "*.fluxcd.controlplane.io", "*.vworkspace.io",
 	"workflows.argoproj.io",
+	// Velero would bring back a Pod's class, for the whole cluster.
+	"priorityclasses.scheduling.k8s.io",
 }
 
 // The names by which Velero knows a resource.

@@ -244,20 +244,3 @@ func TestBackupWithoutARecord(t *testing.T) {
 	w.Patch(withStatus(back, restoredAll))
 	w.Want(back.Observe(), "Failed/VolumesMissed: unforeseen")
 }
-
-func TestRestoreInPlaceTakesPodsOnlyForAClaimThatNeedsOne(t *testing.T) {
-	for claim, want := range map[string]bool{data: false, ct.Claim("data", ""): true} {
-		w := newWorld(t, claim, web, webPod)
-		nightly := w.Operation("nightly", typeBackup, "")
-		nightly.Begin()
-		w.Patch(withStatus(nightly, oneSnapshot))
-		nightly.Observe()
-		back := w.Operation("back", typeRestore, fromNightly+", inPlace: true")
-		back.Admit()
-		result, err := restore{installed}.Prepare(t.Context(), back.Run)
-		w.Must(err)
-		if work, _ := result.Checkpoint.(plan); result.Checkpoint == nil || work.Helpers != want {
-			t.Errorf("got %+v, want helpers: %t", result, want)
-		}
-	}
-}

@@ -76,8 +76,13 @@ type restoreSpec struct {
 	OrLabelSelectors       []metav1.LabelSelector            `json:"orLabelSelectors,omitempty"`
 	RestorePVs             *bool                             `json:"restorePVs,omitempty"`
 	ExistingResourcePolicy string                            `json:"existingResourcePolicy,omitempty"`
+	UploaderConfig         *uploaderConfig                   `json:"uploaderConfig,omitempty"`
 	ResourceModifier       *corev1.TypedLocalObjectReference `json:"resourceModifier,omitempty"`
 	ItemOperationTimeout   *metav1.Duration                  `json:"itemOperationTimeout,omitempty"`
+}
+
+type uploaderConfig struct {
+	WriteSparseFiles bool `json:"writeSparseFiles,omitempty"`
 }
 
 // status is that of a Backup or a Restore.
@@ -122,7 +127,8 @@ type transfer struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
 		Cancel bool `json:"cancel,omitempty"`
-		// Pod and Volume are those of a file-system copy.
+		// Node, Pod and Volume are those of a file-system copy.
+		Node   string                 `json:"node,omitempty"`
 		Pod    corev1.ObjectReference `json:"pod"`
 		Volume string                 `json:"volume,omitempty"`
 		// SourceNamespace and SourcePVC are those of a DataUpload.
@@ -138,6 +144,7 @@ type transfer struct {
 		Phase   string `json:"phase,omitempty"`
 		Message string `json:"message,omitempty"`
 		// SnapshotID is empty for a volume that had no files.
-		SnapshotID string `json:"snapshotID,omitempty"`
+		SnapshotID          string       `json:"snapshotID,omitempty"`
+		CompletionTimestamp *metav1.Time `json:"completionTimestamp,omitempty"`
 	} `json:"status"`
 }

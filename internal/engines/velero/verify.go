@@ -17,11 +17,7 @@ import (
 )
 
 // verify looks for proof that each claim got its data, after Velero has said Completed.
-func verify(ctx context.Context, run engines.Run, result engines.Result, transfers []transfer) (engines.Result, error) {
-	var work plan
-	if err := run.Checkpoint(&work); err != nil {
-		return engines.Result{}, err
-	}
+func verify(ctx context.Context, run engines.Run, work plan, result engines.Result, transfers []transfer) (engines.Result, error) {
 	namespace, err := claims.Read(ctx, run.Client, run.Operation.Namespace)
 	if err != nil {
 		return engines.Result{}, err
@@ -59,10 +55,19 @@ func verify(ctx context.Context, run engines.Run, result engines.Result, transfe
 	return result, nil
 }
 
-// filling says whether this Restore gave a claim its data, by any of Velero's four ways.
+// filling says whether this Restore gave a claim its data, by staging or by any of Velero's four ways.
 func filling(ctx context.Context, run engines.Run, claim *corev1.PersistentVolumeClaim, work plan, transfers []transfer) (claims.Filling, error) {
 	if claim == nil || claim.DeletionTimestamp != nil {
 		return claims.Unfilled, nil
+	}
+	if volume, isStaged := work.Volumes[claim.Name]; isStaged {
+		switch {
+		case claim.Spec.VolumeName != volume || claim.Status.Phase == corev1.ClaimLost:
+			return claims.Unfilled, nil
+		case claim.Status.Phase != corev1.ClaimBound:
+			return claims.Provisioning, nil
+		}
+		return claims.Filled, nil
 	}
 	restored := func(object metav1.Object) bool { return object.GetLabels()[restoreNameLabel] == run.ObjectName() }
 	for _, t := range transfers {

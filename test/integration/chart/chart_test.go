@@ -127,6 +127,21 @@ func TestFluxGuardIsWhatTheTestsRunUnder(t *testing.T) {
 	}
 }
 
+func TestVeleroGuardLooksInVelerosNamespace(t *testing.T) {
+	t.Parallel()
+	tested, err := os.ReadFile(artifacts + "/policy/velero-guard.yaml")
+	harness.Must(t, err)
+	rendered, err := template(t, "--show-only=templates/velero-guard.yaml", "--set=veleroNamespace=backups")
+	harness.Must(t, err)
+	got := decode(t, rendered)
+	for _, object := range got {
+		object.SetLabels(nil)
+	}
+	if diff := cmp.Diff(decode(t, strings.Replace(string(tested), "namespace: velero", "namespace: backups", 1)), got); diff != "" {
+		t.Errorf("-tested +rendered:\n%s", diff)
+	}
+}
+
 func TestOptions(t *testing.T) {
 	t.Parallel()
 	security, err := securitypolicy.NewEvaluator(securitypolicy.DefaultChecks(), nil)

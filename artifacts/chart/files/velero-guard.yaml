@@ -1,0 +1,1 @@
+../../policy/velero-guard.yaml
