@@ -3,38 +3,29 @@ package volsync
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
-const (
-	reasonAmbiguous   = "ClaimAmbiguous"
-	reasonVolumeEmpty = "VolumeEmpty"
-	reasonBlockVolume = "BlockVolume"
-)
+const topFolderCaveat = "the owner and mode of the volume's top folder are not stored"
 
 // savedLine is how restic says that it has stored a snapshot.
 var savedLine = regexp.MustCompile(`(?mi)^\s*snapshot (\w+) saved`)
 
 type backup struct {
 	mover
-}
-
-type backupPlan struct {
-	Claim    string                     `json:"claim"`
-	Record   claims.Record              `json:"record"`
-	Identity *corev1.PodSecurityContext `json:"identity,omitempty"`
-}
-
-// Format implements engines.Checkpoint.
-func (backupPlan) Format() engines.Format {
-	return engines.Format{Kind: "VolSyncBackup", Version: 1}
 }
 
 func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
@@ -57,74 +48,190 @@ func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, e
 		return *failure, nil
 	}
 	claim := selected[0]
-	if ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock {
-		return engines.Report(engines.Failed, reasonBlockVolume, "claim %s is a block device, and restic copies files; use engine snapshot or velero", claim.Name), nil
+	if failure, err := checkCopyMethod(ctx, run, namespace, claim, p.copyMethod()); failure != nil || err != nil {
+		return ptr.Deref(failure, engines.Result{}), err
 	}
-	return b.announce(run, backupPlan{
-		Claim:    claim.Name,
-		Record:   claims.Record{Instances: []claims.InstanceRecord{instance}, Claims: []claims.ClaimRecord{claims.RecordClaim(claim)}},
-		Identity: identity(namespace.Application(run.Target), claim.Name),
-	}, "backing up %s", claim.Name), nil
-}
-
-func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
-	var p backupParameters
-	if err := run.Parameters(&p); err != nil {
-		return engines.Result{}, err
-	}
-	var plan backupPlan
-	if err := run.Checkpoint(&plan); err != nil {
-		return engines.Result{}, err
-	}
-	annotations, err := plan.Record.Annotations()
+	policy, err := readNamespacePolicy(ctx, run)
 	if err != nil {
 		return engines.Result{}, err
 	}
-	return b.create(ctx, run, replicationSpec{SourcePVC: plan.Claim, Restic: restic{
-		Repository:              p.Repository.SecretName,
-		CopyMethod:              cmp.Or(p.CopyMethod, copySnapshot),
-		VolumeSnapshotClassName: p.VolumeSnapshotClassName,
-		Retain:                  &p.Retain,
-		MoverSecurityContext:    plan.Identity,
-		// Clears the stale lock that a cancelled run can leave. Live locks stay.
-		Unlock: string(run.Operation.UID),
-	}}, annotations)
+	user := userOf(namespace, namespace.Application(run.Target), claim.Name)
+	stored := backupPlan{
+		plan:   plan{Claim: claim.Name, settings: p.or(settings{Mover: moverSettings{identity: user.identity}})},
+		Record: claims.Record{Instances: []claims.InstanceRecord{instance}, Claims: []claims.ClaimRecord{claims.RecordClaim(claim)}},
+	}
+	if failure := policy.checkUser(stored.Mover.identity, user, claim.Name); failure != nil {
+		return *failure, nil
+	}
+	earlier, err := readHistory(ctx, run, p.Repository.SecretName)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	stored.Caveats = nonEmpty(stored.Mover.ownersCaveat(policy.isPrivileged), topFolderCaveat, sharingCaveat(earlier, claim.Name))
+	return b.announce(run, stored, "backing up %s", claim.Name), nil
+}
+
+// checkCopyMethod fails where VolSync would wait for ever, or copy nothing.
+func checkCopyMethod(
+	ctx context.Context, run engines.Run, namespace *claims.Namespace, claim *corev1.PersistentVolumeClaim, method string,
+) (*engines.Result, error) {
+	volume, err := claims.Volume(ctx, run.Client, claim)
+	if err != nil {
+		return nil, err
+	}
+	switch users := namespace.Users(claim.Name); {
+	case ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock:
+		return new(engines.Report(engines.Failed, reasonBlockVolume,
+			"claim %s is a block device, and restic copies files; use engine snapshot or velero", claim.Name)), nil
+	case method != copyDirect && volume != nil && volume.Spec.CSI == nil:
+		return new(engines.Report(engines.Failed, reasonNotCSI,
+			"claim %s is not on a CSI volume, which copyMethod %s needs; set copyMethod to Direct", claim.Name, method)), nil
+	case method == copyDirect && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && len(users) > 0:
+		return new(engines.Report(engines.Failed, claims.ReasonClaimInUse,
+			"claim %s is ReadWriteOncePod, and Pod %s has it; set copyMethod to Snapshot, or stop the instance", claim.Name, users[0].Name)), nil
+	}
+	return nil, nil
+}
+
+func sharingCaveat(earlier history, claim string) string {
+	last := earlier.choose(selection{}).expected.claim().Name
+	if last == "" || last == claim {
+		return ""
+	}
+	return fmt.Sprintf("the repository's last Backup was of claim %s, whose snapshots retain forgets too", last)
+}
+
+func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
+	p, stored, err := readBackup(run)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	annotations, err := stored.Record.Annotations()
+	if err != nil {
+		return engines.Result{}, err
+	}
+	shape := stored.settings
+	if p.copyMethod() == copyDirect {
+		shape.Mover.identity = shape.Mover.forLiveVolume()
+	}
+	options, err := shape.restic(ctx, run, p.Repository, attempt{Record: &stored.Record}.claim())
+	if err != nil {
+		return engines.Result{}, err
+	}
+	options.CopyMethod, options.VolumeSnapshotClassName, options.Retain = p.copyMethod(), p.VolumeSnapshotClassName, &p.Retain
+	// Clears the stale lock that a cancelled run can leave. Live locks stay.
+	options.Unlock = string(run.Operation.UID)
+	// VolSync counts the days from the creation of the object, and ours run once.
+	options.PruneIntervalDays = new(int32(0))
+	// From here on the repository may get a partial snapshot.
+	if err := updateHistory(ctx, run, p.Repository.SecretName, func(*attempt) bool { return true }); err != nil {
+		if apierrors.IsAlreadyExists(err) {
+			return engines.Result{}, err
+		}
+		return claims.Refused("ConfigMap", historyName(p.Repository.SecretName), err)
+	}
+	result, err := b.create(ctx, run, replicationSpec{SourcePVC: stored.Claim, Restic: options}, annotations)
+	if result.Outcome == engines.Failed {
+		return result, forgetAttempt(ctx, run, p)
+	}
+	return result, err
+}
+
+// forgetAttempt is for a Backup that certainly has stored nothing.
+func forgetAttempt(ctx context.Context, run engines.Run, p backupParameters) error {
+	return updateHistory(ctx, run, p.Repository.SecretName, func(*attempt) bool { return false })
 }
 
 func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+	p, stored, err := readBackup(run)
+	if err != nil {
+		return engines.Result{}, err
+	}
 	object, err := b.get(ctx, run)
 	switch {
 	case err != nil:
 		return engines.Result{}, err
+	case stored.Failure != nil:
+		return b.Stop(ctx, run)
 	case done(run, object):
-		return b.verdict(object), nil
+		return b.finish(ctx, run, p, stored, object)
 	case object == nil || object.DeletionTimestamp != nil:
-		return engines.Vanished(b.kind.Kind, run.ObjectName()), nil
+		return stored.giveUp(engines.Vanished(b.kind.Kind, b.name(run)), stored), nil
 	}
-	return b.progress(object), nil
+	result, err := b.progress(ctx, run, object)
+	if result.Outcome == engines.Failed {
+		result.Message = fmt.Sprintf("claim %s was not backed up: %s", stored.Claim, result.Message)
+		return stored.giveUp(result, stored), nil
+	}
+	return result, err
 }
 
-// verdict reads the mover's log, since VolSync calls a run that stored nothing a success.
-func (b backup) verdict(object *replication) engines.Result {
-	if snapshot := saved(*object); snapshot != "" {
-		return engines.Report(engines.Succeeded, reasonSucceeded, "claim %s is stored as restic snapshot %s", object.Spec.SourcePVC, snapshot)
+// finish reads the mover's log, since VolSync calls a run that stored nothing a success.
+func (b backup) finish(ctx context.Context, run engines.Run, p backupParameters, stored *backupPlan, object *replication) (engines.Result, error) {
+	if err := deleteCache(ctx, run, object); err != nil {
+		return engines.Result{}, err
 	}
-	if strings.Contains(object.Status.LatestMoverStatus.Logs, "Directory is empty") {
+	snapshot := saved(*object)
+	if snapshot == "" && strings.Contains(object.Status.LatestMoverStatus.Logs, "Directory is empty") {
 		return engines.Report(engines.Failed, reasonVolumeEmpty,
-			"claim %s is empty, so VolSync stored nothing; a restore would bring back an older snapshot, or none", object.Spec.SourcePVC)
+			"claim %s is empty, so VolSync stored nothing; a restore would bring back an older snapshot, or none", stored.Claim), forgetAttempt(ctx, run, p)
 	}
-	return b.unconfirmed(object, "saved")
+	err := updateHistory(ctx, run, p.Repository.SecretName, func(own *attempt) bool {
+		own.End = cmp.Or(own.End, metav1.NewTime(run.Clock.Now()))
+		if snapshot != "" {
+			own.Snapshot, own.Record, own.settings = snapshot, &stored.Record, stored.settings
+		}
+		return true
+	})
+	// Where the ConfigMap is refused, the ReplicationSource stands for the Backup.
+	if err != nil && !refusal.Final(err) {
+		return engines.Result{}, fmt.Errorf("recording the Backup: %w", err)
+	}
+	if snapshot == "" {
+		return b.unconfirmed(object, "saved"), nil
+	}
+	return succeeded(fmt.Sprintf("claim %s is stored as restic snapshot %s", stored.Claim, snapshot), stored.Caveats), nil
+}
+
+// deleteCache frees the quota that a finished mover's cache takes. VolSync keeps it for a next run, and there is none.
+func deleteCache(ctx context.Context, run engines.Run, object *replication) error {
+	var made corev1.PersistentVolumeClaimList
+	if err := run.Client.List(ctx, &made, client.InNamespace(object.Namespace), madeByVolSync); err != nil {
+		return fmt.Errorf("listing VolSync's claims: %w", err)
+	}
+	for _, claim := range made.Items {
+		if isCache(&claim, object) {
+			return engines.Delete(ctx, run.Client, &claim)
+		}
+	}
+	return nil
 }
 
 func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
+	p, stored, err := readBackup(run)
+	if err != nil {
+		return engines.Result{}, err
+	}
 	object, err := b.get(ctx, run)
 	if err != nil {
 		return engines.Result{}, err
 	}
-	if done(run, object) {
-		return b.verdict(object), nil
+	if done(run, object) && stored.Failure == nil {
+		return b.finish(ctx, run, p, stored, object)
 	}
-	return b.remove(ctx, run, engines.Stopped)
+	result, err := b.remove(ctx, run, engines.Stopped)
+	if err != nil || result.Outcome == engines.Running {
+		return result, err
+	}
+	err = updateHistory(ctx, run, p.Repository.SecretName, func(own *attempt) bool {
+		own.End = metav1.NewTime(run.Clock.Now())
+		return true
+	})
+	// A namespace that is being deleted takes no new ConfigMap.
+	if err != nil && !refusal.Final(err) {
+		return engines.Result{}, fmt.Errorf("recording the Backup: %w", err)
+	}
+	return stored.outcome(result), nil
 }
 
 // saved returns the restic snapshot that a Backup stored, if any.

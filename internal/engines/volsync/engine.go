@@ -9,12 +9,25 @@ import (
 )
 
 const (
-	reasonInProgress  = "VolSyncInProgress"
-	reasonRetrying    = "VolSyncRetrying"
-	reasonSucceeded   = "VolSyncSucceeded"
-	reasonUnconfirmed = "VolSyncUnconfirmed"
-	reasonStopping    = "VolSyncStopping"
-	reasonStopped     = "VolSyncStopped"
+	reasonInProgress   = "VolSyncInProgress"
+	reasonRetrying     = "VolSyncRetrying"
+	reasonMoverPending = "MoverPending"
+	reasonSucceeded    = "VolSyncSucceeded"
+	reasonStopping     = "VolSyncStopping"
+	reasonStopped      = "VolSyncStopped"
+
+	reasonMoverFailed  = "VolSyncFailed"
+	reasonUnconfirmed  = "VolSyncUnconfirmed"
+	reasonUnreadable   = "FilesUnreadable"
+	reasonOwners       = "OwnersNotRestorable"
+	reasonUserUnknown  = "MoverUserUnknown"
+	reasonAmbiguous    = "ClaimAmbiguous"
+	reasonVolumeEmpty  = "VolumeEmpty"
+	reasonBlockVolume  = "BlockVolume"
+	reasonNotCSI       = "VolumeNotCSI"
+	reasonNoRepository = "RepositoryNotFound"
+	reasonNoSnapshot   = "NoSnapshotFound"
+	reasonSizeUnknown  = "CapacityUnknown"
 )
 
 // Engine is the volsync engine.
@@ -24,7 +37,10 @@ type Engine struct {
 
 // New returns the volsync engine.
 func New() Engine {
-	return Engine{claims.ByType{Backup: backup{mover{sourceKind}}, Restore: inplace.Wrap(restore{mover{destinationKind}}, nil)}}
+	return Engine{claims.ByType{
+		Backup:  backup{mover{kind: sourceKind}},
+		Restore: inplace.Wrap(restore{mover{kind: destinationKind}}, newStage()),
+	}}
 }
 
 // Name returns volsync.

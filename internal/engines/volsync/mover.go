@@ -3,6 +3,9 @@ package volsync
 import (
 	"context"
 	"fmt"
+	"reflect"
+	"slices"
+	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -15,33 +18,50 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // mover is what a backup and a restore share: one VolSync object, triggered once.
 type mover struct {
 	kind schema.GroupVersionKind
+	// nameParts tell the object from others of its Operation.
+	nameParts []string
 }
 
-// Admit asks for the right to read the repository's Secret, which the mover will use.
-func (mover) Admit(_ context.Context, request engines.Request) (engines.Admission, error) {
+func (m mover) name(run engines.Run) string {
+	return run.ObjectName(m.nameParts...)
+}
+
+// Admit asks for the rights to read what the requester has named for the mover to use.
+func (m mover) Admit(_ context.Context, request engines.Request) (engines.Admission, error) {
 	var supplied location
-	if err := request.SuppliedParameters(&supplied); err != nil || supplied.Repository.SecretName == "" {
+	if err := request.SuppliedParameters(&supplied); err != nil {
 		return engines.Admission{}, err
 	}
-	return engines.Admission{Rights: []engines.Right{{
-		ResourceAttributes: authorizationv1.ResourceAttributes{
-			Verb: "get", Resource: "secrets", Namespace: request.Operation.Namespace, Name: supplied.Repository.SecretName,
-		},
-		Field: engines.ParametersPath("repository", "secretName"),
-	}}}, nil
+	var admission engines.Admission
+	need := func(verb, group, resource, name string, path ...string) {
+		if name != "" {
+			admission.Rights = append(admission.Rights, engines.Right{Field: engines.ParametersPath(path...), ResourceAttributes: authorizationv1.ResourceAttributes{
+				Verb: verb, Group: group, Resource: resource, Namespace: request.Operation.Namespace, Name: name,
+			}})
+		}
+	}
+	need("get", "", "secrets", supplied.Repository.SecretName, "repository", "secretName")
+	need("get", "", "secrets", supplied.Repository.CustomCA.SecretName, "repository", "customCA", "secretName")
+	need("get", "", "configmaps", supplied.Repository.CustomCA.ConfigMapName, "repository", "customCA", "configMapName")
+	// As another user, a Backup can read files that the application can't. Whoever may edit the instance can choose its user anyway.
+	if m.kind == sourceKind && !reflect.ValueOf(supplied.Mover.identity).IsZero() {
+		need("update", appsv1alpha1.GroupName, "applicationinstances", request.Operation.Spec.TargetRef.Name, "mover")
+	}
+	return admission, nil
 }
 
 // announce names the object that Start will create.
 func (m mover) announce(run engines.Run, checkpoint engines.Checkpoint, format string, args ...any) engines.Result {
 	result := engines.Report(engines.Running, reasonInProgress, format, args...)
-	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: m.kind.Kind, Namespace: run.Operation.Namespace, Name: run.ObjectName()}
-	result.Outputs = map[string]string{"replicationName": run.ObjectName()}
+	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: m.kind.Kind, Namespace: run.Operation.Namespace, Name: m.name(run)}
+	result.Outputs = map[string]string{"replicationName": m.name(run)}
 	result.Checkpoint = checkpoint
 	return result
 }
@@ -51,7 +71,7 @@ func (m mover) create(ctx context.Context, run engines.Run, spec replicationSpec
 	spec.Trigger.Manual = string(run.Operation.UID)
 	spec.Restic.MoverPodLabels = map[string]string{opsv1alpha1.OperationLabel: string(run.Operation.UID), opsv1alpha1.ExcludeFromBackupLabel: "true"}
 	object := &replication{
-		ObjectMeta: metav1.ObjectMeta{Namespace: run.Operation.Namespace, Name: run.ObjectName(), Labels: run.Labels(), Annotations: annotations},
+		ObjectMeta: metav1.ObjectMeta{Namespace: run.Operation.Namespace, Name: m.name(run), Labels: run.Labels(), Annotations: annotations},
 		Spec:       spec,
 	}
 	// Brought back by Velero, it would have no status and so would run again.
@@ -59,17 +79,17 @@ func (m mover) create(ctx context.Context, run engines.Run, spec replicationSpec
 	if err := run.IgnoreRepeated(ctx, engines.Create(ctx, run.Client, m.kind, object), m.kind, object); err != nil {
 		return claims.Refused(m.kind.Kind, object.Name, err)
 	}
-	return m.progress(object), nil
+	return m.waiting(run), nil
 }
 
 // get returns the Operation's object, or nil.
 func (m mover) get(ctx context.Context, run engines.Run) (*replication, error) {
-	object, err := engines.Get[replication](ctx, run.Client, m.kind, client.ObjectKey{Namespace: run.Operation.Namespace, Name: run.ObjectName()})
-	if apierrors.IsNotFound(err) || err == nil && !run.Owns(object) {
+	object, err := engines.Get[replication](ctx, run.Client, m.kind, client.ObjectKey{Namespace: run.Operation.Namespace, Name: m.name(run)})
+	if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) || err == nil && !run.Owns(object) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("reading %s %s: %w", m.kind.Kind, run.ObjectName(), err)
+		return nil, fmt.Errorf("reading %s %s: %w", m.kind.Kind, m.name(run), err)
 	}
 	return object, nil
 }
@@ -78,17 +98,12 @@ func done(run engines.Run, object *replication) bool {
 	return object != nil && object.Status.LastManualSync == string(run.Operation.UID)
 }
 
-// progress reports on an unfinished copy. VolSync retries for ever, so no error is final.
-// The mover's log is never relayed: it can show the repository's URL, which is from a Secret.
-func (m mover) progress(object *replication) engines.Result {
-	if condition := meta.FindStatusCondition(object.Status.Conditions, "Synchronizing"); condition != nil && condition.Reason == "Error" {
-		return engines.Report(engines.Running, reasonRetrying, "VolSync is trying again after an error: %s", condition.Message)
-	}
-	if object.Status.LatestMoverStatus.Result == "Failed" {
-		return engines.Report(engines.Running, reasonRetrying,
-			"the mover failed and VolSync is trying again; its log is in status.latestMoverStatus of %s %s", m.kind.Kind, object.Name)
-	}
-	return engines.Report(engines.Running, reasonInProgress, "waiting for %s %s", m.kind.Kind, object.Name)
+func succeeded(message string, caveats []string) engines.Result {
+	return engines.Report(engines.Succeeded, reasonSucceeded, "%s", strings.Join(append([]string{message}, caveats...), "; "))
+}
+
+func nonEmpty(texts ...string) []string {
+	return slices.DeleteFunc(texts, func(text string) bool { return text == "" })
 }
 
 func (m mover) unconfirmed(object *replication, what string) engines.Result {
@@ -112,6 +127,10 @@ func moverLabels(run engines.Run) map[string]string {
 	return map[string]string{opsv1alpha1.OperationLabel: string(run.Operation.UID)}
 }
 
+func watchMoverPods(run engines.Run) engines.Watch {
+	return engines.Watch{Kind: engines.PodKind, Namespace: run.Operation.Namespace, Labels: moverLabels(run)}
+}
+
 func moverPods(ctx context.Context, run engines.Run) (podrun.Pods, error) {
 	var pods corev1.PodList
 	if err := run.Client.List(ctx, &pods, client.InNamespace(run.Operation.Namespace), client.MatchingLabels(moverLabels(run))); err != nil {
@@ -131,13 +150,13 @@ func (m mover) remove(ctx context.Context, run engines.Run, outcome engines.Outc
 		return engines.Result{}, err
 	}
 	if object == nil && len(pods) == 0 {
-		return engines.Report(outcome, reasonStopped, "%s %s is deleted", m.kind.Kind, run.ObjectName()), nil
+		return engines.Report(outcome, reasonStopped, "%s %s is deleted", m.kind.Kind, m.name(run)), nil
 	}
 	if object != nil {
 		err = m.delete(ctx, run, object)
 	}
-	result := engines.Report(engines.Running, reasonStopping, "waiting for %s %s and its mover to be deleted", m.kind.Kind, run.ObjectName())
-	result.WakeOn = []engines.Watch{{Kind: engines.PodKind, Namespace: run.Operation.Namespace, Labels: moverLabels(run)}}
+	result := engines.Report(engines.Running, reasonStopping, "waiting for %s %s and its mover to be deleted", m.kind.Kind, m.name(run))
+	result.WakeOn = []engines.Watch{watchMoverPods(run)}
 	return result, err
 }
 

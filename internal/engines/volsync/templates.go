@@ -1,9 +1,10 @@
 package volsync
 
 import (
+	"cmp"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
@@ -14,35 +15,15 @@ import (
 
 const capability = "ops.vworkspace.io/replicate"
 
-// location is the parameters that both templates have.
-type location struct {
-	PVC        string `json:"pvc"`
-	Repository struct {
-		SecretName string `json:"secretName"`
-	} `json:"repository"`
-}
-
-const repositorySchema = `
-  repository:
-    type: object
-    description: The restic repository. Give each claim one of its own.
-    required: [secretName]
-    properties:
-      secretName:
-        type: string
-        description: The Secret of this namespace that holds RESTIC_REPOSITORY, RESTIC_PASSWORD and the store's credentials. Needs get on it.
-        maxLength: 253
-        pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
-      type:
-        type: string
-        description: The kind of repository. Only restic is supported.
-        enum: [restic]`
-
 type backupParameters struct {
 	location
 	CopyMethod              string `json:"copyMethod"`
 	VolumeSnapshotClassName string `json:"volumeSnapshotClassName"`
 	Retain                  retain `json:"retain"`
+}
+
+func (p backupParameters) copyMethod() string {
+	return cmp.Or(p.CopyMethod, copySnapshot)
 }
 
 // The patterns of within and last matter: both reach restic's command line unquoted.
@@ -53,7 +34,7 @@ properties:
   pvc:
     type: string
     description: The claim of the application to back up. It may be left out when there is only one.
-    ` + claims.NameSchema + repositorySchema + `
+    ` + claims.NameSchema + locationSchema + `
   copyMethod:
     type: string
     description: What restic reads. Snapshot (the default) and Clone are copies of one moment; Direct is the live volume.
@@ -91,28 +72,37 @@ type restoreParameters struct {
 	location
 	Capacity    string `json:"capacity"`
 	RestoreAsOf string `json:"restoreAsOf"`
-	Previous    *int32 `json:"previous"`
+	Previous    int32  `json:"previous"`
+}
+
+// selection goes by whole seconds in UTC, as the mover does.
+func (p restoreParameters) selection() selection {
+	wanted := selection{Previous: p.Previous}
+	if asOf, err := time.Parse(time.RFC3339, p.RestoreAsOf); err == nil {
+		// The zero time would stand for the newest snapshot of all.
+		wanted.AsOf = metav1.Unix(max(0, asOf.Unix()), 0)
+	}
+	return wanted
 }
 
 const restoreSchema = `
 type: object
-required: [repository]
 properties:
   pvc:
     type: string
     description: The name of the new claim, or with inPlace the one to replace. By default, that of the claim that was backed up to the repository.
-    ` + claims.NameSchema + repositorySchema + `
+    ` + claims.NameSchema + locationSchema + `
   capacity:
     type: string
     description: The size of the new claim, such as 10Gi. By default, that of the claim that was backed up.
-    pattern: '^[0-9]{1,18}(\.[0-9]{1,3})?([KMGTP]i|[kMGTP])?$'
+    pattern: ` + sizePattern + `
   restoreAsOf:
     type: string
     description: Restores the newest snapshot taken up to this time, such as 2026-01-31T04:00:00Z. By default, the newest of all.
     maxLength: 40
   previous:
     type: integer
-    description: Goes this many snapshots further back.
+    description: Goes this many snapshots further back. Those of Backups that did not succeed are passed over.
     minimum: 0
     maximum: 100000
   direction:
@@ -142,7 +132,7 @@ func (Engine) Templates() []engines.Template {
 		Refused:     map[string]string{"schedule": noSchedule},
 		Outputs:     map[string]string{"replicationName": "The ReplicationDestination.", "pvcName": "The new claim.", inplace.Output: inplace.OutputMeaning},
 		Capability:  capability,
-		Validate:    engines.Typed(validateRestore),
+		Validate:    inplace.Validate(validateRestore),
 	}}
 }
 
@@ -155,20 +145,24 @@ func validateDeletion(spec *opsv1alpha1.OperationSpec) field.ErrorList {
 }
 
 func validateBackup(spec *opsv1alpha1.OperationSpec, p backupParameters) field.ErrorList {
-	errs := validateDeletion(spec)
-	if p.VolumeSnapshotClassName != "" && p.CopyMethod != "" && p.CopyMethod != copySnapshot {
+	errs := append(validateDeletion(spec), p.validate()...)
+	if p.Mover.FSGroup != nil && p.copyMethod() == copyDirect {
+		errs = append(errs, field.Forbidden(engines.ParametersPath("mover", "fsGroup"),
+			"with copyMethod Direct it would change the application's files; use mover.supplementalGroups"))
+	}
+	if p.VolumeSnapshotClassName != "" && p.copyMethod() != copySnapshot {
 		errs = append(errs, field.Forbidden(engines.ParametersPath("volumeSnapshotClassName"), "needs copyMethod Snapshot"))
 	}
 	return errs
 }
 
 func validateRestore(spec *opsv1alpha1.OperationSpec, p restoreParameters) field.ErrorList {
-	errs := validateDeletion(spec)
+	errs := append(validateDeletion(spec), p.validate()...)
+	if p.Repository.SecretName == "" {
+		errs = append(errs, field.Required(engines.ParametersPath("repository"), "name the repository's Secret in repository.secretName"))
+	}
 	if _, err := time.Parse(time.RFC3339, p.RestoreAsOf); p.RestoreAsOf != "" && err != nil {
 		errs = append(errs, field.Invalid(engines.ParametersPath("restoreAsOf"), p.RestoreAsOf, "must be an RFC 3339 time, such as 2026-01-31T04:00:00Z"))
 	}
-	if size, err := resource.ParseQuantity(p.Capacity); p.Capacity != "" && (err != nil || size.Sign() <= 0) {
-		errs = append(errs, field.Invalid(engines.ParametersPath("capacity"), p.Capacity, "must be a size above zero, such as 10Gi"))
-	}
-	return errs
+	return append(errs, validateAmount(p.Capacity, "10Gi", "capacity")...)
 }

@@ -2,6 +2,7 @@ package volsync
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
@@ -35,21 +36,36 @@ type trigger struct {
 }
 
 type restic struct {
-	Repository           string                     `json:"repository"`
-	CopyMethod           string                     `json:"copyMethod"`
-	MoverSecurityContext *corev1.PodSecurityContext `json:"moverSecurityContext,omitempty"`
-	MoverPodLabels       map[string]string          `json:"moverPodLabels,omitempty"`
+	Repository string   `json:"repository"`
+	CustomCA   customCA `json:"customCA,omitzero"`
+	CopyMethod string   `json:"copyMethod"`
+
+	CacheStorageClassName string                              `json:"cacheStorageClassName,omitempty"`
+	CacheAccessModes      []corev1.PersistentVolumeAccessMode `json:"cacheAccessModes,omitempty"`
+	CacheCapacity         *resource.Quantity                  `json:"cacheCapacity,omitempty"`
+
+	MoverSecurityContext *corev1.PodSecurityContext   `json:"moverSecurityContext,omitempty"`
+	MoverResources       *corev1.ResourceRequirements `json:"moverResources,omitempty"`
+	MoverAffinity        *corev1.Affinity             `json:"moverAffinity,omitempty"`
+	MoverPodLabels       map[string]string            `json:"moverPodLabels,omitempty"`
 
 	// Of a source.
 	VolumeSnapshotClassName string  `json:"volumeSnapshotClassName,omitempty"`
 	Retain                  *retain `json:"retain,omitempty"`
 	Unlock                  string  `json:"unlock,omitempty"`
+	PruneIntervalDays       *int32  `json:"pruneIntervalDays,omitempty"`
 
 	// Of a destination.
-	DestinationPVC  string `json:"destinationPVC,omitempty"`
-	RestoreAsOf     string `json:"restoreAsOf,omitempty"`
-	Previous        *int32 `json:"previous,omitempty"`
-	CleanupCachePVC bool   `json:"cleanupCachePVC,omitempty"`
+	DestinationPVC  string      `json:"destinationPVC,omitempty"`
+	RestoreAsOf     metav1.Time `json:"restoreAsOf,omitzero"`
+	Previous        int32       `json:"previous,omitempty"`
+	CleanupCachePVC bool        `json:"cleanupCachePVC,omitempty"`
+}
+
+type customCA struct {
+	SecretName    string `json:"secretName,omitempty"`
+	ConfigMapName string `json:"configMapName,omitempty"`
+	Key           string `json:"key,omitempty"`
 }
 
 type retain struct {
@@ -64,6 +80,7 @@ type retain struct {
 
 type replicationStatus struct {
 	LastManualSync    string             `json:"lastManualSync,omitempty"`
+	LastSyncTime      metav1.Time        `json:"lastSyncTime,omitzero"`
 	LatestMoverStatus moverStatus        `json:"latestMoverStatus"`
 	Conditions        []metav1.Condition `json:"conditions,omitempty"`
 }

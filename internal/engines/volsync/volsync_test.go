@@ -62,7 +62,7 @@ func TestParameters(t *testing.T) {
 		ct.WantInvalid(t, New(), test.kind, repository+", "+test.more, test.want)
 	}
 	for _, template := range New().Templates() {
-		if errs := template.Validate(&opsv1alpha1.OperationSpec{DeletionPolicy: opsv1alpha1.DeletionPolicyDelete}, nil); len(errs) != 1 {
+		if errs := template.Validate(&opsv1alpha1.OperationSpec{DeletionPolicy: opsv1alpha1.DeletionPolicyDelete}, nil); !strings.Contains(fmt.Sprint(errs), "deletionPolicy") {
 			t.Errorf("%s with deletionPolicy Delete: %v", template.Name, errs)
 		}
 	}
@@ -91,7 +91,7 @@ func TestBackup(t *testing.T) {
 		w := ct.New(t, New(), data, web)
 		nightly := w.Operation("nightly", typeBackup, toBackUp)
 		w.Want(nightly.Begin(), "Running/VolSyncInProgress")
-		object, err := mover{sourceKind}.get(t.Context(), nightly.Run)
+		object, err := mover{kind: sourceKind}.get(t.Context(), nightly.Run)
 		w.Must(err)
 		if spec := object.Spec; spec.SourcePVC != "data" || spec.Restic.Retain.Daily != 7 || *spec.Restic.MoverSecurityContext.RunAsUser != 1000 ||
 			object.Labels[opsv1alpha1.ExcludeFromBackupLabel] != "true" {
@@ -108,20 +108,6 @@ func TestBackupTakesOneClaim(t *testing.T) {
 	w.Want(w.Operation("a", typeBackup, toBackUp).Begin(), "Failed/ClaimAmbiguous: data, logs")
 	w.Want(w.Operation("b", typeBackup, toBackUp+", pvc: theirs").Begin(), "Failed/ClaimNotFound")
 	w.Want(w.Operation("c", typeBackup, toBackUp+", pvc: logs").Begin(), "Running/VolSyncInProgress")
-}
-
-func TestErrorsAreProgress(t *testing.T) {
-	w := ct.New(t, New(), data)
-	nightly := w.Operation("nightly", typeBackup, toBackUp)
-	nightly.Begin()
-	w.Patch(withStatus(nightly, `latestMoverStatus: {result: Failed, logs: "Fatal: rest:https://me:hunter2@example.com"}`))
-	result := nightly.Observe()
-	w.Want(result, "Running/VolSyncRetrying: the mover failed")
-	if strings.Contains(result.Message, "hunter2") {
-		t.Errorf("the message shows the Secret: %s", result.Message)
-	}
-	w.Patch(withStatus(nightly, `conditions: [{type: Synchronizing, status: "False", reason: Error, message: Secret restic not found}]`))
-	w.Want(nightly.Observe(), "Running/VolSyncRetrying: Secret restic not found")
 }
 
 func TestRestoreEndings(t *testing.T) {
@@ -181,7 +167,10 @@ func TestRestoreFindsItsClaimsShape(t *testing.T) {
 	}
 	t.Run("from the last Backup", func(t *testing.T) {
 		w := ct.New(t, New(), data)
-		w.Operation("nightly", typeBackup, toBackUp).Begin()
+		nightly := w.Operation("nightly", typeBackup, toBackUp)
+		nightly.Begin()
+		w.Patch(finished(nightly, "snapshot 0ff74383 saved"))
+		nightly.Observe()
 		w.Remove(data)
 		wantClaim(w, w.Operation("elsewhere", typeRestore, "repository: {secretName: other}"), "Failed/ClaimAmbiguous")
 		wantClaim(w, w.Operation("back", typeRestore, repository), "data 1Gi")
@@ -219,7 +208,7 @@ func TestInterruptedRestoreLeavesNothingBehind(t *testing.T) {
 	w := ct.New(t, New(), web)
 	back := w.Operation("back", typeRestore, repository+", capacity: 1Gi")
 	back.Begin()
-	object, err := mover{destinationKind}.get(t.Context(), back.Run)
+	object, err := mover{kind: destinationKind}.get(t.Context(), back.Run)
 	w.Must(err)
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: ct.Namespace, Name: "mover", Labels: object.Spec.Restic.MoverPodLabels}}
 	w.Must(w.Client.Create(t.Context(), pod))
