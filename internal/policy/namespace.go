@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,6 +78,14 @@ func ForNamespace(cluster *opsv1alpha1.Cluster, namespace *corev1.Namespace) Nam
 // CheckGate refuses a namespace that isn't open to this API.
 func (n Namespace) CheckGate() *Refusal {
 	return CheckGate(n.namespace)
+}
+
+// RetainVolumesFor is how long the volumes that a restore replaces are kept. Zero is for ever.
+func (n Namespace) RetainVolumesFor() time.Duration {
+	if n.Policy == nil {
+		return 0
+	}
+	return n.Policy.RetainVolumesFor.Value()
 }
 
 // CheckOperation refuses a template that the namespace may not run, or that the

@@ -2259,6 +2259,13 @@ func schema_pkg_apis_ops_v1alpha1_NamespacePolicy(ref common.ReferenceCallback) 
 							},
 						},
 					},
+					"retainVolumesFor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How long the volumes that a restore in place replaces are kept, such as 168h, unless the Restore sets retainFor. Without it, they are kept until someone deletes them.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"name"},
 			},

@@ -112,6 +112,10 @@ type NamespacePolicy struct {
 	// +listType=atomic
 	// +optional
 	MaintenanceWindows []MaintenanceWindow `json:"maintenanceWindows,omitempty" protobuf:"bytes,5,rep,name=maintenanceWindows"`
+	// How long the volumes that a restore in place replaces are kept, such as 168h, unless the Restore
+	// sets retainFor. Without it, they are kept until someone deletes them.
+	// +optional
+	RetainVolumesFor appsv1alpha1.Duration `json:"retainVolumesFor,omitempty" protobuf:"bytes,6,opt,name=retainVolumesFor,casttype=github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1.Duration"`
 }
 
 // MaintenanceWindow is a recurring time in which Operations may start.

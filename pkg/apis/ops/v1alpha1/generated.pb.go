@@ -759,6 +759,11 @@ func (m *NamespacePolicy) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	i -= len(m.RetainVolumesFor)
+	copy(dAtA[i:], m.RetainVolumesFor)
+	i = encodeVarintGenerated(dAtA, i, uint64(len(m.RetainVolumesFor)))
+	i--
+	dAtA[i] = 0x32
 	if len(m.MaintenanceWindows) > 0 {
 		for iNdEx := len(m.MaintenanceWindows) - 1; iNdEx >= 0; iNdEx-- {
 			{
@@ -2288,6 +2293,8 @@ func (m *NamespacePolicy) Size() (n int) {
 			n += 1 + l + sovGenerated(uint64(l))
 		}
 	}
+	l = len(m.RetainVolumesFor)
+	n += 1 + l + sovGenerated(uint64(l))
 	return n
 }
 
@@ -2909,6 +2916,7 @@ func (this *NamespacePolicy) String() string {
 		`AllowedOperationTemplates:` + fmt.Sprintf("%v", this.AllowedOperationTemplates) + `,`,
 		`RequireApproval:` + fmt.Sprintf("%v", this.RequireApproval) + `,`,
 		`MaintenanceWindows:` + repeatedStringForMaintenanceWindows + `,`,
+		`RetainVolumesFor:` + fmt.Sprintf("%v", this.RetainVolumesFor) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -5415,6 +5423,38 @@ func (m *NamespacePolicy) Unmarshal(dAtA []byte) error {
 			if err := m.MaintenanceWindows[len(m.MaintenanceWindows)-1].Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
+			iNdEx = postIndex
+		case 6:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field RetainVolumesFor", wireType)
+			}
+			var stringLen uint64
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				stringLen |= uint64(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			intStringLen := int(stringLen)
+			if intStringLen < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			postIndex := iNdEx + intStringLen
+			if postIndex < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			m.RetainVolumesFor = github_com_vworkspace_io_vworkspace_apiserver_pkg_apis_apps_v1alpha1.Duration(dAtA[iNdEx:postIndex])
 			iNdEx = postIndex
 		default:
 			iNdEx = preIndex

@@ -2,6 +2,7 @@ package validation
 
 import (
 	"slices"
+	"time"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -16,6 +17,7 @@ import (
 const (
 	maxListLength        = 256
 	maxManagedNamespaces = 10000
+	maxRetention         = 10 * 365 * 24 * time.Hour
 )
 
 // ValidateCluster checks a Cluster's metadata and spec.
@@ -63,7 +65,8 @@ func validatePolicy(p opsv1alpha1.NamespacePolicy, path *field.Path) field.Error
 		metavalidation.ValidateLabelSelector(p.NamespaceSelector, metavalidation.LabelSelectorValidationOptions{}, path.Child("namespaceSelector")),
 		validateTemplateList(p.AllowedOperationTemplates, path.Child("allowedOperationTemplates")),
 		validateTemplateList(p.RequireApproval, path.Child("requireApproval")),
-		fieldcheck.Each(p.MaintenanceWindows, path.Child("maintenanceWindows"), maxListLength, validateWindow))
+		fieldcheck.Each(p.MaintenanceWindows, path.Child("maintenanceWindows"), maxListLength, validateWindow),
+		fieldcheck.Duration(p.RetainVolumesFor, path.Child("retainVolumesFor"), maxRetention))
 }
 
 func validateTemplateList(names []string, path *field.Path) field.ErrorList {

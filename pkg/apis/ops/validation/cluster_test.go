@@ -24,6 +24,8 @@ func TestValidateCluster(t *testing.T) {
 		`{spec: {clusterId: "a b", chartSources: {allowed: [good.example]}, inlineSecrets: Ignore}}`:                        "clusterId allowed[0] inlineSecrets",
 		`{spec: {namespacePolicies: [{name: p, allowedOperationTemplates: ["*", runCommand.job, "backup.*"]}, {name: p}]}}`: "allowedOperationTemplates[2] name",
 		`{spec: {namespacePolicies: [{name: p, namespaceSelector: {matchExpressions: [{key: a, operator: Near}]}}]}}`:       "operator",
+		`{spec: {namespacePolicies: [{name: p, retainVolumesFor: 168h}]}}`:                                                  "",
+		`{spec: {namespacePolicies: [{name: p, retainVolumesFor: 7d}, {name: q, retainVolumesFor: 0s}]}}`:                   "retainVolumesFor retainVolumesFor",
 		`{status: {managedNamespaces: [{name: a}, {name: a}]}}`:                                                             "name",
 	} {
 		cluster := &opsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "local"}}

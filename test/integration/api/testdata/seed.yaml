@@ -18,6 +18,7 @@ spec:
       allowedOperationTemplates: ["*"]
       requireApproval: [backup.velero]
       maintenanceWindows: [{schedule: "0 2 * * 6", duration: 4h, timeZone: Europe/Berlin, types: [Upgrade, Restore]}]
+      retainVolumesFor: 168h
 status:
   observedGeneration: 1
   conditions:

@@ -3,6 +3,7 @@
 package v1alpha1
 
 import (
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
@@ -21,6 +22,9 @@ type NamespacePolicyApplyConfiguration struct {
 	RequireApproval []string `json:"requireApproval,omitempty"`
 	// When Operations may start. A type that no window names may start at any time.
 	MaintenanceWindows []MaintenanceWindowApplyConfiguration `json:"maintenanceWindows,omitempty"`
+	// How long the volumes that a restore in place replaces are kept, such as 168h, unless the Restore
+	// sets retainFor. Without it, they are kept until someone deletes them.
+	RetainVolumesFor *appsv1alpha1.Duration `json:"retainVolumesFor,omitempty"`
 }
 
 // NamespacePolicyApplyConfiguration constructs a declarative configuration of the NamespacePolicy type for use with
@@ -75,5 +79,13 @@ func (b *NamespacePolicyApplyConfiguration) WithMaintenanceWindows(values ...*Ma
 		}
 		b.MaintenanceWindows = append(b.MaintenanceWindows, *values[i])
 	}
+	return b
+}
+
+// WithRetainVolumesFor sets the RetainVolumesFor field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RetainVolumesFor field is set to the value of the last call.
+func (b *NamespacePolicyApplyConfiguration) WithRetainVolumesFor(value appsv1alpha1.Duration) *NamespacePolicyApplyConfiguration {
+	b.RetainVolumesFor = &value
 	return b
 }
