@@ -48,6 +48,8 @@ func (c *Cluster) startKubeAPIServer(ctx context.Context, path string) error {
 		"--etcd-servers="+c.etcdURL(),
 		"--client-ca-file="+c.Path("pki", "ca.crt"),
 		"--authorization-mode=Node,RBAC",
+		// As on OpenShift: changing an object's owners needs delete on it, and blocking an owner's deletion needs its finalizers.
+		"--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
 		"--service-cluster-ip-range="+ServiceRange,
 		"--service-account-issuer=https://kubernetes.default.svc",
 		"--service-account-key-file="+c.Path("pki", "service-account.key"),
