@@ -25,6 +25,7 @@ func (*controller) ControllerGetCapabilities(context.Context, *csi.ControllerGet
 		csi.ControllerServiceCapability_RPC_CREATE_DELETE_VOLUME,
 		csi.ControllerServiceCapability_RPC_CREATE_DELETE_SNAPSHOT,
 		csi.ControllerServiceCapability_RPC_LIST_SNAPSHOTS,
+		csi.ControllerServiceCapability_RPC_EXPAND_VOLUME,
 	} {
 		response.Capabilities = append(response.Capabilities, &csi.ControllerServiceCapability{
 			Type: &csi.ControllerServiceCapability_Rpc{Rpc: &csi.ControllerServiceCapability_RPC{Type: rpc}},
@@ -43,15 +44,7 @@ func (c *controller) CreateVolume(_ context.Context, req *csi.CreateVolumeReques
 	}
 	r, err := c.store.get(volumes, req.GetName())
 	if status.Code(err) == codes.NotFound {
-		r = record{Size: req.GetCapacityRange().GetRequiredBytes(), Created: time.Now()}
-		from := ""
-		if source := req.GetVolumeContentSource().GetSnapshot(); source != nil {
-			if _, err := c.store.get(snapshots, source.GetSnapshotId()); err != nil {
-				return nil, err
-			}
-			from = c.store.path(snapshots, source.GetSnapshotId())
-		}
-		err = c.store.create(volumes, req.GetName(), from, r)
+		r, err = c.makeVolume(req)
 	}
 	if err != nil {
 		return nil, err
@@ -60,7 +53,41 @@ func (c *controller) CreateVolume(_ context.Context, req *csi.CreateVolumeReques
 		VolumeId:      req.GetName(),
 		CapacityBytes: r.Size,
 		ContentSource: req.GetVolumeContentSource(),
+		VolumeContext: volumeAttributes(r, req.GetParameters()),
 	}}, nil
+}
+
+func (c *controller) makeVolume(req *csi.CreateVolumeRequest) (record, error) {
+	r, err := newVolumeRecord(req.GetCapacityRange().GetRequiredBytes(), req.GetParameters())
+	if err != nil {
+		return r, err
+	}
+	r.Created = time.Now()
+	from := ""
+	if source := req.GetVolumeContentSource().GetSnapshot(); source != nil {
+		snapshot, err := c.store.get(snapshots, source.GetSnapshotId())
+		if err != nil {
+			return r, err
+		}
+		if r.Size < snapshot.Size {
+			return r, status.Errorf(codes.OutOfRange, "a volume of %d bytes can't hold a snapshot of %d", r.Size, snapshot.Size)
+		}
+		from = c.store.path(snapshots, source.GetSnapshotId())
+	}
+	return r, c.store.create(volumes, req.GetName(), from, r)
+}
+
+func (c *controller) ControllerExpandVolume(
+	_ context.Context, req *csi.ControllerExpandVolumeRequest,
+) (*csi.ControllerExpandVolumeResponse, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r, err := c.store.get(volumes, req.GetVolumeId())
+	if err != nil {
+		return nil, err
+	}
+	r.growTo(req.GetCapacityRange().GetRequiredBytes())
+	return &csi.ControllerExpandVolumeResponse{CapacityBytes: r.Size}, c.store.put(volumes, req.GetVolumeId(), r)
 }
 
 func (c *controller) DeleteVolume(_ context.Context, req *csi.DeleteVolumeRequest) (*csi.DeleteVolumeResponse, error) {

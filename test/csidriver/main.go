@@ -2,7 +2,8 @@
 // volumes as directories, takes snapshots by copying and publishes by bind
 // mount. Everything else, from the snapshot controller to the sidecars, is real.
 //
-// Under --root, volumes/ID and snapshots/ID hold the files. While the file
+// Under --root, volumes/ID and snapshots/ID hold the files. In a class with the
+// parameter subDir, volumes/ID is a link to a directory under named. While the file
 // fail-snapshots/ID exists, snapshots of volume ID fail.
 package main
 

@@ -17,6 +17,7 @@ import (
 const (
 	volumes   = "volumes"
 	snapshots = "snapshots"
+	named     = "named"
 	records   = "records"
 	failures  = "fail-snapshots"
 )
@@ -30,10 +31,13 @@ type record struct {
 	Size    int64     `json:"size"`
 	Source  string    `json:"source,omitempty"`
 	Created time.Time `json:"created"`
+	RoundTo int64     `json:"roundTo,omitempty"`
+	// SubDir is the volume's directory under named, which other volumes may have too.
+	SubDir string `json:"subDir,omitempty"`
 }
 
 func openStore(root string) (store, error) {
-	for _, dir := range []string{volumes, snapshots, records, failures} {
+	for _, dir := range []string{volumes, snapshots, named, records, failures} {
 		if err := os.MkdirAll(filepath.Join(root, dir), 0o755); err != nil {
 			return "", err
 		}
@@ -76,19 +80,37 @@ func (s store) create(kind, id, from string, r record) error {
 	if err := os.RemoveAll(dir); err != nil {
 		return err
 	}
-	if err := os.Mkdir(dir, 0o777); err != nil {
-		return err
+	if r.SubDir != "" {
+		if err := os.Symlink(filepath.Join("..", named, r.SubDir), dir); err != nil {
+			return err
+		}
+		dir = s.path(named, r.SubDir)
 	}
-	// Any user may write to a new volume, whatever the umask.
-	if err := os.Chmod(dir, 0o777); err != nil {
+	if err := makeOrReuse(dir); err != nil {
 		return err
 	}
 	if from != "" {
-		// os.CopyFS would lose owners and modes.
+		// os.CopyFS would lose owners and modes. With "/.", those of the root are copied too.
 		if out, err := exec.Command("cp", "-a", "--", from+"/.", dir).CombinedOutput(); err != nil {
 			return fmt.Errorf("copy %s: %w: %s", from, err, out)
 		}
 	}
+	return s.put(kind, id, r)
+}
+
+// makeOrReuse leaves a directory that exists as it is, with all that it holds.
+func makeOrReuse(dir string) error {
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	// Any user may write to a new volume, whatever the umask.
+	return os.Chmod(dir, 0o777)
+}
+
+func (s store) put(kind, id string, r record) error {
 	data, err := json.Marshal(r)
 	if err != nil {
 		return err
@@ -96,9 +118,16 @@ func (s store) create(kind, id, from string, r record) error {
 	return os.WriteFile(s.recordPath(kind, id), data, 0o644)
 }
 
+// remove deletes a named directory even if another volume has it too.
 func (s store) remove(kind, id string) error {
-	if err := checkID(id); err != nil {
+	r, err := s.get(kind, id)
+	if err != nil && status.Code(err) != codes.NotFound {
 		return err
+	}
+	if r.SubDir != "" {
+		if err := os.RemoveAll(s.path(named, r.SubDir)); err != nil {
+			return err
+		}
 	}
 	return errors.Join(os.RemoveAll(s.recordPath(kind, id)), os.RemoveAll(s.path(kind, id)))
 }

@@ -30,6 +30,8 @@ func (n *Node) render(names ...string) error {
 		"Driver":              Driver,
 		"StorageClass":        StorageClass,
 		"WaitingStorageClass": WaitingStorageClass,
+		"RoundedStorageClass": RoundedStorageClass,
+		"NamedStorageClass":   NamedStorageClass,
 		"SnapshotClass":       SnapshotClass,
 		"StoreAddress":        storeAddress,
 		"StoreKey":            storeKey,

@@ -14,7 +14,7 @@ const driverSocket = "/run/csi.sock"
 
 // csi is the real snapshot controller and sidecars, over the stand-in driver.
 type csi struct {
-	driver, controller, snapshotter, provisioner, registrar, source string
+	driver, controller, snapshotter, provisioner, resizer, registrar, source string
 }
 
 func (c *csi) prepare(ctx context.Context, cache *tools.Cache) (err error) {
@@ -22,6 +22,7 @@ func (c *csi) prepare(ctx context.Context, cache *tools.Cache) (err error) {
 		tools.SnapshotController: &c.controller,
 		tools.CSISnapshotter:     &c.snapshotter,
 		tools.CSIProvisioner:     &c.provisioner,
+		tools.CSIResizer:         &c.resizer,
 		tools.CSIRegistrar:       &c.registrar,
 	}); err != nil {
 		return err
@@ -61,7 +62,8 @@ func (c *csi) start(ctx context.Context, n *Node) error {
 		n.service(c.driver, "--socket="+driverSocket, "--root="+n.files.path("csi"), "--node="+Name),
 		n.service(c.controller, client...),
 		n.service(c.snapshotter, sidecar...),
-		n.service(c.provisioner, sidecar...),
+		n.service(c.provisioner, append([]string{"--extra-create-metadata"}, sidecar...)...),
+		n.service(c.resizer, sidecar...),
 		n.service(c.registrar, socket, "--kubelet-registration-path="+driverSocket, "--plugin-registration-path="+registry),
 	); err != nil {
 		return err

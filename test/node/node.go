@@ -35,6 +35,10 @@ const (
 	StorageClass = "directory"
 	// WaitingStorageClass waits for a claim's first consumer.
 	WaitingStorageClass = "directory-wait"
+	// RoundedStorageClass rounds sizes up to a multiple of 64Mi.
+	RoundedStorageClass = "directory-rounded"
+	// NamedStorageClass gives all claims of one name the same directory, whatever their namespace.
+	NamedStorageClass = "directory-named"
 	// SnapshotClass is the default VolumeSnapshotClass.
 	SnapshotClass = "directory"
 	// Driver is the name of the stand-in CSI driver.

@@ -27,6 +27,7 @@ var (
 	SnapshotController  = Source{"snapshot-controller", csiModule, "github.com/kubernetes-csi/external-snapshotter/v8/cmd/snapshot-controller"}
 	CSISnapshotter      = Source{"csi-snapshotter", csiModule, "github.com/kubernetes-csi/external-snapshotter/v8/cmd/csi-snapshotter"}
 	CSIProvisioner      = Source{"csi-provisioner", csiModule, "github.com/kubernetes-csi/external-provisioner/v6/cmd/csi-provisioner"}
+	CSIResizer          = Source{"csi-resizer", csiModule, "github.com/kubernetes-csi/external-resizer/v2/cmd/csi-resizer"}
 	CSIRegistrar        = Source{"csi-node-driver-registrar", csiModule, "github.com/kubernetes-csi/node-driver-registrar/cmd/csi-node-driver-registrar"}
 	CSIDriver           = Source{"csidriver", "test/csidriver", "."}
 	VolSync             = Source{"volsync", ".", "./test/volsync"}

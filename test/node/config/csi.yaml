@@ -14,6 +14,7 @@ metadata:
     storageclass.kubernetes.io/is-default-class: "true"
 provisioner: {{.Driver}}
 volumeBindingMode: Immediate
+allowVolumeExpansion: true
 ---
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
@@ -21,6 +22,26 @@ metadata:
   name: {{.WaitingStorageClass}}
 provisioner: {{.Driver}}
 volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: {{.RoundedStorageClass}}
+provisioner: {{.Driver}}
+volumeBindingMode: Immediate
+allowVolumeExpansion: true
+parameters:
+  roundTo: "67108864"
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata:
+  name: {{.NamedStorageClass}}
+provisioner: {{.Driver}}
+volumeBindingMode: Immediate
+parameters:
+  subDir: ${pvc.metadata.name}
 ---
 apiVersion: snapshot.storage.k8s.io/v1
 kind: VolumeSnapshotClass
