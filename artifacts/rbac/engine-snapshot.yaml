@@ -6,6 +6,9 @@ rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
     verbs: [get, list, watch, create, delete]
+  - apiGroups: [snapshot.storage.k8s.io]
+    resources: [volumesnapshotclasses]
+    verbs: [list]
   # Delete is for the claim of a restore that did not finish.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
@@ -24,7 +27,7 @@ rules:
     resources: [deployments, statefulsets, daemonsets]
     verbs: [list]
   - apiGroups: [batch]
-    resources: [cronjobs]
+    resources: [cronjobs, jobs]
     verbs: [list]
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]

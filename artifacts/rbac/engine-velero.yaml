@@ -15,7 +15,18 @@ rules:
   - apiGroups: [velero.io]
     resources: [deletebackuprequests]
     verbs: [get, list, watch, create, delete]
-  # The resource modifiers of a restore in place.
+  # To read the warnings and errors of a Backup or a Restore.
+  - apiGroups: [velero.io]
+    resources: [downloadrequests]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [velero.io]
+    resources: [backupstoragelocations]
+    verbs: [get]
+  # To keep a Backup from depending on aggregated APIs.
+  - apiGroups: [apiregistration.k8s.io]
+    resources: [apiservices]
+    verbs: [list]
+  # The resource modifiers of a restore in place, and the volume policy of a Backup.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [create, delete]
@@ -23,9 +34,10 @@ rules:
   - apiGroups: [velero.io]
     resources: [podvolumebackups, podvolumerestores, datauploads, datadownloads]
     verbs: [list, watch, patch]
+  # Delete ends Velero's wait for a snapshot, when a Backup is cancelled.
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
-    verbs: [get, list, watch]
+    verbs: [get, list, watch, delete]
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshotclasses]
     verbs: [get]
@@ -35,9 +47,10 @@ rules:
   - apiGroups: [apps.vworkspace.io]
     resources: [applicationinstances]
     verbs: [list]
+  # Patch labels the claims that a Backup must take or leave.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [list, watch]
+    verbs: [list, watch, patch]
   - apiGroups: [""]
     resources: [persistentvolumes]
     verbs: [get]
@@ -52,7 +65,7 @@ rules:
     resources: [deployments, statefulsets, daemonsets]
     verbs: [list]
   - apiGroups: [batch]
-    resources: [cronjobs]
+    resources: [cronjobs, jobs]
     verbs: [list]
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]

@@ -87,7 +87,7 @@ rules:
     resources: [deployments, statefulsets, daemonsets]
     verbs: [list]
   - apiGroups: [batch]
-    resources: [cronjobs]
+    resources: [cronjobs, jobs]
     verbs: [list]
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]

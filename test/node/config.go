@@ -27,6 +27,7 @@ func (n *Node) render(names ...string) error {
 		"ShellImage":          ShellImage,
 		"KubectlImage":        KubectlImage,
 		"VeleroImage":         veleroImage,
+		"VeleroConcurrency":   n.veleroConcurrency(),
 		"Driver":              Driver,
 		"StorageClass":        StorageClass,
 		"WaitingStorageClass": WaitingStorageClass,
@@ -34,6 +35,7 @@ func (n *Node) render(names ...string) error {
 		"NamedStorageClass":   NamedStorageClass,
 		"SnapshotClass":       SnapshotClass,
 		"StoreAddress":        storeAddress,
+		"PublicStoreAddress":  n.publicStoreAddress,
 		"StoreKey":            storeKey,
 		"Bucket":              bucket,
 	}

@@ -78,6 +78,8 @@ type Node struct {
 	sandbox *sandbox.Sandbox
 	started time.Time
 	relays  []io.Closer
+	// publicStoreAddress leads from the loopback of the machine to storeAddress.
+	publicStoreAddress string
 }
 
 // Prepare checks the machine and builds what the node runs. It starts nothing.
@@ -136,6 +138,12 @@ func (n *Node) connect(apiServer string) error {
 		return err
 	}
 	n.relays = append(n.relays, tunnel)
+	// The controller follows Velero's signed links from outside the node.
+	store, err := n.sandbox.Publish(storeAddress)
+	if err != nil {
+		return err
+	}
+	n.relays, n.publicStoreAddress = append(n.relays, store), store.Addr().String()
 	// The first lets one kubeconfig work on both sides; the second backs the kubernetes Service.
 	for _, inside := range []string{apiServer, net.JoinHostPort(address, "6443")} {
 		relay, err := n.sandbox.Expose(apiServer, inside)

@@ -1,11 +1,13 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,6 +27,8 @@ const (
 // velero is Velero's server and node agent, as Pods, and their S3 store.
 type velero struct {
 	server, helper, plugin, rclone, source string
+	// hasQueue says that it can run several backups at once, as it can from 1.18 on.
+	hasQueue bool
 }
 
 func (v *velero) prepare(ctx context.Context, cache *tools.Cache) (err error) {
@@ -38,8 +42,35 @@ func (v *velero) prepare(ctx context.Context, cache *tools.Cache) (err error) {
 	if v.rclone, err = cache.Find(ctx, tools.Rclone()); err != nil {
 		return err
 	}
+	if dir := os.Getenv("VELERO_DIR"); dir != "" {
+		return v.useOther(dir)
+	}
+	v.hasQueue = true
 	v.source, err = cache.VeleroSource(ctx)
 	return err
+}
+
+// useOther replaces the pinned Velero with one whose source and two programs are in a folder. The plugin stays.
+func (v *velero) useOther(dir string) error {
+	v.source, v.server, v.helper = dir, filepath.Join(dir, tools.Velero.Name), filepath.Join(dir, tools.VeleroRestoreHelper.Name)
+	_, serverErr := os.Stat(v.server)
+	_, helperErr := os.Stat(v.helper)
+	definition, sourceErr := os.ReadFile(filepath.Join(dir, "config/crd/v1/bases/velero.io_backups.yaml"))
+	if err := errors.Join(serverErr, helperErr, sourceErr); err != nil || !filepath.IsAbs(dir) {
+		return errors.Join(fmt.Errorf("VELERO_DIR is %q: set it to the absolute path of Velero's source, with both programs built there", dir), err)
+	}
+	v.hasQueue = bytes.Contains(definition, []byte("queuePosition:"))
+	return nil
+}
+
+// veleroConcurrency returns the server's flag for running several backups at once, if it has one.
+func (n *Node) veleroConcurrency() string {
+	for _, a := range n.addOns {
+		if v, isVelero := a.(*velero); isVelero && v.hasQueue {
+			return "--concurrent-backups=8"
+		}
+	}
+	return ""
 }
 
 func (v *velero) start(ctx context.Context, n *Node) error {

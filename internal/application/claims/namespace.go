@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,6 +31,8 @@ type Namespace struct {
 	Claims    []corev1.PersistentVolumeClaim
 	Pods      []corev1.Pod
 	Workloads []Workload
+	// jobs are those that no CronJob made. Nothing starts or stops them, so they are no Workloads.
+	jobs []batchv1.Job
 	// inventories holds the objects of each HelmRelease.
 	inventories map[string]helmstore.Objects
 }
@@ -39,6 +42,7 @@ func Read(ctx context.Context, reader client.Reader, name string) (*Namespace, e
 	var (
 		claims   corev1.PersistentVolumeClaimList
 		pods     corev1.PodList
+		jobs     batchv1.JobList
 		releases helmv2.HelmReleaseList
 	)
 	if err := reader.List(ctx, &claims, client.InNamespace(name)); err != nil {
@@ -46,6 +50,9 @@ func Read(ctx context.Context, reader client.Reader, name string) (*Namespace, e
 	}
 	if err := reader.List(ctx, &pods, client.InNamespace(name)); err != nil {
 		return nil, fmt.Errorf("listing Pods: %w", err)
+	}
+	if err := reader.List(ctx, &jobs, client.InNamespace(name)); err != nil {
+		return nil, fmt.Errorf("listing Jobs: %w", err)
 	}
 	// A placeholder has claims on a cluster without Flux.
 	if err := reader.List(ctx, &releases, client.InNamespace(name)); client.IgnoreNotFound(err) != nil && !meta.IsNoMatchError(err) {
@@ -56,6 +63,10 @@ func Read(ctx context.Context, reader client.Reader, name string) (*Namespace, e
 		return nil, err
 	}
 	namespace := &Namespace{Claims: claims.Items, Pods: pods.Items, Workloads: workloads, inventories: map[string]helmstore.Objects{}}
+	namespace.jobs = slices.DeleteFunc(jobs.Items, func(job batchv1.Job) bool {
+		owner := metav1.GetControllerOf(&job)
+		return owner != nil && owner.Kind == "CronJob"
+	})
 	for _, release := range releases.Items {
 		objects, err := inventory(ctx, reader, &release)
 		if err != nil {
@@ -73,6 +84,16 @@ func (n *Namespace) Claim(name string) *corev1.PersistentVolumeClaim {
 		return nil
 	}
 	return &n.Claims[i]
+}
+
+// HoldsGroup reports whether a release has an object of an API group.
+func (n *Namespace) HoldsGroup(group string) bool {
+	for _, objects := range n.inventories {
+		if slices.ContainsFunc(objects, func(object helmstore.Object) bool { return object.Group == group }) {
+			return true
+		}
+	}
+	return false
 }
 
 // Users returns the Pods that mount a claim, or wait to, and have not ended.
@@ -99,7 +120,7 @@ type Application struct {
 
 // Application finds an instance's workloads and claims. An object is the instance's if it
 // is in the release, is owned by an object of the release (as an operator's are), or is
-// labelled with the instance's name. So is every claim that such a workload uses, or that the release once held.
+// labelled with the instance's name. So is every claim that such a workload or Job uses, or that the release once held.
 func (n *Namespace) Application(instance *appsv1alpha1.ApplicationInstance) Application {
 	var application Application
 	existing, needed, named := sets.New[string](), sets.New[string](), sets.New[string]()
@@ -110,9 +131,15 @@ func (n *Namespace) Application(instance *appsv1alpha1.ApplicationInstance) Appl
 			named.Insert(Mounted(workload.Pod)...)
 		}
 	}
+	ofJobs := sets.New[string]()
+	for _, job := range n.jobs {
+		if n.belongs(&job.ObjectMeta, instance) {
+			ofJobs.Insert(Mounted(job.Spec.Template.Spec)...)
+		}
+	}
 	for _, claim := range n.Claims {
 		used := slices.ContainsFunc(application.Workloads, func(w Workload) bool { return w.Uses(claim.Name) })
-		if used || n.belongs(&claim.ObjectMeta, instance) {
+		if used || ofJobs.Has(claim.Name) || n.belongs(&claim.ObjectMeta, instance) {
 			existing.Insert(claim.Name)
 		}
 	}
@@ -122,14 +149,16 @@ func (n *Namespace) Application(instance *appsv1alpha1.ApplicationInstance) Appl
 	return application
 }
 
-// claimsToBackUp leaves out a claim that never had a volume and that no workload needs, as a failed upgrade can leave one.
-// It holds no data, and would fail every backup.
-func (n *Namespace) claimsToBackUp(application Application) []string {
-	return slices.DeleteFunc(slices.Clone(application.Claims), func(name string) bool {
-		claim := n.Claim(name)
-		isEmpty := claim.Spec.VolumeName == "" && claim.Spec.DataSource == nil
-		return isEmpty && !slices.ContainsFunc(application.Workloads, func(w Workload) bool { return w.Uses(name) })
-	})
+// splitByBinding parts an application's claims into those to back up, and those that never had a volume and so hold no data.
+func (n *Namespace) splitByBinding(application Application) (toBackUp, neverBound []string) {
+	for _, name := range application.Claims {
+		if n.Claim(name).Spec.VolumeName == "" {
+			neverBound = append(neverBound, name)
+		} else {
+			toBackUp = append(toBackUp, name)
+		}
+	}
+	return toBackUp, neverBound
 }
 
 func (n *Namespace) belongs(object *metav1.ObjectMeta, instance *appsv1alpha1.ApplicationInstance) bool {

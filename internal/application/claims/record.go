@@ -36,9 +36,11 @@ type InstanceRecord struct {
 	Chart   string `json:"chart,omitempty"`
 	// ChartVersion is the version that was running, and so the one that wrote the data.
 	ChartVersion string `json:"chartVersion,omitempty"`
-	// Claims names all of its claims, whether or not the backup holds them.
+	// Claims names all of its claims but the Unbound ones, whether or not the backup holds them.
 	Claims    []string         `json:"claims,omitempty"`
 	Workloads []WorkloadRecord `json:"workloads,omitempty"`
+	// Unbound names its claims that had never had a volume. No backup holds them, and no restore expects them.
+	Unbound []string `json:"unbound,omitempty"`
 }
 
 // WorkloadRecord is a workload that kept Pods running.
@@ -65,9 +67,10 @@ type ClaimRecord struct {
 // RecordInstance describes an instance as it is now.
 func (n *Namespace) RecordInstance(instance *appsv1alpha1.ApplicationInstance) InstanceRecord {
 	application := n.Application(instance)
+	toBackUp, neverBound := n.splitByBinding(application)
 	record := InstanceRecord{
 		Name: instance.Name, Release: releaseName(instance), ChartVersion: instance.Status.DeployedVersion,
-		Claims: slices.Concat(n.claimsToBackUp(application), application.Lost),
+		Claims: slices.Concat(toBackUp, application.Lost), Unbound: neverBound,
 	}
 	if instance.Spec.Chart != nil {
 		record.Chart = instance.Spec.Chart.Name

@@ -9,7 +9,7 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// Select returns the claims to back up: the named one, or all of the application's.
+// Select returns the claims to back up: the named one, or all of the application's that ever had a volume.
 // The Result is a failure unless there are some, and each is the application's and bound.
 func (n *Namespace) Select(instance *appsv1alpha1.ApplicationInstance, name string) ([]*corev1.PersistentVolumeClaim, *engines.Result) {
 	fail := func(reason, format string, args ...any) ([]*corev1.PersistentVolumeClaim, *engines.Result) {
@@ -17,8 +17,8 @@ func (n *Namespace) Select(instance *appsv1alpha1.ApplicationInstance, name stri
 	}
 	application := n.Application(instance)
 	names := application.Claims
-	if held := n.claimsToBackUp(application); name == "" && len(held) > 0 {
-		names = held
+	if toBackUp, _ := n.splitByBinding(application); name == "" && len(toBackUp) > 0 {
+		names = toBackUp
 	}
 	switch {
 	case name == "" && len(application.Lost) > 0:

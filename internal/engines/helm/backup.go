@@ -32,7 +32,9 @@ func (u *upgrade) backUp(ctx context.Context) (engines.Result, error) {
 		return engines.Report(engines.Failed, opsv1alpha1.ReasonExternalDeletion,
 			"The instance is unchanged, because its Backup is gone; create a new Operation"), nil
 	case backup == nil:
-		err := u.createChild(ctx, opsv1alpha1.OperationSpec{Type: kind, Timeout: u.run.Operation.Status.Admitted.Timeout})
+		err := u.createChild(ctx, opsv1alpha1.OperationSpec{
+			Type: kind, Parameters: u.backupParameters(), Timeout: u.run.Operation.Status.Admitted.Timeout,
+		})
 		if refusal.Final(err) {
 			return engines.Report(engines.Failed, reasonBackupFailed, "The instance is unchanged, because its Backup was refused: %v", err), nil
 		}
@@ -44,6 +46,14 @@ func (u *upgrade) backUp(ctx context.Context) (engines.Result, error) {
 		return u.naming(kind, engines.Report(engines.Failed, reasonBackupFailed, "The instance is unchanged, because Backup %s", ending)), nil
 	}
 	return u.naming(kind, steps.Done("Backup %s has succeeded", backup.Name)), nil
+}
+
+// backupParameters keeps the neighbours out of the Backup. Only Velero would take them in.
+func (u *upgrade) backupParameters() *runtime.RawExtension {
+	if u.childEngine() != opsv1alpha1.EngineVelero {
+		return nil
+	}
+	return &runtime.RawExtension{Raw: []byte(`{"scope":"Application"}`)}
 }
 
 // stopBackup waits for the child Backup, which is cancelled with its parent, to end.
@@ -136,8 +146,12 @@ func (u *upgrade) childName(kind opsv1alpha1.OperationType) string {
 	return u.run.ObjectName(string(kind))
 }
 
+func (u *upgrade) childEngine() opsv1alpha1.OperationEngine {
+	return opsv1alpha1.OperationEngine(u.run.Operation.Status.Admitted.Facts[engines.FactChildEngine])
+}
+
 func (u *upgrade) createChild(ctx context.Context, spec opsv1alpha1.OperationSpec) error {
-	spec.Engine = opsv1alpha1.OperationEngine(u.run.Operation.Status.Admitted.Facts[engines.FactChildEngine])
+	spec.Engine = u.childEngine()
 	return steps.CreateChild(ctx, u.run, u.childName(spec.Type), spec)
 }
 

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps/stepstest"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -232,6 +233,21 @@ func TestRestoreHasTimeOfItsOwn(t *testing.T) {
 		backup, restore := c.child(opsv1alpha1.TypeBackup).Spec, c.child(opsv1alpha1.TypeRestore).Spec
 		if backup.Timeout != timeout || restore.Timeout != want || restore.Engine != opsv1alpha1.EngineSnapshot {
 			t.Errorf("under a timeout of %s, the Backup has %s, and the Restore %s on engine %s", timeout, backup.Timeout, restore.Timeout, restore.Engine)
+		}
+	}
+}
+
+func TestBackupLeavesTheNeighboursOut(t *testing.T) {
+	for engine, want := range map[string]string{"velero": `{"scope":"Application"}`, "snapshot": ""} {
+		c := newCluster(t, backupOnly)
+		c.op.Status.Admitted.Facts[engines.FactChildEngine] = engine
+		stepstest.NewDriver(t, c.world()).Finish()
+		got := ""
+		if parameters := c.child(opsv1alpha1.TypeBackup).Spec.Parameters; parameters != nil {
+			got = string(parameters.Raw)
+		}
+		if got != want {
+			t.Errorf("on engine %s, the Backup has parameters %q, want %q", engine, got, want)
 		}
 	}
 }

@@ -22,7 +22,6 @@ const (
 	reasonInProgress = "VolumeSnapshotInProgress"
 	reasonRetrying   = "VolumeSnapshotRetrying"
 	reasonReady      = "VolumeSnapshotReady"
-	reasonNotCSI     = "VolumeNotCSI"
 	reasonDeleting   = "VolumeSnapshotDeleting"
 	reasonDeleted    = "VolumeSnapshotDeleted"
 )
@@ -33,6 +32,8 @@ type backup struct{}
 // backupPlan is a backup's checkpoint: the record that each snapshot carries.
 type backupPlan struct {
 	claims.Record
+	// Caveats end the message of a success.
+	Caveats []string `json:"caveats,omitempty"`
 }
 
 // Format implements engines.Checkpoint.
@@ -62,13 +63,8 @@ func (backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, err
 	record := claims.Record{Instances: []claims.InstanceRecord{instance}}
 	var names []string
 	for _, claim := range selected {
-		volume, err := claims.Volume(ctx, run.Client, claim)
-		if err != nil {
-			return engines.Result{}, err
-		}
-		if volume == nil || volume.Spec.CSI == nil && volume.Annotations["pv.kubernetes.io/migrated-to"] == "" {
-			return engines.Report(engines.Failed, reasonNotCSI,
-				"claim %s is not on a CSI volume, so it can't be snapshotted; use engine velero with defaultVolumesToFsBackup, or volsync", claim.Name), nil
+		if failure, err := checkSource(ctx, run.Client, claim, p.VolumeSnapshotClassName); err != nil || failure.Outcome == engines.Failed {
+			return failure, err
 		}
 		record.Claims = append(record.Claims, claims.RecordClaim(claim))
 		names = append(names, run.ObjectName(claim.Name))
@@ -76,7 +72,7 @@ func (backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, err
 	result := engines.Report(engines.Running, reasonInProgress, "taking the %s", snapshotsOf(record.ClaimNames()))
 	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: snapshotKind, Namespace: run.Operation.Namespace, Name: names[0]}
 	result.Outputs = map[string]string{"volumeSnapshotName": strings.Join(names, ",")}
-	result.Checkpoint = backupPlan{record}
+	result.Checkpoint = backupPlan{Record: record, Caveats: instance.Caveats()}
 	return result, nil
 }
 
@@ -105,7 +101,11 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 		}
 		err := run.Client.Create(ctx, snapshot, client.FieldOwner(appsv1alpha1.ManagedByOperator), client.FieldValidation(metav1.FieldValidationStrict))
 		if err := run.IgnoreRepeated(ctx, err, snapshotAPI, snapshot); err != nil {
-			return claims.Refused(snapshotKind, snapshot.Name, err)
+			result, err := claims.Refused(snapshotKind, snapshot.Name, err)
+			if err != nil {
+				return result, err
+			}
+			return abandon(ctx, run, result)
 		}
 	}
 	return b.Observe(ctx, run)
@@ -129,7 +129,7 @@ func (backup) Observe(ctx context.Context, run engines.Run) (engines.Result, err
 		name := run.ObjectName(claim.Name)
 		i := slices.IndexFunc(snapshots, func(s snapshotv1.VolumeSnapshot) bool { return s.Name == name })
 		if i < 0 || snapshots[i].DeletionTimestamp != nil {
-			return engines.Vanished(snapshotKind, name), nil
+			return abandon(ctx, run, engines.Vanished(snapshotKind, name))
 		}
 		if ready(&snapshots[i]) {
 			continue
@@ -143,6 +143,7 @@ func (backup) Observe(ctx context.Context, run engines.Run) (engines.Result, err
 	switch {
 	case len(waiting) == 0:
 		result = engines.Report(engines.Succeeded, reasonReady, "the %s %s ready", snapshotsOf(record.ClaimNames()), engines.Plural(len(record.Claims), "is", "are"))
+		result = claims.WithCaveats(result, record.Caveats)
 	case problem != "":
 		// No error is final: the snapshot controller clears it when a later attempt works.
 		result = engines.Report(engines.Running, reasonRetrying, "%s", problem)
@@ -170,6 +171,12 @@ func (backup) Cleanup(ctx context.Context, run engines.Run) (engines.Result, err
 		return engines.Report(engines.Succeeded, "Retained", "the snapshots are kept"), nil
 	}
 	return remove(ctx, run, engines.Succeeded)
+}
+
+// abandon deletes what there is of a set that has failed, so that nobody takes a part of it for a backup.
+func abandon(ctx context.Context, run engines.Run, failure engines.Result) (engines.Result, error) {
+	_, err := remove(ctx, run, engines.Failed)
+	return failure, err
 }
 
 // remove deletes the Operation's snapshots, and reports done once they are gone.

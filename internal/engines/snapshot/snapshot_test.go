@@ -59,7 +59,6 @@ func TestBackupThatCannotBegin(t *testing.T) {
 		{"no claim", "", nil, "Failed/ClaimNotFound: no claim to back up"},
 		{"a sibling's claim", "pvc: b", []string{claimA, ct.Claim("b", ct.Release("other"))}, "Failed/ClaimNotFound: b is not a claim of instance app"},
 		{"one is lost", "", []string{claimA, ct.Deployment("web", ct.Release("app"), "b")}, "Failed/ClaimNotFound: mounts b"},
-		{"one is unbound", "", []string{claimA, ct.PendingClaim("b", ""), ct.Deployment("web", ct.Release("app"), "b")}, "Failed/ClaimNotBound: claim b"},
 		{"the only one is unbound", "", []string{ct.PendingClaim("b", ct.Release("app"))}, "Failed/ClaimNotBound: claim b"},
 		{"one is not CSI", "", []string{claimA, ct.LocalClaim("b", ct.Release("app"))}, "Failed/VolumeNotCSI: claim b"},
 	}

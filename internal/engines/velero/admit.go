@@ -59,11 +59,12 @@ func (o origin) String() string {
 
 // Admit asks for the right to use a storage location that the requester chose, unless it is the default one.
 func (b backup) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
-	admission := engines.Admission{WholeNamespace: true}
+	var admission engines.Admission
 	var p, supplied backupParameters
 	if err := cmp.Or(request.Parameters(&p), request.SuppliedParameters(&supplied)); err != nil {
 		return admission, err
 	}
+	admission.WholeNamespace = p.Scope != scopeApplication
 	if isTrue(p.DefaultVolumesToFsBackup) {
 		admission.Facts = map[string]string{policy.FactNeedsPods: "a file-system backup"}
 	}

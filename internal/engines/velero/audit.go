@@ -18,6 +18,7 @@ import (
 type audit struct {
 	spec      backupSpec
 	namespace *claims.Namespace
+	instance  string
 	transfers []transfer
 	captured  sets.Set[string]
 	// isStopped is the target's spec.stopped.
@@ -37,7 +38,8 @@ func (b backup) audit(ctx context.Context, run engines.Run, object *backupObject
 		return nil, err
 	}
 	a := &audit{
-		spec: object.Spec, namespace: namespace, transfers: transfers, captured: sets.New[string](),
+		spec: object.Spec, namespace: namespace, instance: run.Operation.Spec.TargetRef.Name, transfers: transfers,
+		captured:  sets.New[string](),
 		isStopped: run.Target != nil && run.Target.Spec.Stopped,
 		snapshots: object.Status.CSIVolumeSnapshotsCompleted + object.Status.VolumeSnapshotsCompleted,
 	}
@@ -53,7 +55,8 @@ func (b backup) audit(ctx context.Context, run engines.Run, object *backupObject
 	// claim that could have had one: with fewer, nobody can say which was left out.
 	for _, claim := range namespace.Claims {
 		started := object.Status.StartTimestamp
-		if !visible(&claim) || a.captured.Has(claim.Name) || a.byFiles(claim.Name) || started != nil && started.Before(&claim.CreationTimestamp) {
+		isLate := started != nil && started.Before(&claim.CreationTimestamp)
+		if isLate || !a.takes(&claim) || a.captured.Has(claim.Name) || a.byFiles(claim.Name) {
 			continue
 		}
 		volume, err := claims.Volume(ctx, run.Client, &claim)
@@ -70,23 +73,37 @@ func (b backup) audit(ctx context.Context, run engines.Run, object *backupObject
 	return a, nil
 }
 
-// byFiles reports whether a Pod has the claim copied file by file. Velero then takes no
-// snapshot of it, even if that Pod isn't running and so nothing is copied.
-func (a *audit) byFiles(claim string) bool {
-	for _, pod := range a.namespace.Pods {
-		for _, volume := range pod.Spec.Volumes {
-			if volume.PersistentVolumeClaim == nil || volume.PersistentVolumeClaim.ClaimName != claim {
-				continue
-			}
-			listed := func(annotation string) bool {
-				return slices.Contains(strings.Split(pod.Annotations[annotation], ","), volume.Name)
-			}
-			if all := isTrue(a.spec.DefaultVolumesToFsBackup); all && !listed(optOutAnnotation) || !all && listed(optInAnnotation) {
-				return true
-			}
+// takes reports whether the Backup covers a claim's volume.
+func (a *audit) takes(claim *corev1.PersistentVolumeClaim) bool {
+	isSelected := len(a.spec.OrLabelSelectors) == 0 || matchesAny(a.spec.OrLabelSelectors, claim)
+	return visible(claim) && isSelected
+}
+
+// byFiles reports whether Velero copies a claim file by file, if at all, and takes no snapshot of it.
+func (a *audit) byFiles(name string) bool {
+	if claim := a.namespace.Claim(name); claim != nil && a.spec.ResourcePolicy != nil && claim.Labels[memberLabel(a.instance)] == memberBySnapshot {
+		return false
+	}
+	return slices.ContainsFunc(a.namespace.Pods, func(pod corev1.Pod) bool {
+		return volumeForFiles(&pod, name, isTrue(a.spec.DefaultVolumesToFsBackup)) != ""
+	})
+}
+
+// volumeForFiles names the volume as which a Pod asks for a claim to be copied file by file, if it does.
+// Velero then takes no snapshot of the claim, even if that Pod isn't running and so nothing is copied.
+func volumeForFiles(pod *corev1.Pod, claim string, byDefault bool) string {
+	for _, volume := range pod.Spec.Volumes {
+		if volume.PersistentVolumeClaim == nil || volume.PersistentVolumeClaim.ClaimName != claim {
+			continue
+		}
+		listed := func(annotation string) bool {
+			return slices.Contains(strings.Split(pod.Annotations[annotation], ","), volume.Name)
+		}
+		if byDefault && !listed(optOutAnnotation) || !byDefault && listed(optInAnnotation) {
+			return volume.Name
 		}
 	}
-	return false
+	return ""
 }
 
 // optsIn reports whether a workload's Pods would have the claim copied file by file, if it had any.
@@ -115,8 +132,10 @@ func (a *audit) whyMissed(name string) string {
 	switch {
 	case slices.ContainsFunc(a.transfers, func(t transfer) bool { return t.source().Name == name }):
 		return "its copy did not complete"
-	case claim == nil || claim.DeletionTimestamp != nil:
+	case claim == nil:
 		return "it does not exist"
+	case claim.DeletionTimestamp != nil:
+		return "it is being deleted, and Velero passes over such a claim"
 	case claim.Status.Phase != corev1.ClaimBound:
 		return "it is not bound to a volume"
 	case !visible(claim):
@@ -126,16 +145,22 @@ func (a *audit) whyMissed(name string) string {
 	case !running && asksForFiles:
 		return "file-system backup needs a running Pod that mounts it"
 	case a.byFiles(name):
-		return "file-system backup skipped it, as it does a hostPath or block volume, or a Pod that is filtered out"
+		return "file-system backup skipped it, as it does a hostPath or block volume, one that only an init container mounts, " +
+			"and a Pod that is filtered out or was starting or ending"
 	case a.isStopped && !isFalse(a.spec.SnapshotVolumes):
 		return "Velero took no snapshot of it, and with spec.stopped no Pod runs for a file-system backup; " +
 			"a snapshot needs a CSI volume, EnableCSI and a VolumeSnapshotClass"
 	case slices.Contains(a.candidates, name):
-		return fmt.Sprintf("Velero snapshotted %d of the namespace's %s; it needs EnableCSI and a VolumeSnapshotClass, or set defaultVolumesToFsBackup",
+		return fmt.Sprintf("Velero snapshotted %d of %s; it needs EnableCSI and a VolumeSnapshotClass, or set defaultVolumesToFsBackup",
 			a.snapshots, engines.Count(len(a.candidates), "volume"))
 	case isFalse(a.spec.SnapshotVolumes):
 		return "its Pod opts out of file-system backup, and snapshotVolumes is false"
 	default:
 		return "it is not a CSI volume, so it has no snapshot; set defaultVolumesToFsBackup"
 	}
+}
+
+// visible reports whether Velero finds a volume behind a claim.
+func visible(claim *corev1.PersistentVolumeClaim) bool {
+	return claim.Status.Phase == corev1.ClaimBound && claim.DeletionTimestamp == nil && claim.Labels[opsv1alpha1.ExcludeFromBackupLabel] != "true"
 }

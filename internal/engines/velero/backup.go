@@ -2,10 +2,8 @@ package velero
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
@@ -13,31 +11,53 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
-	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 const reasonClassNotFound = "SnapshotClassNotFound"
 
+// caveatsAnnotation holds, a line each, what was known at a Backup's start that its last message must say.
+const caveatsAnnotation = "ops.vworkspace.io/caveats"
+
 type backup struct {
 	velero
+	// asDeployer connects with the rights that Helm has in the Operation's namespace.
+	asDeployer func(engines.Run) (client.Client, error)
+}
+
+func newBackup(v velero) backup {
+	return backup{velero: v, asDeployer: func(run engines.Run) (client.Client, error) {
+		return deployer.Client(run.Config, run.Client, run.Operation.Namespace)
+	}}
 }
 
 func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
-	_, result, err := b.build(ctx, run)
+	_, _, result, err := b.build(ctx, run)
 	return result, err
 }
 
 func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
-	object, result, err := b.build(ctx, run)
+	object, chosen, result, err := b.build(ctx, run)
 	if object == nil {
 		return result, err
+	}
+	if failure, err := b.mark(ctx, run, chosen); err != nil || failure.Outcome == engines.Failed {
+		return failure, err
+	}
+	if err := describe(ctx, run, chosen, object); err != nil {
+		return engines.Result{}, err
+	}
+	if chosen.needsPolicy {
+		policy := b.policy(run)
+		if err := run.Client.Create(ctx, policy, client.FieldOwner(appsv1alpha1.ManagedByOperator)); client.IgnoreAlreadyExists(err) != nil {
+			return claims.Refused("ConfigMap", policy.Name, err)
+		}
+		object.Spec.ResourcePolicy = &corev1.TypedLocalObjectReference{Kind: "configmap", Name: policy.Name}
 	}
 	if err := run.IgnoreRepeated(ctx, engines.Create(ctx, run.Client, backupKind, object), backupKind, object); err != nil {
 		return claims.Refused("Velero Backup", object.Name, err)
@@ -45,28 +65,36 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 	return result, nil
 }
 
-// build returns the Backup to create and a Result that announces it, or only a failure.
-func (b backup) build(ctx context.Context, run engines.Run) (*backupObject, engines.Result, error) {
+// build returns the Backup to create, what it selects and a Result that announces it, or only a failure. It changes nothing.
+func (b backup) build(ctx context.Context, run engines.Run) (*backupObject, *selection, engines.Result, error) {
 	var p backupParameters
 	if err := run.Parameters(&p); err != nil {
-		return nil, engines.Result{}, err
+		return nil, nil, engines.Result{}, err
 	}
-	annotations, err := describe(ctx, run)
-	if err != nil {
-		return nil, engines.Result{}, err
-	}
-	timeout := run.Operation.Status.Admitted.Timeout.Value()
-	annotations[podVolumeTimeoutAnnotation] = timeout.String()
+	timeout := &metav1.Duration{Duration: run.Operation.Status.Admitted.Timeout.Value()}
+	annotations := map[string]string{podVolumeTimeoutAnnotation: timeout.Duration.String()}
 	if p.SnapshotClassName != "" {
 		var class snapshotv1.VolumeSnapshotClass
 		err := run.Client.Get(ctx, client.ObjectKey{Name: p.SnapshotClassName}, &class)
 		if apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-			return nil, engines.Report(engines.Failed, reasonClassNotFound, "snapshotClassName: there is no VolumeSnapshotClass %s", p.SnapshotClassName), nil
+			return nil, nil, engines.Report(engines.Failed, reasonClassNotFound,
+				"snapshotClassName: there is no VolumeSnapshotClass %s", p.SnapshotClassName), nil
 		}
 		if err != nil {
-			return nil, engines.Result{}, fmt.Errorf("reading VolumeSnapshotClass %s: %w", p.SnapshotClassName, err)
+			return nil, nil, engines.Result{}, fmt.Errorf("reading VolumeSnapshotClass %s: %w", p.SnapshotClassName, err)
 		}
 		annotations[snapshotClassPrefix+strings.ToLower(class.Driver)] = class.Name
+	}
+	chosen, err := selectContents(ctx, run, p)
+	if err != nil {
+		return nil, nil, engines.Result{}, err
+	}
+	if failure := chosen.checkVolumes(); failure != nil {
+		return nil, nil, *failure, nil
+	}
+	aggregated, err := chosen.excludeAggregated(ctx, run)
+	if err != nil {
+		return nil, nil, engines.Result{}, err
 	}
 	object := &backupObject{
 		ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, Name: run.ObjectName(), Labels: run.Labels(), Annotations: annotations},
@@ -74,12 +102,14 @@ func (b backup) build(ctx context.Context, run engines.Run) (*backupObject, engi
 			// An empty list would mean every namespace.
 			IncludedNamespaces:       []string{run.Operation.Namespace},
 			IncludedResources:        p.Included,
-			ExcludedResources:        append(p.Excluded, operationsResource),
+			ExcludedResources:        slices.Concat(p.Excluded, []string{operationsResource}, aggregated),
+			OrLabelSelectors:         chosen.selectors,
 			StorageLocation:          p.StorageLocation,
 			SnapshotVolumes:          p.SnapshotVolumes,
 			SnapshotMoveData:         p.SnapshotMoveData,
 			DefaultVolumesToFsBackup: p.DefaultVolumesToFsBackup,
-			ItemOperationTimeout:     &metav1.Duration{Duration: timeout},
+			ItemOperationTimeout:     timeout,
+			CSISnapshotTimeout:       timeout,
 		},
 	}
 	if ttl, valid := parseTTL(p.TTL); valid {
@@ -88,110 +118,44 @@ func (b backup) build(ctx context.Context, run engines.Run) (*backupObject, engi
 	result := object.Status.result(backupKind, object.Name)
 	result.EngineRef = b.ref(backupKind, object.Name)
 	result.Outputs = map[string]string{"backupName": object.Name}
-	return object, result, nil
+	return object, chosen, result, nil
 }
 
-// describe returns the annotations that say where a backup is from and what it is of.
+// describe adds the annotations that say where a backup is from and what it is of.
 // Velero uploads them with it, so they outlive the Operation and the cluster.
-func describe(ctx context.Context, run engines.Run) (map[string]string, error) {
+func describe(ctx context.Context, run engines.Run, chosen *selection, object *backupObject) error {
 	var home corev1.Namespace
 	if err := run.Client.Get(ctx, client.ObjectKey{Name: run.Operation.Namespace}, &home); err != nil {
-		return nil, fmt.Errorf("reading the namespace: %w", err)
+		return fmt.Errorf("reading the namespace: %w", err)
 	}
-	var instances appsv1alpha1.ApplicationInstanceList
-	if err := run.Client.List(ctx, &instances, client.InNamespace(home.Name)); err != nil {
-		return nil, fmt.Errorf("listing instances: %w", err)
-	}
-	namespace, err := claims.Read(ctx, run.Client, home.Name)
-	if err != nil {
-		return nil, err
-	}
-	record := claims.Record{Instances: []claims.InstanceRecord{namespace.RecordInstance(run.Target)}}
-	for _, instance := range instances.Items {
-		if instance.Name != run.Target.Name {
-			record.Instances = append(record.Instances, namespace.RecordInstance(&instance))
+	record := claims.Record{Instances: []claims.InstanceRecord{chosen.target}}
+	isWholeNamespace := chosen.Scope != scopeApplication
+	if isWholeNamespace {
+		var instances appsv1alpha1.ApplicationInstanceList
+		if err := run.Client.List(ctx, &instances, client.InNamespace(home.Name)); err != nil {
+			return fmt.Errorf("listing instances: %w", err)
+		}
+		for _, instance := range instances.Items {
+			if instance.Name != run.Target.Name {
+				record.Instances = append(record.Instances, chosen.namespace.RecordInstance(&instance))
+			}
 		}
 	}
-	for _, claim := range namespace.Claims {
+	for _, claim := range chosen.namespace.Claims {
 		// A claim that a controller owns, such as a Pod's scratch space or a mover's cache, is its to make again.
 		ofInstance := slices.ContainsFunc(record.Instances, func(i claims.InstanceRecord) bool { return slices.Contains(i.Claims, claim.Name) })
-		if ofInstance || visible(&claim) && metav1.GetControllerOf(&claim) == nil {
+		if ofInstance || isWholeNamespace && visible(&claim) && metav1.GetControllerOf(&claim) == nil {
 			record.Claims = append(record.Claims, claims.RecordClaim(&claim))
 		}
 	}
 	annotations, err := record.Annotations()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	annotations[namespaceUIDAnnotation] = string(home.UID)
-	return annotations, nil
-}
-
-func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
-	object, err := find[backupObject](ctx, b.velero, run.Client, backupKind, run.ObjectName())
-	if err != nil {
-		return engines.Result{}, err
-	}
-	if object == nil || !run.Owns(object) {
-		return engines.Vanished("Velero Backup", run.ObjectName()), nil
-	}
-	result := object.Status.resultAt(backupKind, object.ObjectMeta, run.Clock.Now())
-	if object.Status.Phase != phaseCompleted && object.Status.Phase != phasePartiallyFailed {
-		return result, nil
-	}
-	record := claims.ReadRecord(object)
-	if record == nil || record.Instance(run.Operation.Spec.TargetRef.Name) == nil {
-		return engines.Report(engines.Failed, claims.ReasonVolumesMissed,
-			"Velero Backup %s has lost annotation %s, so its volumes can't be counted", object.Name, claims.RecordAnnotation), nil
-	}
-	taken, err := b.audit(ctx, run, object)
-	if err != nil {
-		return engines.Result{}, err
-	}
-	if err := noteCaptured(ctx, run.Client, object, taken.captured); err != nil {
-		return engines.Result{}, err
-	}
-	expected := taken.expected(record.Instance(run.Operation.Spec.TargetRef.Name).Claims)
-	var missed []string
-	for _, name := range expected {
-		if !taken.captured.Has(name) {
-			missed = append(missed, fmt.Sprintf("%s (%s)", name, taken.whyMissed(name)))
-		}
-	}
-	captured := len(expected) - len(missed)
-	result.Outputs = map[string]string{"volumesCaptured": strconv.Itoa(captured), "volumesExpected": strconv.Itoa(len(expected))}
-	result.Message += fmt.Sprintf(", and holds the data of %d of %s", captured, engines.Count(len(expected), "volume"))
-	if len(missed) > 0 {
-		result.Message += "; missing: " + claims.Join(missed)
-		if result.Outcome == engines.Succeeded {
-			result.Outcome, result.Reason = engines.Failed, claims.ReasonVolumesMissed
-		}
-	}
-	if result.Outcome == engines.Failed {
-		result = explain(result, taken.transfers)
-	}
-	return result, nil
-}
-
-// noteCaptured lets a Restore know beforehand which claims would come back empty.
-func noteCaptured(ctx context.Context, writer client.Writer, object *backupObject, captured sets.Set[string]) error {
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		UID: object.UID, Annotations: map[string]string{capturedAnnotation: strings.Join(sets.List(captured), ",")},
-	}})
-	if err == nil {
-		err = writer.Patch(ctx, engines.Partial(backupKind, object.ObjectMeta), client.RawPatch(types.MergePatchType, patch))
-	}
-	if err != nil {
-		return fmt.Errorf("annotating Velero Backup %s: %w", object.Name, err)
+	object.Annotations[claims.RecordAnnotation] = annotations[claims.RecordAnnotation]
+	object.Annotations[namespaceUIDAnnotation] = string(home.UID)
+	if len(chosen.caveats) > 0 {
+		object.Annotations[caveatsAnnotation] = strings.Join(chosen.caveats, "\n")
 	}
 	return nil
-}
-
-// visible reports whether Velero finds a volume behind a claim.
-func visible(claim *corev1.PersistentVolumeClaim) bool {
-	return claim.Status.Phase == corev1.ClaimBound && claim.DeletionTimestamp == nil && claim.Labels[opsv1alpha1.ExcludeFromBackupLabel] != "true"
-}
-
-func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
-	return b.stop(ctx, run, backupKind, b.Observe)
 }

@@ -6,8 +6,10 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -28,7 +30,10 @@ var (
 
 func newWorld(t *testing.T, objects ...string) *ct.World {
 	t.Helper()
-	return ct.New(t, New(installed.namespace), objects...)
+	engine, backups := New(installed.namespace), newBackup(installed)
+	backups.asDeployer = func(run engines.Run) (client.Client, error) { return run.Client, nil }
+	engine.Backup = backups
+	return ct.New(t, engine, objects...)
 }
 
 // inVelero is an object in Velero's namespace; more continues its metadata, and rest the object.
@@ -83,7 +88,8 @@ func TestBackupObject(t *testing.T) {
 	object, err := find[backupObject](t.Context(), installed, w.Client, backupKind, nightly.ObjectName())
 	w.Must(err)
 	if spec := object.Spec; !cmp.Equal(spec.IncludedNamespaces, []string{"tenant"}) || spec.TTL.Duration != 720*time.Hour ||
-		!cmp.Equal(spec.ExcludedResources, []string{"secrets", "operations.ops.vworkspace.io"}) || len(object.OwnerReferences) > 0 ||
+		!cmp.Equal(spec.ExcludedResources, []string{"secrets", "operations.ops.vworkspace.io", "*.apps.vworkspace.io", "*.ops.vworkspace.io"}) ||
+		spec.CSISnapshotTimeout.Duration != 4*time.Hour || len(spec.OrLabelSelectors) > 0 || len(object.OwnerReferences) > 0 ||
 		object.Annotations["velero.io/csi-volumesnapshot-class_csi.example.com"] != "gold" || originOf(object).String() != "tenant/tenant-uid" {
 		t.Errorf("Backup = %+v", object)
 	}
@@ -107,11 +113,11 @@ func TestBackupCountsVolumes(t *testing.T) {
 		{name: "the claim is lost", objects: []string{web}, status: completed, want: missed + "data (it does not exist)", count: "0/1"},
 		{name: "files", parameters: byFiles, objects: []string{data, webPod}, status: completed, files: completed, want: succeeded, count: "1/1"},
 		{name: "files at zero replicas", parameters: byFiles, objects: []string{data}, status: completed, want: missed + "needs a running Pod", count: "0/1"},
-		{name: "files failed", parameters: byFiles, objects: []string{data, webPod}, status: "phase: PartiallyFailed, errors: 1", files: "phase: Failed, message: disk full",
+		{name: "files failed", parameters: byFiles, objects: []string{data, webPod}, status: "phase: PartiallyFailed", files: "phase: Failed, message: disk full",
 			want: "Failed/VeleroBackupPartiallyFailed: volume data: disk full", count: "0/1"},
 		{name: "CSI", objects: []string{data}, status: oneSnapshot, want: succeeded, count: "1/1"},
 		{name: "CSI switched off", objects: []string{data}, status: completed, want: missed + "EnableCSI", count: "0/1"},
-		{name: "the one snapshot may be a sibling's", objects: []string{data, sibling}, status: oneSnapshot, want: missed + "1 of the namespace's 2", count: "0/1"},
+		{name: "the one snapshot may be a sibling's", objects: []string{data, sibling}, status: oneSnapshot, want: missed + "1 of 2 volumes", count: "0/1"},
 		{name: "the one snapshot is a sibling's", objects: []string{ct.LocalClaim("data", ct.Release("app")), sibling}, status: oneSnapshot, want: missed + "not a CSI volume", count: "0/1"},
 		{name: "a sibling has no snapshot to take", objects: []string{data, ct.LocalClaim("nfs", ""), ct.PendingClaim("new", ""), sibling, ct.Pod("other", "theirs", optIn)},
 			status: oneSnapshot, want: succeeded, count: "1/1"},

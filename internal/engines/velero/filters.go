@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
@@ -105,17 +106,33 @@ func namespaceSelectors() []metav1.LabelSelector {
 
 // applicationSelectors match one application's objects. Flux labels neither Pods nor a
 // StatefulSet's claims, and without the Pods a file-system restore moves no data.
+// What no other label marks as the application's, its Backup has labelled.
 func applicationSelectors(instance *claims.InstanceRecord) []metav1.LabelSelector {
 	selectors := []metav1.LabelSelector{{MatchLabels: map[string]string{appsv1alpha1.InstanceLabel: instance.Name}}}
 	if instance.Release != "" {
 		selectors = append(selectors, metav1.LabelSelector{MatchLabels: map[string]string{claims.ReleaseNameLabel: instance.Release}})
 	}
 	for _, workload := range instance.Workloads {
-		selector := workload.Selector.DeepCopy()
-		// A chart's selector can be loose enough to match another release's objects.
-		selector.MatchExpressions = append(selector.MatchExpressions, notHelmHistory,
-			metav1.LabelSelectorRequirement{Key: claims.ReleaseNameLabel, Operator: metav1.LabelSelectorOpDoesNotExist})
-		selectors = append(selectors, *selector)
+		selectors = append(selectors, workloadSelector(workload))
 	}
-	return selectors
+	return append(selectors, memberSelector(instance.Name))
+}
+
+// workloadSelector matches what a workload has made. A chart's own selector can be loose enough to match another release's objects.
+func workloadSelector(workload claims.WorkloadRecord) metav1.LabelSelector {
+	selector := workload.Selector.DeepCopy()
+	selector.MatchExpressions = append(selector.MatchExpressions, notHelmHistory, lacksLabel(claims.ReleaseNameLabel))
+	return *selector
+}
+
+func lacksLabel(key string) metav1.LabelSelectorRequirement {
+	return metav1.LabelSelectorRequirement{Key: key, Operator: metav1.LabelSelectorOpDoesNotExist}
+}
+
+// matchesAny reports whether one of the selectors matches an object.
+func matchesAny(selectors []metav1.LabelSelector, object metav1.Object) bool {
+	return slices.ContainsFunc(selectors, func(one metav1.LabelSelector) bool {
+		selector, err := metav1.LabelSelectorAsSelector(&one)
+		return err == nil && selector.Matches(labels.Set(object.GetLabels()))
+	})
 }

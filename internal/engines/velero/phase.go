@@ -53,8 +53,7 @@ func (s status) result(kind schema.GroupVersionKind, name string) engines.Result
 			result.Message += " with " + engines.Count(s.Warnings, "warning")
 		}
 	case s.Phase == phaseCompleted, s.Phase == phasePartiallyFailed:
-		result = engines.Report(engines.Failed, reason(kind, "PartiallyFailed"),
-			"%s is incomplete, with %s (an administrator sees the details with: velero %s describe %s)", subject, engines.Count(s.Errors, "error"), strings.ToLower(kind.Kind), name)
+		result = engines.Report(engines.Failed, reason(kind, "PartiallyFailed"), "%s is incomplete, with %s", subject, engines.Count(s.Errors, "error"))
 	case s.Phase == phaseFailed:
 		result = engines.Report(engines.Failed, reason(kind, "Failed"), "%s failed: %s", subject, s.FailureReason)
 	case s.Phase == phaseFailedValidation:

@@ -18,6 +18,7 @@ import (
 
 type backupParameters struct {
 	filters
+	Scope                    string `json:"scope"`
 	TTL                      string `json:"ttl"`
 	StorageLocation          string `json:"storageLocation"`
 	SnapshotVolumes          *bool  `json:"snapshotVolumes"`
@@ -29,6 +30,10 @@ type backupParameters struct {
 const backupSchema = `
 type: object
 properties:
+  scope:
+    type: string
+    description: Whether to back up the whole namespace (the default), or only the target's objects and volumes.
+    enum: [Namespace, Application]
   ttl:
     type: string
     description: How long Velero keeps the backup, such as 720h or 30d; at most 3650d. By default as Velero is configured, usually 30d.
@@ -52,7 +57,10 @@ properties:
     description: The VolumeSnapshotClass to use for its driver's volumes.
     ` + claims.NameSchema + filtersSchema
 
-const scopeNamespace = "Namespace"
+const (
+	scopeNamespace   = "Namespace"
+	scopeApplication = "Application"
+)
 
 type restoreParameters struct {
 	inplace.Parameters
@@ -105,7 +113,7 @@ func (Engine) Templates() []engines.Template {
 	return []engines.Template{{
 		Name:        "backup.velero",
 		Type:        opsv1alpha1.TypeBackup,
-		Description: "Backs up the target's whole namespace, objects and volumes, with Velero.",
+		Description: "Backs up the target's whole namespace or the target alone, objects and volumes, with Velero.",
 		Timeout:     "4h",
 		Schema:      backupSchema,
 		Aliases:     map[string]string{"retention": "ttl", "csiSnapshotClassName": "snapshotClassName"},

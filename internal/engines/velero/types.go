@@ -59,6 +59,10 @@ type backupSpec struct {
 	DefaultVolumesToFsBackup *bool            `json:"defaultVolumesToFsBackup,omitempty"`
 	TTL                      *metav1.Duration `json:"ttl,omitempty"`
 	ItemOperationTimeout     *metav1.Duration `json:"itemOperationTimeout,omitempty"`
+	CSISnapshotTimeout       *metav1.Duration `json:"csiSnapshotTimeout,omitempty"`
+
+	OrLabelSelectors []metav1.LabelSelector            `json:"orLabelSelectors,omitempty"`
+	ResourcePolicy   *corev1.TypedLocalObjectReference `json:"resourcePolicy,omitempty"`
 }
 
 type restoreObject struct {

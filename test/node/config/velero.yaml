@@ -47,6 +47,7 @@ spec:
   config:
     region: local
     s3Url: http://{{.StoreAddress}}
+    publicUrl: http://{{.PublicStoreAddress}}
     s3ForcePathStyle: "true"
     checksumAlgorithm: ""
 ---
@@ -77,7 +78,7 @@ spec:
           image: {{.VeleroImage}}
           command: [/velero]
           # By default one backup runs at a time, and parallel tests would queue.
-          args: [server, --features=EnableCSI, --item-operation-sync-frequency=2s, --concurrent-backups=8]
+          args: [server, --features=EnableCSI, --item-operation-sync-frequency=2s, {{.VeleroConcurrency}}]
           env:
             {{template "environment"}}
             - {name: CSI_SNAPSHOT_EARLY_FREQUENT_POLLING, value: "true"}

@@ -45,6 +45,21 @@ func (s *Sandbox) Expose(outside, inside string) (io.Closer, error) {
 	return listener, nil
 }
 
+// Publish makes an address inside the sandbox reachable at a free port of
+// the machine's loopback, until the result is closed.
+func (s *Sandbox) Publish(inside string) (net.Listener, error) {
+	listener, err := net.Listen("tcp4", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	go serve(listener, func(client net.Conn) {
+		if server, err := s.Dial(inside); err == nil {
+			splice(client, client, server)
+		}
+	})
+	return listener, nil
+}
+
 // Tunnel serves HTTP CONNECT on a Unix socket, until the result is closed.
 // Loopback leads to the machine, and every other address into the sandbox.
 func (s *Sandbox) Tunnel(socket string) (io.Closer, error) {

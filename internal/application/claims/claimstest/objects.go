@@ -53,6 +53,10 @@ func Binding(name string) string {
 // LazyClass is class fast, binding only for a Pod.
 const LazyClass = `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}, volumeBindingMode: WaitForFirstConsumer}`
 
+// SnapshotClass is the default VolumeSnapshotClass of Volume's driver. Every World has it.
+const SnapshotClass = `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotClass, driver: csi.example.com,
+  metadata: {name: usual, annotations: {snapshot.storage.kubernetes.io/is-default-class: "true"}}}`
+
 // Deployment mounts a claim as user 1000.
 func Deployment(name, labels, claim string) string {
 	return fmt.Sprintf(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: %s, labels: {%s}}, spec: {selector: {matchLabels: {workload: %[1]s}},
@@ -69,5 +73,6 @@ func StatefulSet(name, labels string) string {
 func Pod(workload, claim, annotations string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s-pod, uid: %[1]s-pod-uid, labels: {workload: %[1]s}, annotations: {%[3]s},
   ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: %[1]s, uid: owner, controller: true}]},
-  spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: %[2]s}}]}, status: {phase: Running}}`, workload, claim, annotations)
+  spec: {containers: [{name: main, volumeMounts: [{name: data, mountPath: /data}]}],
+    volumes: [{name: data, persistentVolumeClaim: {claimName: %[2]s}}]}, status: {phase: Running}}`, workload, claim, annotations)
 }

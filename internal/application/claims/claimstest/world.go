@@ -69,7 +69,7 @@ func New(t *testing.T, engine engines.Engine, objects ...string) *World {
 			return c.Get(ctx, key, object, options...)
 		},
 	}).Build()
-	w.Add(NamespaceObject(Namespace), Instance("app"))
+	w.Add(NamespaceObject(Namespace), Instance("app"), SnapshotClass)
 	w.Add(objects...)
 	return w
 }
@@ -87,7 +87,7 @@ func (w *World) parse(text string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	w.Must(yaml.Unmarshal([]byte(text), object))
 	switch object.GetKind() {
-	case "Namespace", "PersistentVolume", "StorageClass", "VolumeSnapshotClass", "OperationTemplate":
+	case "Namespace", "PersistentVolume", "StorageClass", "VolumeSnapshotClass", "OperationTemplate", "APIService":
 	default:
 		if object.GetNamespace() == "" {
 			object.SetNamespace(Namespace)
