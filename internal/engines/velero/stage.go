@@ -43,6 +43,7 @@ func (s stager) Fill(ctx context.Context, run engines.Run, area staging.Area) (e
 }
 
 func (s stager) fill(ctx context.Context, run engines.Run, work *stagePlan, area staging.Area) (engines.Result, error) {
+	area = work.withRoom(area)
 	object, err := find[restoreObject](ctx, s.velero, run.Client, restoreKind, stagingName(run))
 	switch {
 	case err != nil:

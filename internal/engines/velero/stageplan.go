@@ -5,8 +5,11 @@ import (
 	"context"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
@@ -50,6 +53,8 @@ type storedClaim struct {
 	// Pod and Volume are those through which its files were copied.
 	Pod    string `json:"pod,omitempty"`
 	Volume string `json:"volume,omitempty"`
+	// Bytes is the size of its files, where that is known.
+	Bytes int64 `json:"bytes,omitempty"`
 }
 
 func (w stagePlan) claim(name string) storedClaim {
@@ -58,6 +63,20 @@ func (w stagePlan) claim(name string) storedClaim {
 
 func (w stagePlan) uses(wanted method) bool {
 	return slices.ContainsFunc(w.Claims, func(claim storedClaim) bool { return claim.Method == wanted })
+}
+
+// withRoom returns the Area with a tenth more for each volume that was nearly full, since its
+// files can take more room when they are written anew, and Velero then has a mark to add.
+func (w stagePlan) withRoom(area staging.Area) staging.Area {
+	const mebibyte = 1 << 20
+	area.Volumes = slices.Clone(area.Volumes)
+	for i, volume := range area.Volumes {
+		size, isBlock := volume.Size.Value(), ptr.Deref(volume.VolumeMode, "") == corev1.PersistentVolumeBlock
+		if tenth := size / 10; !isBlock && w.claim(volume.Claim).Bytes > size-tenth {
+			area.Volumes[i].Size = *resource.NewQuantity(((size+tenth)/mebibyte+1)*mebibyte, resource.BinarySI)
+		}
+	}
+	return area
 }
 
 func (w stagePlan) contents() staging.Contents {
@@ -137,6 +156,7 @@ func (c *choice) stored(name string) storedClaim {
 		return cmp.Or(cmp.Compare(min(len(a.Status.SnapshotID), 1), min(len(b.Status.SnapshotID), 1)),
 			a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
+	claim.Bytes = last.Status.Progress.TotalBytes
 	switch {
 	case last.Kind == dataUploadKind.Kind:
 		claim.Method = inUpload

@@ -150,5 +150,8 @@ type transfer struct {
 		// SnapshotID is empty for a volume that had no files.
 		SnapshotID          string       `json:"snapshotID,omitempty"`
 		CompletionTimestamp *metav1.Time `json:"completionTimestamp,omitempty"`
+		Progress            struct {
+			TotalBytes int64 `json:"totalBytes,omitempty"`
+		} `json:"progress"`
 	} `json:"status"`
 }
