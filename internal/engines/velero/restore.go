@@ -206,21 +206,15 @@ func (r restore) stopRestore(ctx context.Context, run engines.Run, work plan) (e
 	if err != nil && !meta.IsNoMatchError(err) {
 		return engines.Result{}, err
 	}
-	var result engines.Result
 	switch {
 	case object == nil || !run.Owns(object):
-		result, err = engines.Report(engines.Stopped, reason(restoreKind, "Stopped"), "Velero Restore %s is gone", run.ObjectName()), nil
+		return engines.Report(engines.Stopped, reason(restoreKind, "Stopped"), "Velero Restore %s is gone", run.ObjectName()), nil
 	case namespace.DeletionTimestamp != nil:
-		result, err = r.abandon(ctx, run, object, namespace.Name)
-	default:
-		result, err = r.stop(ctx, run, restoreKind, func(ctx context.Context, run engines.Run) (engines.Result, error) {
-			return r.observe(ctx, run, work)
-		})
+		return r.abandon(ctx, run, object, namespace.Name)
 	}
-	if err != nil || result.Outcome == engines.Running {
-		return result, err
-	}
-	return result, removeOldHelpers(ctx, run)
+	return r.stop(ctx, run, restoreKind, func(ctx context.Context, run engines.Run) (engines.Result, error) {
+		return r.observe(ctx, run, work)
+	})
 }
 
 // Cleanup deletes the Restore and with it Velero's log of it. What it restored stays.

@@ -64,7 +64,7 @@ func TestRestoreStagesFilesAndThenRestoresObjects(t *testing.T) {
 }
 
 func TestStagedRestoreFailsOverAClaimThatCameFirst(t *testing.T) {
-	w, back := afterLoss(t, "job-pod", fastClass)
+	w, back := afterLoss(t, "web-pod", fastClass)
 	stageFiles(w, back)
 	w.Add(data)
 	w.Patch(withStatus(back, restoredAll))

@@ -135,7 +135,7 @@ func (Engine) Templates() []engines.Template {
 			"hooks": asAdmin + "; annotate the Pod instead", "resourceModifier": asAdmin, "scheduleName": "name one backup in backupName",
 		},
 		Outputs:  map[string]string{"restoreName": "The Velero Restore.", inplace.Output: inplace.OutputMeaning},
-		Validate: engines.Typed(validateRestore),
+		Validate: inplace.Validate(validateRestore),
 	}}
 }
 
