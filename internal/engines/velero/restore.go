@@ -127,6 +127,15 @@ func (r restore) observe(ctx context.Context, run engines.Run, work plan) (engin
 	if object == nil || !run.Owns(object) {
 		return engines.Vanished("Velero Restore", run.ObjectName()), nil
 	}
+	result, err := r.assess(ctx, run, work, object)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	return r.judge(ctx, run, restoreKind, object.ObjectMeta, object.Status, result, run.Operation.Namespace)
+}
+
+// assess reports on a Restore by its phase, its copies and the claims that it has left.
+func (r restore) assess(ctx context.Context, run engines.Run, work plan, object *restoreObject) (engines.Result, error) {
 	result := object.Status.resultAt(restoreKind, object.ObjectMeta, run.Clock.Now())
 	if object.Status.waiting() {
 		return result, nil

@@ -62,6 +62,11 @@ func (s stager) follow(ctx context.Context, run engines.Run, work stagePlan, are
 			return state.adopt(ctx, volume)
 		}
 	})
+	if err == nil && result.Reason == claims.ReasonVolumesMissed && object.Status.Errors > 0 {
+		// Velero has stored its errors as soon as it has counted them, and its warnings are of placeholders.
+		counted := status{Phase: phasePartiallyFailed, Errors: object.Status.Errors}
+		return s.judge(ctx, run, restoreKind, object.ObjectMeta, counted, result, area.Namespace)
+	}
 	if result.Outcome == engines.Running {
 		result.Reason = cmp.Or(result.Reason, reason(restoreKind, "InProgress"))
 		result.WakeOn = slices.Concat(result.WakeOn, s.watchTransfers(restoreKind, object.Name),

@@ -84,6 +84,9 @@ func (w stagePlan) contents() staging.Contents {
 	for _, claim := range w.Claims {
 		contents.Claims = append(contents.Claims, claim.ClaimRecord)
 	}
+	if w.uses(inFiles) || w.uses(inUpload) {
+		contents.Caveats = []string{fileCopyCaveat}
+	}
 	return contents
 }
 
