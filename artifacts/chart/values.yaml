@@ -90,7 +90,8 @@ tls:
     # An issuer that fills in ca.crt. Empty creates a private CA.
     issuerRef: {}
 
-# An admission policy that keeps tenants from writing the Flux objects of instances.
+# The admission policies. One keeps tenants from writing the Flux objects of instances,
+# and the other keeps Velero from creating a namespace again that was deleted during a restore.
 fluxGuard:
   enabled: true
 

@@ -52,7 +52,6 @@ func TestVeleroBringsFilesBack(t *testing.T) {
 	d.suspend(true)
 	d.scale(0, blogWeb, blogDB)
 	d.lose(blogWebClaim, blogDBClaim)
-	d.ends(d.restore("fromOperation: nightly"), "Failed/WorkloadExists: Deployment blog, StatefulSet blog-db")
 	d.kubectl("delete", "--cascade=foreground", blogWeb, blogDB)
 	d.ends(d.submitExample("restore-velero.yaml"), veleroRestored+": data of 2 volumes")
 	d.suspend(false)

@@ -2,16 +2,21 @@ package velero
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // afterLoss returns a Restore of a claim that is lost, and was copied as files through a Pod. Its Deployment is still there.
@@ -119,4 +124,29 @@ func TestApplicationsPodThatCannotStartIsNamedAndGivenUp(t *testing.T) {
 	}
 	w.Patch(withStatus(back, "phase: PartiallyFailed"))
 	w.Want(back.Observe(), "Failed/VeleroRestorePartiallyFailed: "+cause)
+}
+
+// A controller that is upgraded in the middle of a Restore reads these.
+func TestStoredCheckpointsAreRead(t *testing.T) {
+	text, err := os.ReadFile("testdata/checkpoints.jsonl")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for line := range strings.Lines(string(text)) {
+		operation := &opsv1alpha1.Operation{Status: opsv1alpha1.OperationStatus{Checkpoint: &runtime.RawExtension{Raw: []byte(line)}}}
+		run := engines.Run{Operation: operation}
+		var read engines.Checkpoint = &stagePlan{}
+		if run.Checkpoint(read) != nil {
+			state, err := readStagedRestore(run)
+			isAt := func(step steps.Step) bool { return step.Name == state.Step }
+			if state == nil || err != nil || !slices.ContainsFunc(restore{}.runner(run, state).Procedure, isAt) {
+				t.Fatalf("%s can't be resumed: %v", line, err)
+			}
+			read = state
+		}
+		again, err := engines.EncodeCheckpoint(read)
+		if err != nil || string(again.Raw) != strings.TrimSpace(line) {
+			t.Errorf("%s is read as %s (%v)", line, again.Raw, err)
+		}
+	}
 }
