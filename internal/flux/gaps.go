@@ -1,11 +1,10 @@
 package flux
 
 import (
-	"strings"
-
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/utils/ptr"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/crdschema"
 )
 
 // Minimum names the oldest Flux that is supported.
@@ -36,25 +35,14 @@ func GapsOf(definition *apiextensionsv1.CustomResourceDefinition) Gaps {
 		}
 		schema := *version.Schema.OpenAPIV3Schema
 		return Gaps{
-			OwnershipCheck:     lacks(schema, "spec.upgrade.disableTakeOwnership"),
-			Strategies:         lacks(schema, "spec.upgrade.strategy"),
-			Inventory:          lacks(schema, "status.inventory"),
-			InPlaceUpdate:      lacks(schema, "spec.upgrade.chartNameChangeStrategy"),
-			PostRenderStrategy: lacks(schema, "spec.postRenderStrategy"),
+			OwnershipCheck:     crdschema.Lacks(schema, "spec.upgrade.disableTakeOwnership"),
+			Strategies:         crdschema.Lacks(schema, "spec.upgrade.strategy"),
+			Inventory:          crdschema.Lacks(schema, "status.inventory"),
+			InPlaceUpdate:      crdschema.Lacks(schema, "spec.upgrade.chartNameChangeStrategy"),
+			PostRenderStrategy: crdschema.Lacks(schema, "spec.postRenderStrategy"),
 		}
 	}
 	return Gaps{}
-}
-
-func lacks(schema apiextensionsv1.JSONSchemaProps, path string) bool {
-	for name := range strings.SplitSeq(path, ".") {
-		property, declared := schema.Properties[name]
-		if !declared {
-			return !ptr.Deref(schema.XPreserveUnknownFields, false)
-		}
-		schema = property
-	}
-	return false
 }
 
 // Shortfalls says, a clause for each, what a supported Flux with these gaps does worse than the newest.

@@ -25,6 +25,8 @@ import (
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 )
 
 // servedIndex finds a CustomResourceDefinition by any of its servedKeys.
@@ -137,18 +139,25 @@ func servedKeys(object any) []string {
 }
 
 // TrimDefinition is a cache transform that drops a definition's schemas, which can run to megabytes.
-// Of HelmRelease it keeps the names of the fields, which tell what the cluster's Flux can do.
+// Of a few kinds it keeps the names of the fields, which tell what the cluster's Flux and engines can do.
 func TrimDefinition(object any) (any, error) {
 	if definition, ok := object.(*apiextensionsv1.CustomResourceDefinition); ok {
 		definition.ObjectMeta = metav1.ObjectMeta{Name: definition.Name, UID: definition.UID, ResourceVersion: definition.ResourceVersion}
 		for i, version := range definition.Spec.Versions {
 			definition.Spec.Versions[i] = apiextensionsv1.CustomResourceDefinitionVersion{Name: version.Name, Served: version.Served}
-			if definition.Spec.Group == helmv2.GroupVersion.Group && version.Schema != nil && version.Schema.OpenAPIV3Schema != nil {
+			if tellsVersion(definition) && version.Schema != nil && version.Schema.OpenAPIV3Schema != nil {
 				definition.Spec.Versions[i].Schema = &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: new(fieldNames(*version.Schema.OpenAPIV3Schema))}
 			}
 		}
 	}
 	return object, nil
+}
+
+func tellsVersion(definition *apiextensionsv1.CustomResourceDefinition) bool {
+	isMark := func(minimum policy.Minimum) bool {
+		return minimum.Field != "" && minimum.Mark.Name() == definition.Name
+	}
+	return definition.Spec.Group == helmv2.GroupVersion.Group || slices.ContainsFunc(policy.Minimums(), isMark)
 }
 
 // fieldNames reduces a schema to the fields that it allows.

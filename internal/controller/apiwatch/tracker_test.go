@@ -97,3 +97,15 @@ func TestTrimDefinitionKeepsOnlyWhatTheTrackerReads(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestTrimDefinitionKeepsWhatTellsAnEnginesVersion(t *testing.T) {
+	t.Parallel()
+	copies := widgetDefinition("first")
+	copies.Name = "podvolumerestores.velero.io"
+	copies.Spec.Versions[0].Schema = &apiextensionsv1.CustomResourceValidation{OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{}}
+	_, err := TrimDefinition(copies)
+	must(t, err)
+	if copies.Spec.Versions[0].Schema == nil {
+		t.Error("without its schema, any Velero would pass for a new one")
+	}
+}

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -69,10 +70,14 @@ func (backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, err
 		record.Claims = append(record.Claims, claims.RecordClaim(claim))
 		names = append(names, run.ObjectName(claim.Name))
 	}
+	refusals, err := inplace.Foresee(ctx, run, namespace, record.ClaimNames())
+	if err != nil {
+		return engines.Result{}, err
+	}
 	result := engines.Report(engines.Running, reasonInProgress, "taking the %s", snapshotsOf(record.ClaimNames()))
 	result.EngineRef = &opsv1alpha1.ObjectReference{Kind: snapshotKind, Namespace: run.Operation.Namespace, Name: names[0]}
 	result.Outputs = map[string]string{"volumeSnapshotName": strings.Join(names, ",")}
-	result.Checkpoint = backupPlan{Record: record, Caveats: instance.Caveats()}
+	result.Checkpoint = backupPlan{Record: record, Caveats: append(instance.Caveats(), refusals...)}
 	return result, nil
 }
 

@@ -70,3 +70,11 @@ func TestFailedBackupLeavesNoPart(t *testing.T) {
 		}
 	}
 }
+
+func TestBackupSaysWhatARestoreInPlaceWouldRefuse(t *testing.T) {
+	w := ct.New(t, New(), claimA, ct.LazyClass, ct.Deployment("theirs", ct.Release("other"), "a"))
+	nightly := w.Operation("nightly", typeBackup, "")
+	nightly.Begin()
+	w.Patch(snapshotOf(nightly, "a", "readyToUse: true"))
+	w.Want(nightly.Observe(), "Succeeded/VolumeSnapshotReady: would be refused: Deployment theirs uses claim a")
+}

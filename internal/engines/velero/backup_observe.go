@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
@@ -69,8 +70,8 @@ func (b backup) conclude(ctx context.Context, run engines.Run) (*backupObject, e
 	if result = taken.count(result, instance); result.Outcome == engines.Failed {
 		return object, explain(result, taken.transfers), nil
 	}
-	caveats := slices.Concat(taken.caveats(instance), strings.FieldsFunc(object.Annotations[caveatsAnnotation], func(r rune) bool { return r == '\n' }))
-	return object, claims.WithCaveats(result, caveats), nil
+	caveats, err := taken.caveats(ctx, run, object, instance)
+	return object, claims.WithCaveats(result, caveats), err
 }
 
 // count adds how many of an application's volumes the backup holds, and fails a success that lacks one.
@@ -95,16 +96,28 @@ func (a *audit) count(result engines.Result, instance *claims.InstanceRecord) en
 }
 
 // caveats says what a backup that succeeded would not bring back.
-func (a *audit) caveats(instance *claims.InstanceRecord) []string {
+func (a *audit) caveats(ctx context.Context, run engines.Run, object *backupObject, instance *claims.InstanceRecord) ([]string, error) {
 	caveats := instance.Caveats()
-	if unasked := sets.New(instance.Claims...).Difference(a.captured); unasked.Len() > 0 {
+	switch unasked := sets.New(instance.Claims...).Difference(a.captured); {
+	case unasked.Len() > 0:
 		caveats = append(caveats, "the parameters ask for no data of "+claims.Join(sets.List(unasked))+
 			", so a Restore from this backup needs restorePVs: false")
+	case object.Status.VolumeSnapshotsCompleted > 0:
+		caveats = append(caveats, "it has snapshots by a provider's plugin, which can be restored only by hand, and not in place")
+	case run.Target != nil:
+		refusals, err := inplace.Foresee(ctx, run, a.namespace, instance.Claims)
+		if err != nil {
+			return nil, err
+		}
+		caveats = append(caveats, refusals...)
+	}
+	if noted := object.Annotations[caveatsAnnotation]; noted != "" {
+		caveats = append(caveats, strings.Split(noted, "\n")...)
 	}
 	if len(a.transfers) > 0 {
 		caveats = append(caveats, fileCopyCaveat)
 	}
-	return caveats
+	return caveats, nil
 }
 
 // noteCaptured lets a Restore know beforehand which claims would come back empty.

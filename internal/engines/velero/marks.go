@@ -91,18 +91,22 @@ func (s *selection) withoutVolumeValue(object metav1.Object, lacksVolume bool) s
 // markConfiguration takes in the Secrets and ConfigMaps that the workloads use and Flux has not labelled, such as a hook's.
 func (s *selection) markConfiguration(ctx context.Context, asDeployer client.Client, namespace string) error {
 	var refused []string
-	for _, used := range configurationOf(s.usedByTarget) {
-		object := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: used.kind}}
-		err := asDeployer.Get(ctx, client.ObjectKey{Namespace: namespace, Name: used.name}, object)
+	for _, used := range s.references {
+		// The release has its own account, and Kubernetes keeps that ConfigMap in every namespace.
+		if used.Kind == "ServiceAccount" || used.Name == "kube-root-ca.crt" {
+			continue
+		}
+		object := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: used.Kind}}
+		err := asDeployer.Get(ctx, client.ObjectKey{Namespace: namespace, Name: used.Name}, object)
 		if err == nil && !matchesAny(s.selectors, object) {
 			err = setLabels(ctx, asDeployer, object, map[string]string{memberLabel(s.target.Name): memberIncluded})
 		}
 		switch {
 		case client.IgnoreNotFound(err) == nil:
 		case refusal.Final(err):
-			refused = append(refused, used.kind+" "+used.name)
+			refused = append(refused, used.Kind+" "+used.Name)
 		default:
-			return fmt.Errorf("labelling %s %s: %w", used.kind, used.name, err)
+			return fmt.Errorf("labelling %s %s: %w", used.Kind, used.Name, err)
 		}
 	}
 	if len(refused) > 0 {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -24,8 +25,8 @@ type selection struct {
 	target    claims.InstanceRecord
 	// volumes holds the volume of each of the target's bound claims.
 	volumes map[string]*corev1.PersistentVolume
-	// usedByTarget is the Pod specs of the target's workloads.
-	usedByTarget []corev1.PodSpec
+	// references is what the target's workloads use, each once.
+	references []workloads.Reference
 
 	// selectors is empty for all of the namespace.
 	selectors []metav1.LabelSelector
@@ -46,7 +47,11 @@ func selectContents(ctx context.Context, run engines.Run, p backupParameters) (*
 		volumes: map[string]*corev1.PersistentVolume{}, members: map[string]string{},
 	}
 	for _, workload := range namespace.Application(run.Target).Workloads {
-		s.usedByTarget = append(s.usedByTarget, workload.Pod)
+		for _, used := range workloads.ReferencesOf(workload.Pod) {
+			if used.IsOptional = false; !slices.Contains(s.references, used) {
+				s.references = append(s.references, used)
+			}
+		}
 	}
 	own := s.ownSelectors(run.Operation.Namespace)
 	for _, name := range s.target.Claims {

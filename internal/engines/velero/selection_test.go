@@ -170,8 +170,18 @@ func TestHostPathVolumeIsRefusedAtOnce(t *testing.T) {
 	w.Want(objects.Observe(), "Succeeded/VeleroBackupSucceeded: ask for no data of data")
 }
 
+// bindBack has volume data name its claim, as a restore in place requires.
+func bindBack(w *ct.World) {
+	w.T.Helper()
+	namespace, err := claims.Read(w.T.Context(), w.Client, ct.Namespace)
+	w.Must(err)
+	w.Patch(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: data},
+  spec: {claimRef: {namespace: tenant, name: data, uid: %q}}}`, namespace.Claim("data").UID))
+}
+
 func TestBackupSaysWhatFileCopiesSkip(t *testing.T) {
-	w := newWorld(t, data, webPod)
+	w := newWorld(t, data, podOf("job", "", "Running", "data"), ct.LazyClass)
+	bindBack(w)
 	files, _ := begun(w, "files", byFiles)
 	w.Add(fileCopy(files, "data", "phase: Completed"))
 	w.Patch(withStatus(files, "phase: Completed"))
@@ -235,5 +245,23 @@ func TestBackupDependsOnNoAggregatedAPIThatItCanDoWithout(t *testing.T) {
 		}
 		w.Patch(withStatus(nightly, "phase: Completed"))
 		w.Want(nightly.Observe(), "Succeeded/VeleroBackupSucceeded: "+test.says)
+	}
+}
+
+func TestBackupSaysWhatARestoreInPlaceWouldRefuse(t *testing.T) {
+	const static = `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}, provisioner: kubernetes.io/no-provisioner}`
+	for _, test := range []struct {
+		objects      []string
+		status, want string
+	}{
+		{[]string{data, static}, oneSnapshot, "would be refused: StorageClass fast of claim data"},
+		{[]string{data, ct.LazyClass, ct.Deployment("theirs", ct.Release("other"), "data")}, oneSnapshot, "would be refused: Deployment theirs uses claim data"},
+		{[]string{ct.LocalClaim("data", ct.Release("app"))}, "phase: Completed, volumeSnapshotsCompleted: 1", "only by hand, and not in place"},
+	} {
+		w := newWorld(t, test.objects...)
+		bindBack(w)
+		nightly, _ := begun(w, "nightly", "")
+		w.Patch(withStatus(nightly, test.status))
+		w.Want(nightly.Observe(), "Succeeded/VeleroBackupSucceeded: "+test.want)
 	}
 }

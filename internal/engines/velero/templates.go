@@ -3,8 +3,6 @@ package velero
 import (
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -146,13 +144,7 @@ const (
 
 // parseTTL reads a duration, or a number of days. Zero is refused: Velero takes it for its default.
 func parseTTL(text string) (ttl time.Duration, valid bool) {
-	ttl, err := time.ParseDuration(text)
-	if number, found := strings.CutSuffix(text, "d"); found {
-		var days uint64
-		days, err = strconv.ParseUint(number, 10, 16)
-		ttl = time.Duration(days) * day
-	}
-	return ttl, err == nil && ttl >= time.Minute && ttl <= maxTTL
+	return engines.ParsePeriod(text, time.Minute, maxTTL)
 }
 
 func validateBackup(_ *opsv1alpha1.OperationSpec, p backupParameters) field.ErrorList {

@@ -23,6 +23,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -41,6 +42,7 @@ func Add(mgr manager.Manager, options Options) error {
 		for _, api := range engine.APIs() {
 			kinds = append(kinds, api.GroupVersionKind)
 		}
+		kinds = append(kinds, policy.MinimumOf(engine.Name()).Kinds()...)
 	}
 	// There is one Cluster, of any name, so one request stands for it.
 	only := func(context.Context) []reconcile.Request {
@@ -98,7 +100,9 @@ func (r *reconciler) report(cluster *opsv1alpha1.Cluster) {
 	status.ObservedGeneration, status.Engines = cluster.Generation, nil
 	for _, engine := range r.engines {
 		entry := opsv1alpha1.EngineStatus{Name: engine.Name(), Available: true}
-		if missing := engines.Missing(engine, r.served); len(missing) > 0 {
+		if shortfall := policy.MinimumOf(engine.Name()).Shortfall(r.definition); shortfall != "" {
+			entry.Available, entry.Message = false, "It "+shortfall
+		} else if missing := engines.Missing(engine, r.served); len(missing) > 0 {
 			entry.Available, entry.Message = false, "The cluster doesn't serve "+strings.Join(missing, ", ")
 		}
 		status.Engines = append(status.Engines, entry)

@@ -15,6 +15,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helm"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/velero"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux/fluxtest"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -65,5 +66,20 @@ func TestStatusNamesAnOldFlux(t *testing.T) {
 		if got := cluster.Status.Conditions[0]; !strings.HasPrefix(string(got.Status)+" "+got.Message, want) {
 			t.Errorf("helm-controller 1.%d: %+v", minor, got)
 		}
+	}
+}
+
+func TestStatusNamesAnOldEngine(t *testing.T) {
+	r := &reconciler{
+		engines: []engines.Engine{velero.New("")},
+		served:  func(schema.GroupVersionKind) bool { return true },
+		definition: func(schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
+			return &apiextensionsv1.CustomResourceDefinition{}
+		},
+	}
+	var cluster opsv1alpha1.Cluster
+	r.report(&cluster)
+	if got := cluster.Status.Engines[0]; got.Available || !strings.Contains(got.Message, "needs Velero 1.17") {
+		t.Errorf("got %+v", got)
 	}
 }

@@ -237,3 +237,19 @@ func TestFinalizer(t *testing.T) {
 		})
 	}
 }
+
+func TestOperationWaitsWhileItsEngineIsTooOld(t *testing.T) {
+	b := newRig(t)
+	b.shortfall = "needs a later release"
+	b.create("a", opsv1alpha1.TypeUpgrade)
+	b.run("a")
+	b.want("a", "Pending/DependencyMissing")
+	if len(b.engine.calls) > 0 {
+		t.Errorf("the engine was called: %v", b.engine.calls)
+	}
+	b.shortfall = ""
+	b.run("a")
+	if phase := b.get("a").Status.Phase; phase != opsv1alpha1.PhaseRunning {
+		t.Errorf("after the upgrade it is %s", phase)
+	}
+}

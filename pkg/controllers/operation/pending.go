@@ -71,6 +71,10 @@ func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (ti
 // firstWait returns what an Operation waits for, if anything, and when time alone may change that.
 func (r *reconciler) firstWait(op *opsv1alpha1.Operation, queue policy.Queue) (*policy.Wait, time.Duration) {
 	waits := queue.Waits(op, engines.Missing(r.engine, r.served))
+	if shortfall := r.shortfall(op.Spec.Engine); shortfall != "" {
+		tooOld := policy.Wait{Reason: opsv1alpha1.ReasonDependencyMissing, Message: "engine " + string(op.Spec.Engine) + " " + shortfall}
+		waits = append([]policy.Wait{tooOld}, waits...)
+	}
 	if len(waits) == 0 {
 		return nil, never
 	}

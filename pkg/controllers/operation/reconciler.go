@@ -35,9 +35,11 @@ type process struct {
 	live       client.Client
 	config     *rest.Config
 	served     func(schema.GroupVersionKind) bool
-	events     events.EventRecorder
-	clock      clock.PassiveClock
-	keepLog    func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
+	// shortfall says that what an engine drives is too old, or nothing.
+	shortfall func(opsv1alpha1.OperationEngine) string
+	events    events.EventRecorder
+	clock     clock.PassiveClock
+	keepLog   func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
 	// namespaces lets one Operation of a namespace at a time move to Running.
 	namespaces keymutex.KeyMutex
 }

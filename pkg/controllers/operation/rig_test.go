@@ -93,6 +93,8 @@ type rig struct {
 	events *events.FakeRecorder
 	r      *reconciler
 	served bool
+	// shortfall is how the engine's project is too old, if it is.
+	shortfall string
 	// onWrite, if set, stands in for each status write.
 	onWrite       func(write func() error) error
 	reads, writes int
@@ -157,7 +159,8 @@ func (b *rig) newProcess(identity string) *reconciler {
 	return &reconciler{engine: b.engine, wakeOn: wakeOn, process: &process{
 		identity: identity, operations: index{toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexes)},
 		cache: b.store, live: live, events: b.events, clock: b.clock, namespaces: keymutex.NewHashed(1),
-		served: func(schema.GroupVersionKind) bool { return b.served },
+		served:    func(schema.GroupVersionKind) bool { return b.served },
+		shortfall: func(opsv1alpha1.OperationEngine) string { return b.shortfall },
 	}}
 }
 

@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/metadata"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -27,6 +26,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/eventqueue"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/wakeup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -81,6 +81,9 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		live:       live,
 		config:     mgr.GetConfig(),
 		served:     options.APIs.Served,
+		shortfall: func(engine opsv1alpha1.OperationEngine) string {
+			return policy.MinimumOf(engine).Shortfall(options.APIs.Definition)
+		},
 		events:     recorder,
 		keepLog:    options.KeepLog,
 		clock:      clock.RealClock{},
@@ -118,7 +121,7 @@ func add(mgr manager.Manager, r *reconciler, apis *apiwatch.Tracker, waker *wake
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.forNamespace)).
 		Watches(&opsv1alpha1.Cluster{}, handler.EnqueueRequestsFromMapFunc(r.forCluster), builder.WithPredicates(predicate.GenerationChangedPredicate{}))
 
-	var kinds []schema.GroupVersionKind
+	kinds := policy.MinimumOf(r.engine.Name()).Kinds()
 	for _, api := range r.engine.APIs() {
 		kinds = append(kinds, api.GroupVersionKind)
 		if api.Watch {

@@ -68,6 +68,7 @@ func (c Checker) Run(ctx context.Context) []Finding {
 	for _, dependency := range dependencies() {
 		findings = append(findings, c.dependency(ctx, dependency))
 	}
+	findings = append(findings, c.engineVersions(ctx)...)
 	findings = append(findings, c.fluxInstallation(ctx)...)
 	return findings
 }

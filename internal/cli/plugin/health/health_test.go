@@ -27,6 +27,7 @@ func TestFindings(t *testing.T) {
 		lease   = "/apis/coordination.k8s.io/v1/namespaces/elsewhere/leases/vworkspace-controller"
 		group   = "/apis/ops.vworkspace.io/v1alpha1"
 		crd     = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/helmreleases.helm.toolkit.fluxcd.io"
+		copies  = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/podvolumerestores.velero.io"
 		roles   = "/apis/rbac.authorization.k8s.io/v1/clusterroles"
 		day     = 24 * time.Hour
 	)
@@ -42,6 +43,9 @@ func TestFindings(t *testing.T) {
 			t.Fatal(err)
 		}
 		return string(body)
+	}
+	withSpec := func(fields string) string {
+		return `{"spec":{"versions":[{"name":"v1","served":true,"schema":{"openAPIV3Schema":{"properties":{"spec":{"properties":{` + fields + `}}}}}}]}}`
 	}
 	fluxRoles := func(verb string) string {
 		rules := fmt.Sprintf(`"rules":[{"apiGroups":["helm.toolkit.fluxcd.io"],"resources":["*"],"verbs":[%q]}]`, verb)
@@ -78,6 +82,8 @@ func TestFindings(t *testing.T) {
 		{subject: "Flux version", verdict: Passed},
 		{subject: "Flux version", path: crd, body: definition(3), verdict: Warning, text: "before 1.5 keeps no inventory"},
 		{subject: "Flux version", path: crd, body: definition(1), verdict: Failed, text: "Install Flux 2.6"},
+		{subject: "Engine velero version", path: copies, body: withSpec(`"pod":{}`), verdict: Failed, text: "Upgrade to Velero 1.17"},
+		{subject: "Engine velero version", path: copies, body: withSpec(`"cancel":{}`), verdict: Passed},
 		{subject: "Flux and tenants", verdict: Passed},
 		{subject: "Flux and tenants", path: roles, body: fluxRoles("patch"), verdict: Warning, text: "label clusterrole flux-edit rbac"},
 		{subject: "cert-manager", verdict: Warning, text: "install cert-manager"},
