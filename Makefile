@@ -35,7 +35,7 @@ test-integration: ## Run the tests against a local cluster.
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=20m -parallel=8 ./test/integration/...
 
-.PHONY: test-soak soak test-race test-race-short
+.PHONY: test-soak soak soak-node test-race test-race-short
 test-soak: ## Inject each kind of fault once, fill and damage the store, and churn briefly.
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=30m -parallel=3 ./test/soak
@@ -45,6 +45,11 @@ soak: ## Run the long forms: FAULTS faults (200) from SEED (1), churn for CHURN 
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=6h -parallel=3 -v ./test/soak -seed "$${SEED:-1}" -faults "$${FAULTS:-200}" -churn "$${CHURN:-1h}"
 	$(MAKE) fuzz
+
+soak-node: ## Back up, restore and upgrade on a real node, under FAULTS faults (200) from SEED (1). Needs Linux and root.
+	go run ./test/cmd/fetch node
+	go run ./test/cmd/fetch cluster
+	go test -tags e2e -count=1 -timeout=6h -v -run '^TestNodeFaults$$' ./test/soak -seed "$${SEED:-1}" -faults "$${FAULTS:-200}"
 
 # The detector needs every package compiled again, which is a third quicker without optimization.
 test-race-short: ## Run the unit tests of the packages that share the most state under the race detector.

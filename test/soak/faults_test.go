@@ -3,35 +3,37 @@ package soak
 import (
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 )
 
-const (
-	roundsPerRest = 2
-	// kube-apiserver can take as long to start as all other faults take together.
-	roundsPerHostKill = 4
-)
+const roundsPerRest = 2
 
 // trial is a site under load, and what watches it.
 type trial struct {
 	*site
+	mix             mix
 	workload        *workload
 	registers       *registers
 	witness         *witness
 	found           *breaches
 	dice            *rand.Rand
 	round, injected int
+	// onStrike, if set, is called at the moment that a fault which has waited for a write strikes.
+	onStrike func()
+	// isOversleeping is set while a former leader stays paused through other faults.
+	isOversleeping atomic.Bool
 }
 
 func TestFaults(t *testing.T) {
 	t.Parallel()
-	r := &trial{site: startSite(t), found: &breaches{}, dice: dice(0)}
+	r := &trial{site: startSite(t, cluster.Options{}), mix: controlPlaneMix, found: &breaches{}, dice: dice(0)}
 	viaProxy := r.proxy.route(t, tenantsRoute, tenantAccount(t, r.Env))
 	r.workload = newWorkload(t, r.Env, viaProxy, r.found, 500*time.Millisecond)
-	r.witness = startWitness(t, r.Env, r.workload.ledger, r.found)
+	r.witness = startWitness(t, r.Env, newReferee(r.workload.ledger, r.found), controlPlaneKeys)
 	r.registers = newRegisters(t, direct(r.Env, cluster.APIServer), direct(r.Env, secondServer), viaProxy)
 
 	var settling []time.Duration
@@ -57,17 +59,20 @@ func TestFaults(t *testing.T) {
 	r.plantFaults()
 }
 
-func (r *trial) injectEachKind() {
-	deck := slices.Clone(faults)
+// deck returns this round's faults. The first round has every kind, in the order of the mix.
+func (r *trial) deck() []fault {
+	deck := slices.DeleteFunc(slices.Clone(r.mix.faults), func(f fault) bool { return r.round%(1+f.roundsOff) != 0 })
 	if r.round > 0 {
-		r.dice.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
-	} else {
+		shuffle(r.dice, deck)
+	}
+	return deck
+}
+
+func (r *trial) injectEachKind() {
+	if r.round == 0 {
 		r.until("each engine to succeed", r.witness.everyEngineSucceeded)
 	}
-	for _, fault := range deck {
-		if fault.name == killHost && r.round%roundsPerHostKill != 0 {
-			continue
-		}
+	for _, fault := range r.deck() {
 		r.injected++
 		began := time.Now()
 		// A third of the faults strike a system that has yet to recover from the last.

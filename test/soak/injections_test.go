@@ -6,7 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"strings"
+	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -21,27 +22,62 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
-// fault returns when its cause is gone, which may be long before its effects are.
+// fault is one kind of fault.
 type fault struct {
-	name   string
+	name string
+	// inject returns when the cause is gone, which may be long before its effects are.
 	inject func(*trial)
+	// roundsOff is how many rounds go without the fault after each that has it.
+	roundsOff int
+	// hasTarget, if set, reports whether there is anything to strike just now.
+	hasTarget func(*trial) bool
 }
 
-const killHost = "kill kube-apiserver"
+// mix is a set of faults, and what they aim at.
+type mix struct {
+	// faults lists first those whose effects last longest, which is the order of the first round.
+	faults []fault
+	// leaderWrites match the paths of the writes at which a leader is struck. Each fault picks one.
+	leaderWrites []*regexp.Regexp
+	// watches are the resources whose watches are held stale.
+	watches []string
+	// lostResponses is how many answers the controllers must miss before that fault ends.
+	lostResponses int32
+	// isHurried has a fault settle for any write after longestAim, and never lets a Lease run out by itself.
+	isHurried bool
+}
 
-// faults lists first those whose effects last longest, which is the order of the first round.
-var faults = []fault{
-	{"kill the leader", (*trial).killLeader},
-	{"pause the leader", (*trial).pauseLeader},
-	{killHost, func(r *trial) { r.outage(cluster.KubeAPIServer) }},
-	{"kill etcd", func(r *trial) { r.outage(cluster.Etcd) }},
-	{"kill a server or both", func(r *trial) { r.outage(pick(r.dice, servers[:1], servers[1:], servers)...) }},
-	{"withdraw Flux's API", (*trial).withdrawFlux},
-	{"remove Argo's CRDs", (*trial).removeArgo},
-	{"pause a server", (*trial).pauseServer},
-	{"lose responses", (*trial).loseResponses},
-	{"hold watches stale", (*trial).holdWatches},
-	{"delete a running Job", (*trial).deleteJob},
+const longestAim = 2 * time.Second
+
+var (
+	operationWrite  = regexp.MustCompile(`/operations/`)
+	operationStatus = regexp.MustCompile(`/operations/.*/status$`)
+)
+
+// The faults that need neither a node nor its absence.
+var (
+	leaderKilled = fault{name: "kill the leader", inject: (*trial).killLeader, hasTarget: (*trial).hasStandby}
+	leaderPaused = fault{name: "pause the leader", inject: (*trial).pauseLeader, hasTarget: (*trial).hasStandby}
+	// kube-apiserver can take as long to start as all other faults take together.
+	hostKilled    = fault{name: "kill kube-apiserver", inject: func(r *trial) { r.outage(cluster.KubeAPIServer) }, roundsOff: 3}
+	etcdKilled    = fault{name: "kill etcd", inject: func(r *trial) { r.outage(cluster.Etcd) }}
+	serversKilled = fault{name: "kill a server or both", inject: func(r *trial) { r.outage(pick(r.dice, servers[:1], servers[1:], servers)...) }}
+	serverPaused  = fault{name: "pause a server", inject: (*trial).pauseServer}
+	responsesLost = fault{name: "lose responses", inject: (*trial).loseResponses}
+	watchesHeld   = fault{name: "hold watches stale", inject: (*trial).holdWatches}
+)
+
+var controlPlaneMix = mix{
+	faults: []fault{
+		leaderKilled, leaderPaused, hostKilled, etcdKilled, serversKilled,
+		{name: "withdraw Flux's API", inject: (*trial).withdrawFlux},
+		{name: "remove Argo's CRDs", inject: (*trial).removeArgo},
+		serverPaused, responsesLost, watchesHeld,
+		{name: "delete a running Job", inject: (*trial).deleteJob},
+	},
+	leaderWrites:  []*regexp.Regexp{operationStatus, regexp.MustCompile(`/(jobs|workflows)$`)},
+	watches:       []string{"operations", "applicationinstances", "helmreleases", "ocirepositories", "jobs", "workflows", "namespaces", "operationschedules"},
+	lostResponses: 10,
 }
 
 // linger lets a fault last a while.
@@ -56,21 +92,28 @@ func (r *trial) outage(names ...string) {
 	r.must(r.CheckAPIServed)
 }
 
+// aim returns a test for the write that a fault waits for. A leader renews its Lease, so some write always comes.
+func (r *trial) aim(wanted *regexp.Regexp) func(*http.Request) bool {
+	began := time.Now()
+	return func(request *http.Request) bool {
+		return wanted.MatchString(request.URL.Path) || r.mix.isHurried && time.Since(began) > longestAim
+	}
+}
+
 // strikeLeader acts on the leader between one of its writes and the answer, and returns its name.
-// The write is one to an Operation's status, or the creation of an engine's object.
-func (r *trial) strikeLeader(strike func(leader string)) string {
-	endings := pick(r.dice, []string{"/status"}, []string{"/jobs", "/workflows"})
+func (r *trial) strikeLeader(write *regexp.Regexp, strike func(leader string)) string {
+	isAimedAt := r.aim(write)
 	var once sync.Once
 	var struck atomic.Pointer[string]
 	r.proxy.setTrap(func(client string, request *http.Request) error {
-		for _, ending := range endings {
-			path := request.URL.Path
-			if client != tenantsRoute && strings.HasSuffix(path, ending) && (ending != "/status" || strings.Contains(path, "/operations/")) {
-				once.Do(func() {
-					strike(client)
-					struck.Store(&client)
-				})
-			}
+		if client != tenantsRoute && isAimedAt(request) {
+			once.Do(func() {
+				strike(client)
+				if r.onStrike != nil {
+					r.onStrike()
+				}
+				struck.Store(&client)
+			})
 		}
 		return nil
 	})
@@ -79,14 +122,20 @@ func (r *trial) strikeLeader(strike func(leader string)) string {
 	return *struck.Load()
 }
 
+// hasStandby reports whether a controller could take over from the leader.
+func (r *trial) hasStandby() bool {
+	return !r.isOversleeping.Load()
+}
+
 // failOver waits until the other controller is at work. In one of four later rounds the Lease runs out by itself.
 func (r *trial) failOver(former string) {
-	if r.round == 0 || r.dice.IntN(4) > 0 {
+	if r.round == 0 || r.mix.isHurried || r.dice.IntN(4) > 0 {
 		r.expireLease()
 	}
+	isWork := r.aim(operationWrite)
 	var seen atomic.Bool
 	r.proxy.setTrap(func(client string, request *http.Request) error {
-		if client != tenantsRoute && client != former && strings.Contains(request.URL.Path, "/operations/") {
+		if client != tenantsRoute && client != former && isWork(request) {
 			seen.Store(true)
 		}
 		return nil
@@ -96,14 +145,14 @@ func (r *trial) failOver(former string) {
 }
 
 func (r *trial) killLeader() {
-	leader := r.strikeLeader(func(leader string) { r.kill(leader) })
+	leader := r.strikeLeader(pick(r.dice, r.mix.leaderWrites...), func(leader string) { r.kill(leader) })
 	r.failOver(leader)
 	r.start(leader)
 }
 
 // pauseLeader wakes it behind its successor. It goes on leading for ten seconds, until it gives up on its Lease.
 func (r *trial) pauseLeader() {
-	leader := r.strikeLeader(func(leader string) { r.signal(leader, syscall.SIGSTOP) })
+	leader := r.strikeLeader(pick(r.dice, r.mix.leaderWrites...), func(leader string) { r.signal(leader, syscall.SIGSTOP) })
 	defer r.signal(leader, syscall.SIGCONT)
 	r.failOver(leader)
 	r.linger()
@@ -136,13 +185,13 @@ func (r *trial) loseResponses() {
 	})
 	defer r.proxy.setTrap(nil)
 	r.linger()
-	r.until("the controller to lose ten responses", func() bool { return lost.Load() >= 10 })
+	r.until("the controller to lose responses", func() bool { return lost.Load() >= r.mix.lostResponses })
 }
 
 // holdWatches lets some of the controller's caches fall behind the others.
 func (r *trial) holdWatches() {
-	resources := []string{"operations", "applicationinstances", "helmreleases", "ocirepositories", "jobs", "workflows", "namespaces", "operationschedules"}
-	r.dice.Shuffle(len(resources), func(i, j int) { resources[i], resources[j] = resources[j], resources[i] })
+	resources := slices.Clone(r.mix.watches)
+	shuffle(r.dice, resources)
 	held := []string{resources[0], resources[1], resources[2], pick(r.dice, "operations", "applicationinstances")}
 	defer r.proxy.hold(held...)()
 	r.until("a watch to fall behind", func() bool { return r.proxy.stale() > 0 })

@@ -50,6 +50,10 @@ func pick[T any](dice *rand.Rand, choices ...T) T {
 	return choices[dice.IntN(len(choices))]
 }
 
+func shuffle[T any](dice *rand.Rand, items []T) {
+	dice.Shuffle(len(items), func(i, j int) { items[i], items[j] = items[j], items[i] })
+}
+
 // pause lets time pass, and reports whether the context is still alive.
 func pause(ctx context.Context, duration time.Duration) bool {
 	select {

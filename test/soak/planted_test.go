@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"testing"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
@@ -74,13 +75,13 @@ func (r *trial) plantFaults() {
 	r.until("the server to abort", func() bool { return len(crashes(t, r.Env, secondServer)) > 0 })
 	found = slices.Concat(found, unsettled, r.verdict())
 
-	for _, want := range []breach{
+	wantCaught(t, found, []breach{
 		{writesLast, "/lost was acknowledged"},
 		{linearizable, register + " is Illegal"},
 		{startsOnce, "/twice has started 2 times"},
 		{noOverlap, "/beside, a Migration, started beside twice"},
 		{honestSuccess, "/idle"},
-		{upgradesResume, "/given-up"},
+		{workResumes, "/given-up"},
 		{noFalseRefusal, "/refused"},
 		{noUninstall, fmt.Sprintf("HelmRelease %s/%s", namespace, releaseName)},
 		{noUninstall, fmt.Sprintf("ConfigMap %s/%s", namespace, releaseName)},
@@ -88,7 +89,13 @@ func (r *trial) plantFaults() {
 		{converges, "/twice is Pending"},
 		{converges, fmt.Sprintf("instance %s/%s", namespace, releaseName)},
 		{noCrash, secondServer},
-	} {
+	})
+}
+
+// wantCaught wants, for each planted fault, a breach of its promise that mentions its detail.
+func wantCaught(t *testing.T, found, planted []breach) {
+	t.Helper()
+	for _, want := range planted {
 		if !slices.ContainsFunc(found, func(b breach) bool { return b.promise == want.promise && strings.Contains(b.detail, want.detail) }) {
 			t.Errorf("the check that %s missed what was planted (%s); all that was found: %v", want.promise, want.detail, found)
 		}

@@ -16,13 +16,19 @@ const (
 	startsOnce      promise = "no Operation starts twice"
 	noOverlap       promise = "conflicting Operations never overlap"
 	honestSuccess   promise = "Succeeded means that the work was done"
-	upgradesResume  promise = "a crash costs no Upgrade"
+	workResumes     promise = "a crash costs no Upgrade, Backup or Restore"
 	noFalseRefusal  promise = "an outage is never taken for a refusal"
 	noUninstall     promise = "no release is uninstalled unasked"
 	finalizersLetGo promise = "no finalizer hangs"
 	converges       promise = "everything converges"
 	noCrash         promise = "no program panics or races"
 	staysFlat       promise = "nothing leaks"
+	noDataLost      promise = "no data is lost"
+	restorable      promise = "a Backup that succeeds can be restored"
+	staysUp         promise = "no application is left down"
+	noIdleStop      promise = "staging costs no downtime"
+	nothingStaged   promise = "nothing staged is left behind"
+	staysDeleted    promise = "a deleted namespace stays deleted"
 )
 
 // breach is a broken promise.

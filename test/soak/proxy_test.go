@@ -29,6 +29,8 @@ type proxy struct {
 
 	mu   sync.Mutex
 	trap trap
+	// onWrite, if set, is told of each write and its answer.
+	onWrite func(client string, response *http.Response)
 	// held holds the resources whose watches get nothing until released is closed.
 	held     []string
 	released chan struct{}
@@ -76,8 +78,11 @@ func (p *proxy) spoil(client string, response *http.Response) error {
 		response.Body = &heldBody{response.Body, p, request}
 	}
 	p.mu.Lock()
-	trap := p.trap
+	trap, onWrite := p.trap, p.onWrite
 	p.mu.Unlock()
+	if onWrite != nil && request.Method != http.MethodGet {
+		onWrite(client, response)
+	}
 	if trap == nil || request.Method == http.MethodGet || response.StatusCode >= http.StatusMultipleChoices {
 		return nil
 	}
@@ -88,6 +93,12 @@ func (p *proxy) setTrap(trap trap) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.trap = trap
+}
+
+func (p *proxy) reportWrites(onWrite func(client string, response *http.Response)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.onWrite = onWrite
 }
 
 // hold keeps the watches on resources open but silent, until release is called.

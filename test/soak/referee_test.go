@@ -30,14 +30,18 @@ type referee struct {
 	marks map[types.UID]sets.Set[string]
 	// installed holds the releases that have been Ready.
 	installed sets.Set[client.ObjectKey]
-	starts    int
-	endings   map[string]int
+	// deletedNamespaces holds the tenants' namespaces that are gone. No tenant uses a name twice.
+	deletedNamespaces sets.Set[string]
+	starts            int
+	endings           map[string]int
 }
 
 // record is the story of one Operation.
 type record struct {
 	key  client.ObjectKey
 	spec opsv1alpha1.OperationSpec
+	// latest is the Operation as it was last stored.
+	latest *opsv1alpha1.Operation
 	// works holds the engine's objects.
 	works       sets.Set[types.UID]
 	starts      int
@@ -49,6 +53,7 @@ func newReferee(ledger *ledger, found *breaches) *referee {
 	return &referee{
 		ledger: ledger, found: found, byUID: map[types.UID]*record{}, byName: map[client.ObjectKey]*record{}, atWork: sets.New[*record](),
 		marks: map[types.UID]sets.Set[string]{}, installed: sets.New[client.ObjectKey](), endings: map[string]int{},
+		deletedNamespaces: sets.New[string](),
 	}
 }
 
@@ -61,6 +66,7 @@ func (r *referee) operation(op *opsv1alpha1.Operation, gone bool) {
 		}
 		r.byUID[op.UID], r.byName[story.key] = story, story
 	}
+	story.latest = op
 	for _, condition := range op.Status.Conditions {
 		story.conditions.Insert(condition.Type + "/" + condition.Reason)
 	}
@@ -73,12 +79,15 @@ func (r *referee) operation(op *opsv1alpha1.Operation, gone bool) {
 	}
 	story.ended = true
 	r.endings[string(phase)+"/"+reasonOf(op, string(phase))]++
-	if phase == opsv1alpha1.PhaseSucceeded && !story.done {
+	// A Backup or a Restore is judged by the data that its tenant reads back.
+	movesData := op.Spec.Type == opsv1alpha1.TypeBackup || op.Spec.Type == opsv1alpha1.TypeRestore
+	if phase == opsv1alpha1.PhaseSucceeded && !story.done && !movesData {
 		r.found.add(honestSuccess, "%s, a %s", story.key, op.Spec.Type)
 	}
 	wasGivenUp := slices.Contains([]string{"StartInterrupted", opsv1alpha1.ReasonExternalDeletion}, reasonOf(op, string(phase)))
-	if wasGivenUp && op.Spec.Type == opsv1alpha1.TypeUpgrade {
-		r.found.add(upgradesResume, "%s was given up", story.key)
+	mustResume := op.Spec.Type == opsv1alpha1.TypeUpgrade || movesData && !r.ledger.isDoomed(story.key)
+	if wasGivenUp && mustResume {
+		r.found.add(workResumes, "%s was given up: %v", story.key, op.Status.Conditions)
 	}
 	// An Upgrade has no object of its own, so its work lasts as long as it does.
 	if op.Spec.Type == opsv1alpha1.TypeUpgrade {
@@ -183,6 +192,16 @@ func (r *referee) partOfRelease(object client.Object, gone bool) {
 	key := client.ObjectKeyFromObject(object)
 	if (gone || object.GetDeletionTimestamp() != nil) && r.installed.Has(key) && !r.ledger.isDoomed(key) {
 		r.found.add(noUninstall, "%T %s was deleted", object, key)
+	}
+}
+
+func (r *referee) namespace(namespace *corev1.Namespace, gone bool) {
+	switch {
+	case gone && strings.HasPrefix(namespace.Name, tenantPrefix):
+		r.deletedNamespaces.Insert(namespace.Name)
+	case r.deletedNamespaces.Has(namespace.Name):
+		r.deletedNamespaces.Delete(namespace.Name)
+		r.found.add(staysDeleted, "namespace %s was created again", namespace.Name)
 	}
 }
 

@@ -85,7 +85,11 @@ func (w *workload) unsettled(ctx context.Context, logs func() string) (left []br
 			left = append(left, breachOf(converges, "HelmRelease %s has outlived its instance", key))
 		}
 	}
-	return left, nil
+	if w.leftovers == nil {
+		return left, nil
+	}
+	leftovers, err := w.leftovers(ctx)
+	return append(left, leftovers...), err
 }
 
 // leftBehind reports whether a controller said that it let go of an instance while Flux's API was gone.

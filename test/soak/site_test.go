@@ -44,9 +44,10 @@ type site struct {
 	down map[string]bool
 }
 
-func startSite(t *testing.T) *site {
+func startSite(t *testing.T, options cluster.Options) *site {
 	t.Helper()
-	env := startCluster(t, cluster.Options{ExternalEtcd: true})
+	options.ExternalEtcd = true
+	env := startCluster(t, options)
 	s := &site{Env: env, t: t, proxy: &proxy{env: env}, kept: map[string]process.Service{}, down: map[string]bool{}}
 	_, err := s.ReservePort(service)
 	harness.Must(t, err)
@@ -68,16 +69,25 @@ func startSite(t *testing.T) *site {
 		replica.Args = append(replica.Args, "--kubeconfig="+kubeconfig)
 		s.kept[name] = replica
 	}
-	for _, name := range []string{cluster.Etcd, cluster.KubeAPIServer, cluster.HelmController} {
-		s.kept[name], err = s.Processes.Service(name)
-		harness.Must(t, err)
-	}
+	s.keep(cluster.Etcd, cluster.KubeAPIServer, cluster.HelmController)
 	harness.Must(t, s.Processes.Stop(cluster.Controller))
 	go balance(listener, s.Addr(cluster.APIServer), s.Addr(secondServer))
 	harness.Must(t, s.RegisterAPIServices(t.Context(), service))
 	repeat(t, time.Second, func(context.Context) { s.revive() })
 	s.start(slices.Concat(servers, controllers)...)
 	return s
+}
+
+// keep lets running programs be killed and started again.
+func (s *site) keep(names ...string) {
+	s.t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, name := range names {
+		program, err := s.Processes.Service(name)
+		harness.Must(s.t, err)
+		s.kept[name] = program
+	}
 }
 
 // revive starts whatever has ended and isn't meant to be down. A controller ends when it loses its Lease.
@@ -116,7 +126,9 @@ func (s *site) start(names ...string) {
 	s.mu.Unlock()
 	s.revive()
 	for _, name := range names {
-		s.must(s.kept[name].Ready)
+		if ready := s.kept[name].Ready; ready != nil {
+			s.must(ready)
+		}
 	}
 }
 

@@ -21,6 +21,7 @@ import (
 )
 
 const (
+	tenantPrefix = "tenant-"
 	// A tenant has two targets: an installed chart, and a placeholder.
 	releaseName     = "blog"
 	placeholderName = "spare"
@@ -52,7 +53,7 @@ type holdings struct {
 }
 
 func (n *tenant) namespace() string {
-	return fmt.Sprintf("tenant-%d-%d", n.id, n.life)
+	return fmt.Sprintf("%s%d-%d", tenantPrefix, n.id, n.life)
 }
 
 // step ignores errors: the faults cause them, and the checks judge what came of them.
@@ -92,8 +93,7 @@ func (n *tenant) read(ctx context.Context) (*holdings, error) {
 
 func (n *tenant) furnish(ctx context.Context) error {
 	namespace := n.namespace()
-	gated := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}}}
-	if err := n.user.Create(ctx, gated); client.IgnoreAlreadyExists(err) != nil {
+	if err := n.user.Create(ctx, gatedNamespace(namespace)); client.IgnoreAlreadyExists(err) != nil {
 		return err
 	}
 	for _, instance := range targets(n.env.Instance(namespace, releaseName)) {
@@ -107,6 +107,10 @@ func (n *tenant) furnish(ctx context.Context) error {
 			Schedule: "* * * * *", Operation: command(placeholderName), SuccessfulHistoryLimit: new(int32(1)), FailedHistoryLimit: new(int32(1)),
 		},
 	}))
+}
+
+func gatedNamespace(name string) *corev1.Namespace {
+	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}}}
 }
 
 // targets returns an instance that allows each type, and a placeholder like it.

@@ -39,18 +39,27 @@ const (
 	markerKey     = allKeys + "witness"
 )
 
+// controlPlaneKeys are those that the referee reads where there is no node.
+var controlPlaneKeys = []string{instanceKeys, operationKeys, releaseKeys, jobKeys, configMapKeys}
+
 // witness feeds the referee from etcd itself. A watch through kube-apiserver would miss
 // what happens around a restart, and could not order the changes of different kinds.
 type witness struct {
 	etcd    *clientv3.Client
 	decoder runtime.Decoder
+	// prefixes select the keys that are decoded. Each observer sees them after the referee.
+	prefixes  []string
+	observers []observer
 
 	mu       sync.Mutex
 	referee  *referee
 	revision int64
 }
 
-func startWitness(t *testing.T, env *harness.Env, ledger *ledger, found *breaches) *witness {
+// observer is shown an object as it is after a change, or as it was before its deletion.
+type observer func(object runtime.Object, gone bool)
+
+func startWitness(t *testing.T, env *harness.Env, referee *referee, prefixes []string, observers ...observer) *witness {
 	t.Helper()
 	etcd, err := clientv3.New(clientv3.Config{
 		Endpoints: []string{env.Addr(cluster.Etcd)}, Logger: zap.NewNop(),
@@ -59,7 +68,8 @@ func startWitness(t *testing.T, env *harness.Env, ledger *ledger, found *breache
 		})},
 	})
 	harness.Must(t, err)
-	w := &witness{etcd: etcd, decoder: serializer.NewCodecFactory(scheme.New()).UniversalDeserializer(), referee: newReferee(ledger, found)}
+	decoder := serializer.NewCodecFactory(scheme.New()).UniversalDeserializer()
+	w := &witness{etcd: etcd, decoder: decoder, prefixes: prefixes, observers: observers, referee: referee}
 	now, err := etcd.Put(t.Context(), markerKey, "")
 	harness.Must(t, err)
 	var watching sync.WaitGroup
@@ -99,11 +109,14 @@ func (w *witness) see(event *clientv3.Event) error {
 		}
 		return err
 	}
-	for _, prefix := range []string{instanceKeys, operationKeys, releaseKeys, jobKeys, configMapKeys} {
+	for _, prefix := range w.prefixes {
 		if !strings.HasPrefix(key, prefix) {
 			continue
 		}
 		object, _, err := w.decoder.Decode(value, nil, nil)
+		if err != nil {
+			return err
+		}
 		switch object := object.(type) {
 		case *opsv1alpha1.Operation:
 			w.referee.operation(object, gone)
@@ -115,6 +128,11 @@ func (w *witness) see(event *clientv3.Event) error {
 			w.referee.partOfRelease(object, gone)
 		case *corev1.ConfigMap:
 			w.referee.partOfRelease(object, gone)
+		case *corev1.Namespace:
+			w.referee.namespace(object, gone)
+		}
+		for _, observe := range w.observers {
+			observe(object, gone)
 		}
 		return err
 	}

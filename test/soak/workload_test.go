@@ -36,6 +36,8 @@ type workload struct {
 	pace        time.Duration
 	// stopEngines leaves each Job and Workflow as it is.
 	stopEngines func()
+	// leftovers, if set, finds what else must be gone at rest.
+	leftovers func(context.Context) ([]breach, error)
 }
 
 // tenantAccount signs in by a token, which passes the proxy, and is subject to RBAC.
@@ -50,8 +52,8 @@ func tenantAccount(t *testing.T, env *harness.Env) *rest.Config {
 	return env.ServiceAccount(t, meta.Namespace, meta.Name).Config
 }
 
-// newWorkload starts the engines. Each tenant will take a step at the given pace.
-func newWorkload(t *testing.T, env *harness.Env, user *rest.Config, found *breaches, pace time.Duration) *workload {
+// connectWorkload returns a workload that has no tenants yet.
+func connectWorkload(t *testing.T, env *harness.Env, user *rest.Config, found *breaches) *workload {
 	t.Helper()
 	kinds := scheme.New()
 	harness.Must(t, apiextensionsv1.AddToScheme(kinds))
@@ -62,10 +64,17 @@ func newWorkload(t *testing.T, env *harness.Env, user *rest.Config, found *breac
 		harness.Must(t, err)
 		return connected
 	}
-	w := &workload{
-		env: env, admin: connect(env.Config), user: connect(user), found: found, pace: pace,
+	return &workload{
+		env: env, admin: connect(env.Config), user: connect(user), found: found,
 		ledger: &ledger{acknowledged: map[client.ObjectKey]receipt{}, doomed: map[client.ObjectKey]bool{}},
 	}
+}
+
+// newWorkload starts the engines. Each tenant will take a step at the given pace.
+func newWorkload(t *testing.T, env *harness.Env, user *rest.Config, found *breaches, pace time.Duration) *workload {
+	t.Helper()
+	w := connectWorkload(t, env, user, found)
+	w.pace = pace
 	for id := range tenantCount {
 		w.tenants = append(w.tenants, &tenant{workload: w, id: id, dice: dice(100 + id)})
 	}
