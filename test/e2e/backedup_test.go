@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
@@ -28,6 +29,24 @@ func (d dataTenant) wantRestored(restore *opsv1alpha1.Operation, old []string) {
 	if got := strings.Split(restore.Status.Outputs["retainedVolumes"], ","); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(old))) {
 		d.t.Errorf("retainedVolumes = %v, want %v", got, old)
 	}
+	d.wantNothingStaged(restore)
+}
+
+// wantNothingStaged checks, without waiting, that nothing is left of what a finished Restore has staged.
+func (d dataTenant) wantNothingStaged(restore *opsv1alpha1.Operation) {
+	d.t.Helper()
+	if left := d.kubectl("get", "persistentvolumes,persistentvolumeclaims,volumesnapshotcontents", "--output=name",
+		"--selector="+staging.Label+"="+string(restore.UID)); left != "" {
+		d.t.Errorf("still staged:\n%s", left)
+	}
+	// Kubernetes takes its time over a namespace.
+	d.AwaitGone(d.t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "vworkspace-staging-" + string(restore.UID)}})
+}
+
+// podUIDs identifies the Pods of the application's workloads.
+func (d dataTenant) podUIDs() string {
+	d.t.Helper()
+	return d.kubectl("get", "pods", "--selector=!"+opsv1alpha1.OperationLabel, "--output=jsonpath={.items[*].metadata.uid}")
 }
 
 // wantOnVolume reads a retained volume as the manual says to.
@@ -123,6 +142,7 @@ func (b backedUp) wantA(restore *opsv1alpha1.Operation) {
 func (b backedUp) wantB(restore *opsv1alpha1.Operation, ending string) {
 	b.t.Helper()
 	b.ends(restore, ending+": on the data that it had")
+	b.wantNothingStaged(restore)
 	if got := b.volumesOf(b.method.claims...); !slices.Equal(got, b.old) {
 		b.t.Errorf("the claims are on %v, want %v", got, b.old)
 	}

@@ -23,7 +23,7 @@ var (
 		"StagingVolumes", "ReservingVolumes", "SuspendingRelease", "RetainingVolumes",
 		"StoppingWorkloads", "SwappingVolumes", "StartingWorkloads", "ResumingRelease",
 	}
-	stepsBack = []string{"StoppingRestore", "RemovingNewClaims", "RebindingVolumes", "RestartingWorkloads"}
+	stepsBack = []string{"UndoSwappingVolumes", "UndoStoppingWorkloads", "UndoRetainingVolumes", "UndoSuspendingRelease", "UndoStagingVolumes"}
 	allSteps  = slices.Concat(stepsForward, stepsBack)
 )
 
@@ -42,12 +42,16 @@ spec:
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: NAMESPACE}}
     resourceRules: [{apiGroups: [ops.vworkspace.io], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [operations, operations/status]}]
   variables:
-    - {name: step, expression: "oldObject == null ? '' : oldObject.?status.?checkpoint.?step.orValue('')"}
+    - name: step
+      expression: >-
+        oldObject == null ? '' :
+        (oldObject.?status.?checkpoint.?undo.hasValue() ? 'Undo' : '') + oldObject.?status.?checkpoint.?step.orValue('')
+    - {name: next, expression: "(has(object.status.checkpoint.undo) ? 'Undo' : '') + object.status.checkpoint.step"}
   validations:
     - {expression: "object.metadata.name != 'probe'", message: the turnstile is in force}
     - expression: >-
         variables.step == '' || variables.step in object.metadata.annotations['test.vworkspace.io/pass'].split(',') ||
-        object.status.checkpoint.step == variables.step && object.status.phase == oldObject.status.phase
+        variables.next == variables.step && object.status.phase == oldObject.status.phase
       messageExpression: "'paused ' + object.metadata.uid + ' after ' + variables.step"
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -107,7 +111,7 @@ func (s *stepper) paused() (step string) {
 	return step
 }
 
-// reach starts a Restore and has it pause after a step, or after the next if an engine that is done at once leaves it out.
+// reach starts a Restore and has it pause after a step.
 func (s *stepper) reach(step string) {
 	s.t.Helper()
 	s.begin()
@@ -118,11 +122,11 @@ func (s *stepper) reach(step string) {
 
 func TestInPlaceIsCancelled(t *testing.T) {
 	t.Parallel()
-	steps := []string{"StartingRestore"}
+	steps := []string{"StagingVolumes", "SwappingVolumes"}
 	if everyStep {
 		steps = stepsForward
 	}
-	for _, m := range few(byVelero, bySnapshot, byVolSync) {
+	for _, m := range few(bySnapshot, byVelero, byVolSync) {
 		t.Run(string(m.engine), func(t *testing.T) {
 			t.Parallel()
 			s := newStepper(t, m)
@@ -142,35 +146,14 @@ func TestInPlaceIsCancelled(t *testing.T) {
 	}
 }
 
-func TestInPlaceWhoseEngineFails(t *testing.T) {
+func TestInPlaceWhoseEngineFailsStopsNothing(t *testing.T) {
 	t.Parallel()
-	type failure struct {
-		method method
-		// spoil runs once the old claims are gone.
-		spoil func(*stepper)
-		want  string
-	}
-	for _, test := range few([]failure{
-		{byVolSync, func(s *stepper) {
-			s.kubectl("patch", "secret/blog-files-restic", `--patch={"stringData":{"RESTIC_PASSWORD":"wrong"}}`)
-		}, "Failed/VolSyncFailed"},
-		{bySnapshot, func(s *stepper) { s.kubectl("delete", "volumesnapshots", "--all") }, "Failed/BackupNotUsable"},
-		{byVelero, func(s *stepper) {
-			// Velero can't create the Pods that it would fill the claims through.
-			s.kubectl("create", "quota", "none", "--hard=pods=0")
-			s.pass("DeletingClaims", "StartingRestore")
-			s.paused()
-			s.kubectl("delete", "quota", "none")
-		}, "Failed/VeleroRestorePartiallyFailed"},
-	}...) {
-		t.Run(string(test.method.engine), func(t *testing.T) {
-			t.Parallel()
-			s := newStepper(t, test.method)
-			s.reach("DeletingClaims")
-			test.spoil(s)
-			s.pass(allSteps...)
-			s.wantB(s.op, test.want)
-		})
+	b := newBackedUp(t, byVolSync)
+	pods := b.podUIDs()
+	b.kubectl("patch", "secret/blog-files-restic", `--patch={"stringData":{"RESTIC_PASSWORD":"wrong"}}`)
+	b.wantB(b.inPlace(b.method.restore), "Failed/VolSyncFailed")
+	if got := b.podUIDs(); got != pods {
+		t.Errorf("the Pods are %s, and were %s", got, pods)
 	}
 }
 
@@ -187,8 +170,7 @@ func TestInPlaceOutlivesTheController(t *testing.T) {
 	killAfter := func(steps []string) {
 		for _, step := range steps {
 			for _, s := range all {
-				// An engine that is done at once leaves out a step.
-				if got := s.paused(); got != step && step != "RestoringVolumes" {
+				if got := s.paused(); got != step {
 					t.Fatalf("%s paused after %s, want %s", s.engine, got, step)
 				}
 			}

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -83,4 +84,56 @@ func TestInPlaceFromAnOlderChartVersion(t *testing.T) {
 	b.ends(b.upgradeTo("1.1.0", ""), "Succeeded/HelmUpgradeSucceeded")
 	b.wantVersion("1.1.0")
 	b.wantRead("A", blogWeb, blogDB)
+}
+
+func TestInPlaceIsUndoneAndItsVolumesExpire(t *testing.T) {
+	t.Parallel()
+	b := newBackedUp(t, bySnapshot.with("storageClass: directory-named", ""))
+	restore := b.inPlace(b.method.restore)
+	b.wantA(restore)
+	restored := b.volumesOf(bothClaims...)
+
+	b.wantRestored(b.restore("retainFor: 1s, undoOperation: "+restore.Name), restored)
+	for _, volume := range restored {
+		b.AwaitGone(t, &corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: volume}})
+	}
+	b.wantRead("B", blogWeb, blogDB)
+	b.ends(b.restore("undoOperation: "+restore.Name), "Failed/NothingToUndo: no longer retained")
+}
+
+func TestInPlaceUnderQuotasAndAfterAClaimHasGrown(t *testing.T) {
+	t.Parallel()
+	b := newBackedUp(t, bySnapshot.with("storageClass: directory-rounded", ""))
+	b.kubectl("patch", "pvc", blogDBClaim, `--patch={"spec":{"resources":{"requests":{"storage":"200Mi"}}}}`)
+	requests := func() string { return b.kubectl("get", "pvc", "--output=jsonpath={.items[*].spec.resources.requests.storage}") }
+	before, pods := requests(), b.podUIDs()
+	limit := func(hard string) {
+		b.apply(fmt.Sprintf("{apiVersion: v1, kind: ResourceQuota, metadata: {name: plan, namespace: %s}, spec: {hard: {%s}}}", b.namespace, hard))
+		b.kubectl("wait", "resourcequota/plan", "--for=jsonpath={.status.used.persistentvolumeclaims}=2")
+	}
+
+	limit("persistentvolumeclaims: 1")
+	b.ends(b.inPlace(b.method.restore), "Failed/QuotaExceeded: quota plan allows 1 of persistentvolumeclaims")
+	if got := b.podUIDs(); got != pods {
+		t.Errorf("the Pods are %s, and were %s", got, pods)
+	}
+
+	limit("persistentvolumeclaims: 2, pods: 2")
+	b.wantA(b.inPlace(b.method.restore))
+	if got := requests(); got != before {
+		t.Errorf("the claims ask for %s, and asked for %s", got, before)
+	}
+	if got := b.kubectl("get", "pvc", blogDBClaim, "--output=jsonpath={.status.capacity.storage}"); got != "256Mi" {
+		t.Errorf("the grown claim is on a volume of %s", got)
+	}
+}
+
+func TestInPlaceWhoseNamespaceIsDeleted(t *testing.T) {
+	t.Parallel()
+	s := newStepper(t, bySnapshot)
+	s.reach("StagingVolumes")
+	s.kubectl("delete", "namespace", s.namespace, "--wait=false")
+	s.pass(allSteps...)
+	s.AwaitGone(t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.namespace}})
+	s.wantNothingStaged(s.op)
 }

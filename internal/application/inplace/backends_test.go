@@ -1,172 +1,164 @@
 package inplace_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
-	"strings"
+	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/snapshot"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/velero"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/volsync"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// backend is one of our engines, and a model of the program that it drives.
+// backend is an engine, and a model of the program that it drives.
 type backend struct {
 	name   string
-	engine engines.Engine
-	// backUp takes Backup nightly, which parameters restore into claims.
-	backUp     func(*cluster)
-	parameters string
-	claims     []string
-	// act is the program's turn in a tick. If the restore is doomed, it ends with failure.
-	act     func(*restore)
-	failure string
+	engine func(*restore) engines.Engine
+	// backUp takes Backup nightly.
+	backUp func(*restore)
+	// act is the program's turn in a tick.
+	act func(*restore)
 }
 
-const (
-	fromNightly = "fromOperation: nightly"
-	repository  = "repository: {secretName: restic}"
-)
-
 var (
-	both        = []string{dbClaim, webClaim}
-	bySnapshot  = backend{"snapshot", snapshot.New(), snapshotBackup, fromNightly, both, snapshotAct, "Failed/BackupNotUsable"}
-	byVolSync   = backend{"volsync", volsync.New(), volsyncNightly, repository, []string{webClaim}, volsyncAct, "Failed/NoSnapshotFound"}
-	byVelero    = backend{"velero", velero.New(""), veleroBackup, fromNightly, both, veleroAct, "Failed/VeleroRestorePartiallyFailed"}
-	allBackends = []backend{bySnapshot, byVolSync, byVelero}
+	bySnapshot  = backend{"snapshot", func(*restore) engines.Engine { return snapshot.New() }, snapshotBackup, snapshotAct}
+	byMover     = backend{"mover", newMoverEngine, func(*restore) {}, func(*restore) {}}
+	allBackends = []backend{bySnapshot, byMover}
 )
 
 func snapshotObject(name, rest string) string {
 	return fmt.Sprintf(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {name: %s}, %s}`, name, rest)
 }
 
-func snapshotBackup(c *cluster) {
-	nightly := c.Operation("nightly", opsv1alpha1.TypeBackup, "")
+func snapshotBackup(r *restore) {
+	nightly := r.cluster.Operation("nightly", opsv1alpha1.TypeBackup, "")
 	nightly.Begin()
 	for _, claim := range both {
-		c.Patch(snapshotObject(nightly.ObjectName(claim), "status: {readyToUse: true}"))
+		name := nightly.ObjectName(claim)
+		r.Patch(snapshotObject(name, "status: {readyToUse: true, boundVolumeSnapshotContentName: "+name+"}"))
+		r.Add(fmt.Sprintf(`{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshotContent, metadata: {name: %s}, status: {snapshotHandle: %q},
+  spec: {deletionPolicy: Delete, volumeSnapshotRef: {namespace: tenant, name: %[1]s, uid: %[3]s}}}`,
+			name, backedUp+claim, get[snapshotv1.VolumeSnapshot](r.cluster, ct.Namespace, name).UID))
 	}
-	c.Want(nightly.Observe(), "Succeeded/VolumeSnapshotReady")
+	r.Want(nightly.Observe(), "Succeeded/VolumeSnapshotReady")
 }
 
-// snapshotAct has only failure to add: the cluster fills a claim as it provisions it.
+// snapshotAct makes imported snapshots ready. The cluster fills a claim as it provisions it.
 func snapshotAct(r *restore) {
-	if claim := r.claim(webClaim); r.doomed && claim != nil && claim.Spec.DataSource != nil && claim.Spec.VolumeName == "" {
-		r.lazy = true
-		r.Patch(snapshotObject(claim.Spec.DataSource.Name, "status: {readyToUse: false}"))
+	var contents snapshotv1.VolumeSnapshotContentList
+	r.Must(r.cluster.Client.List(r.T.Context(), &contents, client.HasLabels{staging.Label}))
+	for _, content := range contents.Items {
+		if content.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentRetain {
+			r.T.Fatalf("deleting VolumeSnapshotContent %s would delete the backup", content.Name)
+		}
+		ref := content.Spec.VolumeSnapshotRef
+		if imported := get[snapshotv1.VolumeSnapshot](r.cluster, ref.Namespace, ref.Name); imported != nil && imported.Status == nil {
+			imported.Status = &snapshotv1.VolumeSnapshotStatus{ReadyToUse: new(true)}
+			r.update(imported)
+		}
 	}
 }
 
-func replication(kind string, operation *ct.Operation, status string) string {
-	return fmt.Sprintf(`{apiVersion: volsync.backube/v1alpha1, kind: Replication%s, metadata: {name: %s}, status: {%s}}`, kind, operation.ObjectName(), status)
+// nightly returns the name of an object of Backup nightly.
+func (r *restore) nightly(parts ...string) string {
+	return engines.Run{Operation: get[opsv1alpha1.Operation](r.cluster, ct.Namespace, "nightly")}.ObjectName(parts...)
 }
 
-func synced(operation *ct.Operation, logs string) string {
-	return fmt.Sprintf("lastManualSync: %q, latestMoverStatus: {result: Successful, logs: %q}", operation.Operation.UID, logs)
+// moverEngine has the snapshot engine's parameters, and copies files into empty volumes.
+type moverEngine struct {
+	snapshot.Engine
 }
 
-const resticSecret = `{apiVersion: v1, kind: Secret, metadata: {name: restic}}`
-
-func volsyncNightly(c *cluster) {
-	c.Add(resticSecret)
-	volsyncBackup(c, "nightly", webClaim)
+func newMoverEngine(r *restore) engines.Engine {
+	return moverEngine{snapshot.Engine{ByType: claims.ByType{Restore: inplace.Wrap(plainRestore{r: r}, mover{r})}}}
 }
 
-// volsyncBackup stores a restic snapshot with the Backup's name for an ID.
-func volsyncBackup(c *cluster, name, claim string) {
-	c.tick()
-	backup := c.Operation(name, opsv1alpha1.TypeBackup, repository+", retain: {daily: 7}, pvc: "+claim)
-	backup.Begin()
-	c.Patch(replication("Source", backup, synced(backup, "snapshot "+name+" saved")))
-	c.Want(backup.Observe(), "Succeeded/VolSyncSucceeded")
+// mover is a staging.Source. It insists on the name of one claim, as Velero does.
+type mover struct {
+	r *restore
 }
 
-func volsyncAct(r *restore) {
-	if r.progress == 2 || !r.Exists(replication("Destination", r.op, "")) {
-		return
+type moverPlan struct {
+	HasBegun bool `json:"begun,omitempty"`
+}
+
+func (moverPlan) Format() engines.Format {
+	return engines.Format{Kind: "Mover", Version: 1}
+}
+
+func (mover) Plan(context.Context, engines.Run) (engines.Result, error) {
+	return engines.Result{Outcome: engines.Running, Checkpoint: moverPlan{}}, nil
+}
+
+func (m mover) Contents(engines.Run) (staging.Contents, error) {
+	return m.r.contents, nil
+}
+
+func (m mover) Fill(ctx context.Context, run engines.Run, area staging.Area) (engines.Result, error) {
+	result, err := area.Each(func(v staging.Volume) (engines.Result, error) {
+		if v.Claim == dbClaim && area.Namespace != "" {
+			return area.ProvisionAs(ctx, run, v, v.Claim)
+		}
+		return area.Provision(ctx, run, v, "")
+	})
+	if err != nil || result.Outcome != engines.Succeeded {
+		return result, err
 	}
-	switch {
-	case r.progress == 0 && r.fill(webClaim, partial):
-		r.progress++
-	case r.progress == 1 && r.doomed:
-		r.Patch(replication("Destination", r.op, synced(r.op, "No eligible snapshots found")))
-		r.progress++
-	case r.progress == 1 && r.fill(webClaim, backedUp):
-		r.Patch(replication("Destination", r.op, synced(r.op, "restoring snapshot nightly of [/data]")))
-		r.progress++
+	var plan moverPlan
+	volumes, err := staging.Staged(ctx, run)
+	if err := errors.Join(err, run.Checkpoint(&plan)); err != nil {
+		return engines.Result{}, err
 	}
+	content := backedUp
+	if m.r.isDoomed && plan.HasBegun {
+		return engines.Report(engines.Failed, "MoverFailed", "the repository is damaged"), nil
+	} else if !plan.HasBegun {
+		content, result = partial, engines.Result{Outcome: engines.Running, Message: "copying", Checkpoint: moverPlan{HasBegun: true}}
+	}
+	for claim, volume := range volumes {
+		m.r.data[directoryOf(volume)] = content + claim
+	}
+	return result, nil
 }
 
-func inVelero(kind, name, metadata, rest string) string {
-	return fmt.Sprintf(`{apiVersion: velero.io/v1, kind: %s, metadata: {namespace: velero, name: %s, %s}, %s}`, kind, name, metadata, rest)
+func (m mover) Dismantle(context.Context, engines.Run, staging.Area) (engines.Result, error) {
+	if m.r.isEngineRemoved {
+		return engines.Result{}, &meta.NoKindMatchError{}
+	}
+	return steps.Done("the mover is gone"), nil
 }
 
-var podOf = map[string]string{webClaim: "web-1-x", dbClaim: "db-0"}
-
-func veleroBackup(c *cluster) {
-	nightly := c.Operation("nightly", opsv1alpha1.TypeBackup, "defaultVolumesToFsBackup: true")
-	nightly.Begin()
-	for claim, pod := range podOf {
-		c.Add(inVelero("PodVolumeBackup", claim, fmt.Sprintf("labels: {velero.io/backup-name: %s}, annotations: {velero.io/pvc-name: %s}", nightly.ObjectName(), claim),
-			"spec: {pod: {namespace: tenant, name: "+pod+"}}, status: {phase: Completed, snapshotID: abc}"))
-	}
-	c.Patch(inVelero("Backup", nightly.ObjectName(), "", "status: {phase: Completed}"))
-	c.Want(nightly.Observe(), "Succeeded/VeleroBackupSucceeded")
+// plainRestore is what a former restore has left at work. It takes a turn to stop.
+type plainRestore struct {
+	claims.Work
+	r *restore
 }
 
-// veleroAct is a file-system restore. Once begun it goes on to its end, and writes to whichever claim has the name.
-func veleroAct(r *restore) {
-	name := r.op.ObjectName()
-	ours := "velero.io/restore-name: " + name
-	phase := func(phase string) {
-		r.Patch(inVelero("Restore", name, "", "status: {progress: {totalItems: 4}, phase: "+phase+"}"))
-	}
-	switch r.progress {
-	case 0, 1:
-		if !r.Exists(inVelero("Restore", name, "", "")) {
-			return
-		}
-		if r.progress == 1 {
-			phase("InProgress")
-		}
-	case 2:
-		for claim, pod := range podOf {
-			if r.claim(claim) == nil {
-				labels := map[string]string{webClaim: ct.Release("app"), dbClaim: "workload: db"}[claim]
-				r.Add(ct.PendingClaim(claim, ours+", "+labels))
-			}
-			helper := podOn(pod, claim)
-			key, value, _ := strings.Cut(ours, ": ")
-			helper.Labels, helper.Spec.NodeName = map[string]string{key: value}, "node"
-			r.Must(r.Client.Create(r.T.Context(), helper))
-		}
-	case 3:
-		if !r.fill(webClaim, partial) || !r.fill(dbClaim, partial) {
-			return
-		}
-	case 4:
-		if r.doomed {
-			phase("PartiallyFailed")
-			break
-		}
-		for claim := range podOf {
-			r.fill(claim, backedUp)
-			r.Add(inVelero("PodVolumeRestore", claim, fmt.Sprintf("labels: {%s, velero.io/pvc-uid: %s}", ours, r.claim(claim).UID), "status: {phase: Completed}"))
-		}
-		phase("Completed")
-	default:
-		return
-	}
-	r.progress++
+func (plainRestore) Admit(context.Context, engines.Request) (engines.Admission, error) {
+	return engines.Admission{}, nil
 }
 
-// scheduled returns a Pod without a controller that holds a claim.
-func scheduled(name string, phase corev1.PodPhase) *corev1.Pod {
-	pod := podOn(name, webClaim)
-	pod.Spec.NodeName, pod.Status.Phase = "node", phase
-	return pod
+func (p plainRestore) Stop(_ context.Context, run engines.Run) (engines.Result, error) {
+	if run.Operation.Status.Checkpoint == nil {
+		p.r.T.Error("the former engine is stopped without its checkpoint")
+	}
+	if p.r.isFormerEngineAtWork {
+		p.r.isFormerEngineAtWork = false
+		return engines.Result{Outcome: engines.Running, Message: "stopping", RecheckAfter: time.Second}, nil
+	}
+	return engines.Result{Outcome: engines.Stopped}, nil
+}
+
+func (plainRestore) Cleanup(context.Context, engines.Run) (engines.Result, error) {
+	return engines.Report(engines.Succeeded, "Cleaned", "nothing is left"), nil
 }

@@ -2,6 +2,7 @@ package inplace_test
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
@@ -34,37 +36,81 @@ const (
 	partial  = "a part of A of "
 )
 
+var both = []string{dbClaim, webClaim}
+
 // cluster is a world in which Kubernetes, Flux and the instance controller act, each a little at
 // each tick. It ends the test as soon as data is lost, or the application runs on the wrong data.
 type cluster struct {
 	*ct.World
-	// data is each volume's content, and used the content of those that the application has run on.
+	// data is each directory's content, and used the content of those that the application has run on.
 	data, used map[string]string
-	// lazy provisions a claim only for a Pod. With crashing, no Pod gets ready on the backup's data.
-	lazy, crashing bool
-	namespace      *claims.Namespace
+	// directoryOf is where the driver puts a claim's new volume, by default under the volume's name. Zone is where, if it has zones.
+	directoryOf func(*corev1.PersistentVolumeClaim) string
+	zone        string
+	// With crashing, no Pod gets ready on the backup's data. With outOfSpace, nothing is provisioned.
+	crashing, outOfSpace bool
+	namespace            *claims.Namespace
 	// readyAtRest is the instance's Ready condition while nothing holds it, by default True. IsStopped is its spec.stopped.
 	readyAtRest string
 	isStopped   bool
+	// writes counts the changes since the last tick.
+	writes int
+	// refuse may answer one of the engine's writes in the cluster's place.
+	refuse func(verb string, object client.Object) error
+	// isTicking says that a write is the cluster's own.
+	isTicking bool
 }
+
+const fastClass = `{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}, provisioner: csi.example.com}`
 
 func newCluster(t *testing.T, engine engines.Engine) *cluster {
 	t.Helper()
 	ours := ct.Release("app")
-	c := &cluster{data: map[string]string{}, used: map[string]string{}, World: ct.New(t, engine,
+	c := &cluster{data: map[string]string{}, used: map[string]string{}, World: ct.New(t, engine, fastClass,
 		`{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: app, labels: {app.vworkspace.io/application-instance: app}}}`,
 		ct.Deployment("web", ours, webClaim), ct.StatefulSet("db", ours))}
+	c.Client = interceptor.NewClient(c.Client.(client.WithWatch), c.interceptors())
 	c.setVersion("1.0.0", "1.0.0")
 	c.Patch(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 1, persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}}}`)
 	for name, labels := range map[string]string{webClaim: ours, dbClaim: "workload: db"} {
 		c.Add(ct.Claim(name, labels))
 		c.Patch(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, status: {phase: Bound},
-  spec: {persistentVolumeReclaimPolicy: Delete, storageClassName: fast, capacity: {storage: 1Gi}, claimRef: {namespace: tenant, name: %[1]s, uid: %s}}}`, name, c.claim(name).UID))
+  spec: {persistentVolumeReclaimPolicy: Delete, storageClassName: fast, capacity: {storage: 1Gi}, accessModes: [ReadWriteMany],
+    csi: {volumeAttributes: {subDir: %[1]s}}, claimRef: {namespace: tenant, name: %[1]s, uid: %s}}}`, name, c.claim(name).UID))
 		c.data[name] = current + name
 	}
 	c.tick()
 	c.tick()
 	return c
+}
+
+func (c *cluster) interceptors() interceptor.Funcs {
+	write := func(verb string, object client.Object, do func() error) error {
+		if c.refuse != nil && !c.isTicking {
+			if err := c.refuse(verb, object); err != nil {
+				return err
+			}
+		}
+		c.writes++
+		return do()
+	}
+	return interceptor.Funcs{
+		Create: func(ctx context.Context, w client.WithWatch, object client.Object, options ...client.CreateOption) error {
+			if slices.Contains(options, client.CreateOption(client.DryRunAll)) {
+				return write("try", object, func() error { c.writes--; return nil })
+			}
+			return write("create", object, func() error { return w.Create(ctx, object, options...) })
+		},
+		Update: func(ctx context.Context, w client.WithWatch, object client.Object, options ...client.UpdateOption) error {
+			return write("update", object, func() error { return w.Update(ctx, object, options...) })
+		},
+		Patch: func(ctx context.Context, w client.WithWatch, object client.Object, patch client.Patch, options ...client.PatchOption) error {
+			return write("patch", object, func() error { return w.Patch(ctx, object, patch, options...) })
+		},
+		Delete: func(ctx context.Context, w client.WithWatch, object client.Object, options ...client.DeleteOption) error {
+			return write("delete", object, func() error { return w.Delete(ctx, object, options...) })
+		},
+	}
 }
 
 func (c *cluster) setVersion(wanted, deployed string) {
@@ -96,20 +142,13 @@ func (c *cluster) volume(name string) *corev1.PersistentVolume {
 func (c *cluster) update(object client.Object) { c.Must(c.Client.Update(c.T.Context(), object)) }
 
 func (c *cluster) updateStatus(object client.Object) {
+	c.writes++
 	c.Must(c.Client.Status().Update(c.T.Context(), object))
 }
 
-// fill writes to whichever claim has the name, as a mover does. It reports whether there is a bound one.
-func (c *cluster) fill(name, content string) bool {
-	claim := c.claim(name)
-	if claim == nil || claim.Status.Phase != corev1.ClaimBound {
-		return false
-	}
-	c.data[claim.Spec.VolumeName] = content + name
-	return true
-}
-
-func (c *cluster) tick() {
+// tick reports whether anything has changed since the last one.
+func (c *cluster) tick() bool {
+	c.isTicking = true
 	c.Clock.SetTime(c.Clock.Now().Add(time.Second))
 	var (
 		all  corev1.PersistentVolumeClaimList
@@ -117,72 +156,24 @@ func (c *cluster) tick() {
 	)
 	c.Must(c.Client.List(c.T.Context(), &all))
 	c.Must(c.Client.List(c.T.Context(), &pods))
-	c.namespace = &claims.Namespace{Claims: all.Items, Pods: pods.Items}
-	c.reclaim()
+	c.namespace = &claims.Namespace{Pods: pods.Items}
+	for _, claim := range all.Items {
+		if claim.Namespace == ct.Namespace {
+			c.namespace.Claims = append(c.namespace.Claims, claim)
+		}
+	}
+	volumes := c.reclaim(all.Items)
 	c.runWorkloads()
-	c.bind()
+	c.bind(all.Items, volumes)
 	c.runFlux()
-	for volume, content := range c.used {
-		if c.data[volume] != content {
-			c.T.Fatalf("volume %s held %q when the application ran on it, and now holds %q", volume, content, c.data[volume])
+	for directory, content := range c.used {
+		if c.data[directory] != content {
+			c.T.Fatalf("directory %s held %q when the application ran on it, and now holds %q", directory, content, c.data[directory])
 		}
 	}
-}
-
-// reclaim deals with the volumes whose claims are gone.
-func (c *cluster) reclaim() {
-	for name := range c.data {
-		volume := c.volume(name)
-		switch claim := c.namespace.Claim(volume.Spec.ClaimRef.Name); {
-		case claim != nil && claim.UID == volume.Spec.ClaimRef.UID:
-		case volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimDelete:
-			c.Must(c.Client.Delete(c.T.Context(), volume))
-			delete(c.data, name)
-		case volume.Status.Phase != corev1.VolumeReleased:
-			volume.Status.Phase = corev1.VolumeReleased
-			c.updateStatus(volume)
-		}
-	}
-}
-
-// bind protects, provisions and binds claims.
-func (c *cluster) bind() {
-	for _, claim := range c.namespace.Claims {
-		held := slices.ContainsFunc(c.namespace.Pods, func(pod corev1.Pod) bool {
-			return pod.Spec.NodeName != "" && slices.Contains(claims.Mounted(pod.Spec), claim.Name)
-		})
-		switch {
-		case claim.DeletionTimestamp != nil:
-			if !held {
-				claim.Finalizers = nil
-				c.update(&claim)
-			}
-		case claim.Finalizers == nil:
-			claim.Finalizers = []string{"kubernetes.io/pvc-protection"}
-			c.update(&claim)
-		case claim.Spec.VolumeName == "":
-			if !c.lazy || len(c.namespace.Users(claim.Name)) > 0 {
-				c.provision(&claim)
-			}
-		case claim.Status.Phase != corev1.ClaimBound:
-			if volume := c.volume(claim.Spec.VolumeName); volume != nil && volume.Spec.ClaimRef.UID == claim.UID {
-				claim.Status.Phase, volume.Status.Phase = corev1.ClaimBound, corev1.VolumeBound
-				c.updateStatus(volume)
-				c.updateStatus(&claim)
-			}
-		}
-	}
-}
-
-func (c *cluster) provision(claim *corev1.PersistentVolumeClaim) {
-	claim.Spec.VolumeName = "pvc-" + string(claim.UID)
-	c.Add(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {csi: {driver: csi.example.com},
-  persistentVolumeReclaimPolicy: Delete, claimRef: {namespace: tenant, name: %s, uid: %s}}}`, claim.Spec.VolumeName, claim.Name, claim.UID))
-	c.data[claim.Spec.VolumeName] = ""
-	if claim.Spec.DataSource != nil {
-		c.data[claim.Spec.VolumeName] = backedUp + claim.Name
-	}
-	c.update(claim)
+	hasChanged := c.writes > 0
+	c.isTicking, c.writes = false, 0
+	return hasChanged
 }
 
 func (c *cluster) runWorkloads() {
@@ -224,15 +215,15 @@ func (c *cluster) runPod(name, claimName string, replicas *int32, owner metav1.O
 	case !wanted:
 		c.Must(c.Client.Delete(c.T.Context(), pod))
 	case pod.Spec.NodeName != "":
-		if !c.crashing || !strings.HasPrefix(c.data[claim.Spec.VolumeName], backedUp) {
+		if !c.crashing || !strings.HasPrefix(c.data[c.directory(claim)], backedUp) {
 			ready = 1
 		}
 	case claim != nil && claim.DeletionTimestamp == nil && claim.Status.Phase == corev1.ClaimBound:
-		content := c.data[claim.Spec.VolumeName]
+		content := c.data[c.directory(claim)]
 		if content != backedUp+claimName && content != current+claimName {
 			c.T.Fatalf("Pod %s started on %q", name, content)
 		}
-		c.used[claim.Spec.VolumeName] = content
+		c.used[c.directory(claim)] = content
 		pod.Spec.NodeName = "node"
 		c.update(pod)
 	}
@@ -291,7 +282,7 @@ func (c *cluster) wantRunning(content string, names ...string) {
 			want = content + name
 		}
 		claim, users := c.claim(name), c.namespace.Users(name)
-		if got := c.data[claim.Spec.VolumeName]; got != want || claim.DeletionTimestamp != nil || len(users) != 1 || users[0].Spec.NodeName == "" {
+		if got := c.data[c.directory(claim)]; got != want || claim.DeletionTimestamp != nil || len(users) != 1 || users[0].Spec.NodeName == "" {
 			c.T.Errorf("claim %s holds %q for %d Pods, want %q for a running one", name, got, len(users), want)
 		}
 	}

@@ -3,22 +3,40 @@ package inplace_test
 import (
 	"errors"
 	"fmt"
-	"slices"
+	"strings"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
+	gocmp "github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
+func quota(rest string) string {
+	return `{apiVersion: v1, kind: ResourceQuota, metadata: {name: plan}, ` + rest + `}`
+}
+
+func (r *restore) patchClass(rest string) {
+	r.Patch(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: fast}, ` + rest + `}`)
+}
+
+// runWith gives the Deployment and its running Pod a container.
+func (r *restore) runWith(container string) {
+	r.Patch(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {containers: [` + container + `]}}}}`)
+	r.Patch(`{apiVersion: v1, kind: Pod, metadata: {name: web-1-x}, spec: {containers: [` + container + `]}, status: {phase: Running}}`)
+}
+
+const busy = "{name: main, resources: {requests: {cpu: 500m}}}"
+
 func TestRefusalsChangeNothing(t *testing.T) {
-	everyEngine := map[string]struct {
+	for name, test := range map[string]struct {
 		arrange func(*restore)
 		want    string
 	}{
@@ -38,9 +56,38 @@ func TestRefusalsChangeNothing(t *testing.T) {
 		"a claim that names another's volume": {func(r *restore) {
 			r.Patch(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: files}, spec: {claimRef: {namespace: other}}}`)
 		}, "Failed/ClaimNotBound: files"},
-	}
-	for _, b := range allBackends {
-		for name, test := range everyEngine {
+		"a storage quota that is overdrawn": {func(r *restore) {
+			r.Add(quota("spec: {hard: {requests.storage: 1Gi}}, status: {used: {requests.storage: 2Gi}}"))
+		}, "Failed/QuotaExceeded: quota plan allows 1Gi of requests.storage, and the namespace needs 2Gi"},
+		"a class's quota that is overdrawn": {func(r *restore) {
+			const claims = "fast.storageclass.storage.k8s.io/persistentvolumeclaims"
+			r.Add(quota("spec: {hard: {" + claims + ": 1}}, status: {used: {" + claims + ": 2}}"))
+		}, "Failed/QuotaExceeded: quota plan allows 1 of fast."},
+		"no room for a missing claim": {func(r *restore) {
+			r.lose(dbClaim)
+			r.Add(quota("spec: {hard: {requests.storage: 1Gi}}, status: {used: {requests.storage: 1Gi}}"))
+		}, "Failed/QuotaExceeded: needs 2Gi"},
+		"a CPU quota that is overdrawn": {func(r *restore) {
+			r.runWith(busy)
+			r.Add(quota("spec: {hard: {requests.cpu: 100m}, scopes: [NotTerminating]}, status: {used: {requests.cpu: 500m}}"))
+		}, "Failed/QuotaExceeded: quota plan allows 100m of requests.cpu"},
+		"a quota that is newer than the Pods": {func(r *restore) {
+			r.runWith(busy)
+			r.Add(quota("spec: {hard: {limits.memory: 1Gi}}"))
+		}, "Failed/QuotaExceeded: limits.memory, which container main of Pod web-1-x doesn't state"},
+		"a Secret that is gone": {func(r *restore) {
+			r.runWith("{name: main, env: [{name: PASSWORD, valueFrom: {secretKeyRef: {name: former, key: password}}}]}")
+		}, "Failed/WorkloadCannotRestart: Deployment web needs Secret former"},
+		"a class that is gone":        {func(r *restore) { r.Remove(fastClass) }, "Failed/StorageClassUnusable: fast of claim data-db-0 does not exist"},
+		"a class without provisioner": {func(r *restore) { r.patchClass("provisioner: kubernetes.io/no-provisioner") }, "Failed/StorageClassUnusable: provisions no"},
+		"a directory for each namespace": {func(r *restore) {
+			r.patchClass(`parameters: {subDir: "${pvc.metadata.namespace}"}`)
+		}, "Failed/StorageClassUnusable: the directory of the present one"},
+		"a Secret for each claim": {func(r *restore) {
+			r.patchClass(`parameters: {csi.storage.k8s.io/node-stage-secret-name: "${pvc.name}"}`)
+		}, "Failed/StorageClassUnusable: node-stage-secret-name"},
+	} {
+		for _, b := range allBackends {
 			t.Run(b.name+"/"+name, func(t *testing.T) {
 				r := newRestore(t, b)
 				test.arrange(r)
@@ -50,194 +97,141 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	}
 }
 
-// wantRefused also checks that a dry run foretells the refusal.
-func (r *restore) wantRefused(want string) {
-	r.T.Helper()
-	warnings := r.create().Admit().Warnings
-	result := r.op.Begin()
-	r.Want(result, want)
-	if r.wrote || !slices.Contains(warnings, "inPlace: as things stand, the Restore would fail: "+result.Message) {
-		r.T.Errorf("wrote: %t; warnings: %q", r.wrote, warnings)
+// lose deletes a claim with its volume, at once.
+func (r *restore) lose(name string) {
+	claim := r.claim(name)
+	claim.Finalizers = nil
+	r.update(claim)
+	r.Remove(ct.Claim(name, ""))
+	delete(r.used, name)
+	delete(r.data, name)
+}
+
+func TestQuotasThatAreNoObstacle(t *testing.T) {
+	r := newRestore(t, byMover)
+	r.runWith("{name: main, resources: {requests: {cpu: 500m}}, envFrom: [{secretRef: {name: extra, optional: true}}]}")
+	r.Add(`{apiVersion: v1, kind: LimitRange, metadata: {name: defaults}, spec: {limits: [{type: Container, default: {memory: 1Gi}}]}}`,
+		quota("spec: {hard: {requests.storage: 2Gi, requests.cpu: 500m, limits.memory: 9Gi, services: 0}}, "+
+			"status: {used: {requests.storage: 2Gi, requests.cpu: 500m, services: 1}}"),
+		strings.Replace(quota("spec: {hard: {pods: 0}, scopes: [Terminating]}, status: {used: {pods: 1}}"), "plan", "jobs", 1))
+	// A full quota takes a moment to notice that a claim has gone.
+	refusals := 3
+	r.refuse = func(verb string, object client.Object) error {
+		if object.GetName() != webClaim || verb != "try" && verb != "create" || refusals == 0 {
+			return nil
+		}
+		refusals--
+		return apierrors.NewForbidden(corev1.Resource("claims"), webClaim, errors.New("exceeded quota: plan"))
 	}
+	r.begin().ends(restored)
 }
 
 func TestBackupThatLacksAClaimIsRefused(t *testing.T) {
 	r := newRestore(t, bySnapshot)
 	r.Remove(snapshotObject(r.nightly(dbClaim), ""))
 	r.wantRefused("Failed/BackupNotUsable: no snapshot of data-db-0")
-
-	const captured = "annotations: {ops.vworkspace.io/captured-claims: %s}"
-	for _, test := range []struct{ metadata, rest, want string }{
-		{fmt.Sprintf(captured, webClaim), "", "Failed/VolumesMissed: no data of data-db-0"},
-		{fmt.Sprintf(captured, "null"), "", "Failed/BackupNotUsable: holds the data of data-db-0"},
-		{"", "status: {volumeSnapshotsCompleted: 1}", "Failed/BackupNotUsable: provider's plugin"},
-	} {
-		r = newRestore(t, byVelero)
-		r.Remove(inVelero("PodVolumeBackup", dbClaim, "", ""))
-		r.Patch(inVelero("Backup", r.nightly(), test.metadata, test.rest))
-		r.wantRefused(test.want)
-	}
-
-	r = newRestore(t, byVolSync)
-	r.Remove(resticSecret)
-	r.wantRefused("Failed/RepositoryNotFound: restic")
-
-	r = newRestore(t, byVolSync)
-	r.parameters += ", pvc: " + dbClaim
-	r.wantRefused("Failed/BackupNotUsable: not known to hold claim data-db-0")
-
-	r = newRestore(t, byVolSync)
-	volsyncBackup(r.cluster, "shared", dbClaim)
-	r.parameters += ", previous: 1"
-	r.wantRefused("Failed/BackupNotUsable: is of claim files, not of data-db-0")
 }
 
-// The backup is checked again once Flux can change nothing, since suspending it can take long.
-func TestBackupThatGoesBeforeTheStop(t *testing.T) {
+func TestBackupOfOtherClaimsIsRefused(t *testing.T) {
+	r := newRestore(t, byMover)
+	r.contents.Claims = []claims.ClaimRecord{{Name: "shop-files"}}
+	r.wantRefused("Failed/BackupNotUsable: the backup holds shop-files, and instance app uses data-db-0, files")
+}
+
+func TestSnapshotThatGoesWhileItIsStaged(t *testing.T) {
 	r := newRestore(t, bySnapshot).begin()
-	r.turn()
+	r.driver.Turn()
 	r.Remove(snapshotObject(r.nightly(dbClaim), ""))
-	r.refuse = func(object client.Object) error {
-		if object.GetName() != "app" {
-			t.Fatalf("%s was changed", object.GetName())
-		}
-		return nil
+	r.endsWithoutDowntime("Failed/BackupNotUsable: was deleted before the data of claim data-db-0 was read")
+}
+
+// Staging can take hours.
+func TestEverythingIsCheckedAgainBeforeTheStop(t *testing.T) {
+	for want, change := range map[string]func(*restore){
+		"Failed/ChartVersionMismatch: asks for 2.0.0": func(r *restore) { r.setVersion("2.0.0", "2.0.0") },
+		"Failed/ChartVersionMismatch: version 0.9.0":  func(r *restore) { r.contents.Origin.ChartVersion = "0.9.0" },
+		"Failed/ClaimInUse: Deployment theirs":        func(r *restore) { r.Add(ct.Deployment("theirs", ct.Release("other"), webClaim)) },
+		"Failed/QuotaExceeded: quota plan": func(r *restore) {
+			r.Add(quota("spec: {hard: {persistentvolumeclaims: 1}}, status: {used: {persistentvolumeclaims: 2}}"))
+		},
+	} {
+		r := newRestore(t, byMover).begin()
+		r.driver.Turn()
+		change(r)
+		r.endsWithoutDowntime(want)
 	}
-	r.ends("Failed/BackupNotUsable")
 }
 
 func TestDryRunListsWhatWouldBeReplaced(t *testing.T) {
-	r := newRestore(t, byVolSync)
+	r := newRestore(t, byMover)
+	r.contents.Claims, r.contents.Caveats = r.contents.Claims[1:], []string{"sockets are left out"}
 	r.Must(r.Client.Create(t.Context(), scheduled("hook", corev1.PodFailed)))
 	want := []string{
 		"inPlace: Deployment web will be stopped and started again",
 		"inPlace: StatefulSet db will be stopped and started again",
-		"inPlace: claim files will be replaced, and its volume files retained",
+		"inPlace: claim files will be replaced, and its volume files retained for 7d",
 		"inPlace: Pod hook has ended, and will be deleted to free its claim",
 		"inPlace: not in the backup, and so not replaced: data-db-0",
+		"inPlace: sockets are left out",
 	}
-	if diff := cmp.Diff(want, r.create().Admit().Warnings); diff != "" || r.wrote {
-		t.Errorf("wrote: %t\n%s", r.wrote, diff)
+	op := r.Operation("back", opsv1alpha1.TypeRestore, r.parameters+", retainFor: 7d")
+	r.writes = 0
+	if diff := gocmp.Diff(want, op.Admit().Warnings); diff != "" || r.writes > 0 {
+		t.Errorf("%d writes\n%s", r.writes, diff)
 	}
 }
 
-func TestHookIsOutlasted(t *testing.T) {
+func TestJobIsOutlastedWhileTheApplicationRuns(t *testing.T) {
 	const job = `{apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, status: {%s},
   spec: {template: {spec: {volumes: [{name: data, persistentVolumeClaim: {claimName: files}}]}}}}`
 	for _, step := range []string{"SuspendingRelease", "StoppingWorkloads"} {
-		r := newRestore(t, bySnapshot).begin()
-		r.reach(step)
+		r := newRestore(t, byMover).begin().reach(step)
 		// Between two tries, the Job has only a Pod that has failed. That one still holds the claim.
 		r.Add(fmt.Sprintf(job, ""))
 		r.Must(r.Client.Create(t.Context(), scheduled("migrate-1", corev1.PodFailed)))
-		r.take(20)
-		r.Want(r.result, "Running/"+step+": Job migrate")
+		r.linger(10)
+		if r.Want(r.driver.Result, "Running/"+step+": Job migrate"); r.hasBeenDown {
+			t.Errorf("the application is down while %s waits", step)
+		}
 		r.Patch(fmt.Sprintf(job, `conditions: [{type: Failed, status: "True"}]`))
+		r.linger(1)
 		r.ends(restored)
 	}
 }
 
-func TestRefusedStepIsUndone(t *testing.T) {
-	for name, refused := range map[string]func(*restore, client.Object) bool{
-		"retaining": func(_ *restore, object client.Object) bool { return is[*corev1.PersistentVolume](object, webClaim) },
-		"stopping":  func(_ *restore, object client.Object) bool { return is[*appsv1.StatefulSet](object, "db") },
-		"deleting": func(_ *restore, object client.Object) bool {
-			return is[*corev1.PersistentVolumeClaim](object, webClaim)
-		},
-		"creating": func(r *restore, object client.Object) bool { return r.op.Owns(object) && object.GetName() == webClaim },
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRestore(t, bySnapshot).begin()
-			r.refuse = func(object client.Object) error {
-				if refused(r, object) {
-					return apierrors.NewForbidden(corev1.Resource("objects"), object.GetName(), errors.New("against policy"))
-				}
-				return nil
-			}
-			r.ends("Failed/ObjectRefused: against policy")
-		})
-	}
-}
-
-func is[T client.Object](object client.Object, name string) bool {
-	_, ofType := object.(T)
-	return ofType && object.GetName() == name
-}
-
 func TestWorkloadThatIsStartedTooEarly(t *testing.T) {
-	r := newRestore(t, bySnapshot).begin()
-	r.reach("RestoringVolumes")
+	r := newRestore(t, byMover).begin().reach("SwappingVolumes")
+	r.linger(1)
 	r.Patch(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {replicas: 1}}`)
+	r.driver.Call()
 	r.ends("Failed/RestoreDisturbed: started Deployment web")
 }
 
 func TestVolumeThatAnotherPodUsedIsRetained(t *testing.T) {
-	r := newRestore(t, bySnapshot).begin()
-	r.reach("RemovingHelpers")
-	command := scheduled("command", corev1.PodSucceeded)
-	r.Must(r.Client.Create(t.Context(), command))
-	r.used[r.claim(webClaim).Spec.VolumeName] = backedUp + webClaim
-	r.cancelled = true
-	r.ends(undone)
-}
-
-func TestNewClaimInheritsFromTheOld(t *testing.T) {
-	r := newRestore(t, bySnapshot)
-	r.Patch(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: files, labels: {cost: blog, velero.io/restore-name: earlier},
-  annotations: {example.com/resize: "true", volume.kubernetes.io/selected-node: gone}}}`)
-	r.Patch(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: files}, spec: {persistentVolumeReclaimPolicy: Retain}}`)
-	r.begin().ends(restored)
-	claim := r.claim(webClaim)
-	got := []string{
-		claim.Labels["cost"], claim.Annotations["example.com/resize"], claim.Labels["velero.io/restore-name"], claim.Annotations["volume.kubernetes.io/selected-node"],
-		string(r.volume(claim.Spec.VolumeName).Spec.PersistentVolumeReclaimPolicy), string(r.volume(r.claim(dbClaim).Spec.VolumeName).Spec.PersistentVolumeReclaimPolicy),
+	r := newRestore(t, byMover).begin().reach("SwappingVolumes")
+	for r.claim(webClaim) == nil || r.claim(webClaim).Spec.VolumeName == webClaim {
+		r.driver.Turn()
 	}
-	if want := []string{"blog", "true", "", "", "Retain", "Delete"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
+	r.Must(r.Client.Create(t.Context(), scheduled("command", corev1.PodSucceeded)))
+	r.used[r.directory(r.claim(webClaim))] = backedUp + webClaim
+	r.driver.Cancel()
+	r.ends("Stopped/: what was written during the restore is on pvc-")
 }
 
 func TestDaemonSetsAndCronJobsAreStoppedToo(t *testing.T) {
-	r := newRestore(t, bySnapshot)
+	r := newRestore(t, byMover)
 	for _, kind := range []string{"apps/v1, kind: DaemonSet", "batch/v1, kind: CronJob"} {
 		r.Add(fmt.Sprintf(`{apiVersion: %s, metadata: {name: aside, labels: {%s}}}`, kind, ct.Release("app")))
 	}
 	want := func(stopped bool) {
 		t.Helper()
 		selector, suspend := get[appsv1.DaemonSet](r.cluster, ct.Namespace, "aside").Spec.Template.Spec.NodeSelector, get[batchv1.CronJob](r.cluster, ct.Namespace, "aside").Spec.Suspend
-		if len(selector) > 0 != stopped || *suspend != stopped {
-			t.Errorf("node selector %v and suspend %t, want stopped: %t", selector, *suspend, stopped)
+		if len(selector) > 0 != stopped || ptr.Deref(suspend, false) != stopped {
+			t.Errorf("node selector %v and suspend %t, want stopped: %t", selector, ptr.Deref(suspend, false), stopped)
 		}
 	}
-	r.begin().reach("DeletingClaims")
+	r.begin().reach("SwappingVolumes")
 	want(true)
 	r.ends(restored)
 	want(false)
-}
-
-func TestVolSyncIsNotWaitedForWhileItFails(t *testing.T) {
-	for status, want := range map[string]string{
-		"latestMoverStatus: {result: Failed}": "mover failed",
-		`conditions: [{type: Synchronizing, status: "False", reason: Error, message: no cache, lastTransitionTime: "2030-01-01T00:00:00Z"}]`: "no cache",
-	} {
-		r := newRestore(t, byVolSync).begin()
-		r.act = func(*restore) {}
-		r.reach("RestoringVolumes")
-		r.Patch(replication("Destination", r.op, status))
-		r.Clock.SetTime(r.Clock.Now().Add(2 * time.Minute))
-		r.ends("Failed/VolSyncFailed: " + want)
-	}
-}
-
-func TestVolSyncRestoresAnotherSnapshotThanExpected(t *testing.T) {
-	// The newest Backup is of this version, but its snapshot has been forgotten.
-	r := newRestore(t, byVolSync)
-	r.setVersion("2.0.0", "2.0.0")
-	volsyncBackup(r.cluster, "forgotten", webClaim)
-	r.begin().ends("Failed/ChartVersionMismatch: taken at chart version 1.0.0")
-
-	r = newRestore(t, byVolSync)
-	r.Remove(fmt.Sprintf(`{apiVersion: volsync.backube/v1alpha1, kind: ReplicationSource, metadata: {name: %s}}`, r.nightly()))
-	volsyncBackup(r.cluster, "forgotten", webClaim)
-	r.begin().ends(restored + ": chart version is not known")
 }

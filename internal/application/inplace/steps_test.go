@@ -1,165 +1,211 @@
 package inplace_test
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps/stepstest"
 )
 
-// eachWay runs a test for each engine, with a controller that lives and with one that is killed after each write.
-func eachWay(t *testing.T, test func(t *testing.T, begin func(*testing.T) *restore)) {
-	for _, b := range allBackends {
-		for _, killed := range []bool{false, true} {
-			t.Run(fmt.Sprintf("%s/killed=%t", b.name, killed), func(t *testing.T) {
-				t.Parallel()
-				test(t, func(t *testing.T) *restore {
-					r := newRestore(t, b).begin()
-					r.killed = killed
-					return r
-				})
-			})
+// breakable returns a world in which each step but the last can be made to fail.
+func (r *restore) breakable(name string) stepstest.World {
+	world := r.world(name)
+	refusing := func(step, verb, name string) func() {
+		return func() {
+			r.refuseDuring(step, func(tried string, object client.Object) bool { return tried == verb && object.GetName() == name })
 		}
+	}
+	world.Breaks = map[string]func(){
+		"StagingVolumes":    func() { r.isDoomed = true },
+		"ReservingVolumes":  refusing("ReservingVolumes", "delete", "vworkspace-staging-"+string(r.op.Operation.UID)),
+		"SuspendingRelease": refusing("SuspendingRelease", "try", webClaim),
+		"RetainingVolumes":  refusing("RetainingVolumes", "patch", r.claim(webClaim).Spec.VolumeName),
+		"StoppingWorkloads": refusing("StoppingWorkloads", "patch", "db"),
+		"SwappingVolumes":   refusing("SwappingVolumes", "create", webClaim),
+		"StartingWorkloads": refusing("StartingWorkloads", "patch", "db"),
+		"ResumingRelease":   nil,
+	}
+	return world
+}
+
+func moverWorld(t *testing.T) stepstest.World {
+	return newRestore(t, byMover).breakable("back")
+}
+
+func TestEveryStep(t *testing.T) {
+	t.Parallel()
+	stepstest.EveryStep(t, moverWorld)
+}
+
+func TestCheckpointsAreAsReleased(t *testing.T) {
+	stepstest.GoldenCheckpoints(t, "testdata/checkpoints/v2", moverWorld)
+}
+
+func TestSnapshotsAreStagedThroughACrashAndACancelAtEveryTurn(t *testing.T) {
+	t.Parallel()
+	for turn := 0; ; turn++ {
+		r := newRestore(t, bySnapshot).begin()
+		for range turn {
+			r.driver.Turn()
+		}
+		if r.step() == "SuspendingRelease" {
+			r.ends(restored)
+			return
+		}
+		r.driver.Crash()
+		r.driver.Cancel()
+		r.endsWithoutDowntime(undone)
 	}
 }
 
-func TestRestoreTakesEveryStep(t *testing.T) {
-	eachWay(t, func(t *testing.T, begin func(*testing.T) *restore) {
-		r := begin(t)
-		for _, step := range []string{
-			"SuspendingRelease", "RetainingVolumes", "StoppingWorkloads", "DeletingClaims", "StartingRestore",
-			"RestoringVolumes", "RemovingHelpers", "StartingWorkloads", "ResumingRelease",
-		} {
-			r.reach(step)
-		}
-		if got, all := r.result.Progress, int64(len(r.claims)); got == nil || got.Completed != all || got.Total != all {
-			t.Errorf("progress is %v with all %d claims filled", got, all)
+func TestApplicationRunsUntilTheVolumesAreFilled(t *testing.T) {
+	for _, b := range allBackends {
+		r := newRestore(t, b).begin().reach("StoppingWorkloads")
+		volumes, err := staging.Staged(t.Context(), r.op.Run)
+		r.Must(err)
+		for _, claim := range both {
+			if got := r.data[directoryOf(volumes[claim])]; got != backedUp+claim || r.hasBeenDown {
+				t.Errorf("the new volume of %s holds %q, and the application has been down: %t", claim, got, r.hasBeenDown)
+			}
 		}
 		r.ends(restored)
 		// Each old volume has the name of its claim.
-		if !slices.Equal(r.retained(), r.claims) {
-			t.Errorf("retained %v, want %v", r.retained(), r.claims)
+		if !slices.Equal(r.retained(), both) {
+			t.Errorf("retained %v, want %v", r.retained(), both)
 		}
-	})
+	}
 }
 
-// kubectl vworkspace --wait prints the message alone.
-func TestEachStepHasItsOwnMessage(t *testing.T) {
-	r := newRestore(t, allBackends[0]).begin()
-	steps := map[string]string{}
-	r.until(func() bool {
-		step := r.step()
-		if other, said := steps[r.result.Message]; said && other != step || r.result.Message == "" {
-			t.Errorf("step %s says %q, as did step %q", step, r.result.Message, other)
-		}
-		steps[r.result.Message] = step
-		r.cancelled = r.cancelled || step == "StartingWorkloads"
-		return false
-	})
+func TestEngineThatFailsCostsNoDowntime(t *testing.T) {
+	r := newRestore(t, byMover)
+	r.isDoomed = true
+	r.begin().endsWithoutDowntime("Failed/MoverFailed: the repository is damaged. The application is on the data that it had")
+}
+
+func TestUndoRunsToItsEndWithoutTheEngine(t *testing.T) {
+	r := newRestore(t, byMover).begin().reach("StartingWorkloads")
+	r.isEngineRemoved = true
+	r.driver.Cancel()
 	r.ends(undone)
 }
 
-func TestCancelAtEveryTurn(t *testing.T) {
-	eachWay(t, func(t *testing.T, begin func(*testing.T) *restore) {
-		for turn := range begin(t).ends(restored) {
-			t.Run(fmt.Sprint(turn), func(t *testing.T) {
-				r := begin(t)
-				r.take(turn)
-				r.cancelled = true
-				if r.step() == "ResumingRelease" {
-					// It is too late to turn back, and the instance isn't waited for.
-					r.ends(restored)
-					return
-				}
-				r.ends(undone)
-				for _, name := range both {
-					if policy := r.volume(name).Spec.PersistentVolumeReclaimPolicy; policy != corev1.PersistentVolumeReclaimDelete {
-						t.Errorf("volume %s is left with policy %s", name, policy)
-					}
-				}
-			})
-		}
-	})
-}
-
 func TestLateCancelSaysWhenAWorkloadIsNotReady(t *testing.T) {
-	eachWay(t, func(t *testing.T, begin func(*testing.T) *restore) {
-		r := begin(t)
-		r.reach("ResumingRelease")
-		r.crashing, r.cancelled = true, true
-		r.tick()
-		r.until(func() bool { return false })
-		r.Want(r.result, "Succeeded/RestoredButNotReady: not ready yet: Deployment web")
-	})
+	r := newRestore(t, byMover).begin().reach("ResumingRelease")
+	r.crashing = true
+	r.tick()
+	r.driver.Cancel()
+	r.ends("Succeeded/RestoredButNotReady: not ready yet: Deployment web")
 }
 
 func TestRolledBackInstanceIsNotWaitedFor(t *testing.T) {
-	eachWay(t, func(t *testing.T, begin func(*testing.T) *restore) {
-		r := begin(t)
-		r.readyAtRest = `status: "False", reason: RolledBack`
-		r.ends(restored + ": still rolled back")
-	})
-}
-
-func TestEngineFails(t *testing.T) {
-	eachWay(t, func(t *testing.T, begin func(*testing.T) *restore) {
-		r := begin(t)
-		r.doomed = true
-		for _, step := range []string{"StoppingRestore", "RemovingNewClaims", "RebindingVolumes", "RestartingWorkloads"} {
-			r.reach(step)
-		}
-		// A cancellation neither interrupts the way back nor hides its cause.
-		r.cancelled = true
-		r.ends(r.failure + ": on the data that it had")
-	})
+	r := newRestore(t, byMover).begin()
+	r.readyAtRest = `status: "False", reason: RolledBack`
+	r.ends(restored + ": still rolled back")
 }
 
 func TestApplicationThatFailsOnTheBackupGoesBackAtTheTimeout(t *testing.T) {
-	eachWay(t, func(t *testing.T, begin func(*testing.T) *restore) {
-		r := begin(t)
-		r.crashing = true
-		r.reach("StartingWorkloads")
-		r.take(20)
-		r.Want(r.result, "Running/StartingWorkloads: Deployment web")
-		r.cancelled = true
-		r.ends("Stopped/RestoreUndone: what was written during the restore is on")
-	})
+	r := newRestore(t, byMover).begin()
+	r.crashing = true
+	r.reach("StartingWorkloads").linger(10)
+	r.Want(r.driver.Result, "Running/StartingWorkloads: Deployment web")
+	r.driver.TimeOut()
+	r.ends("Stopped/RestoreUndone: Not ready on the restored data: Deployment web")
+	r.Want(r.driver.Result, "Stopped/RestoreUndone: what was written during the restore is on pvc-")
 }
 
-func TestClassThatWaitsForAPod(t *testing.T) {
-	lazy := func(t *testing.T) *restore {
-		r := newRestore(t, bySnapshot)
-		r.lazy = true
-		r.Add(ct.LazyClass)
-		return r
-	}
-	for turn := range lazy(t).begin().ends(restored) {
-		r := lazy(t).begin()
-		if r.take(turn); r.step() != "ResumingRelease" {
-			r.cancelled = true
-			r.ends(undone)
+func TestWayBackOutlastsAnyRefusal(t *testing.T) {
+	r := newRestore(t, byMover).begin().reach("StartingWorkloads")
+	r.refuse = func(verb string, object client.Object) error {
+		if verb == "create" && object.GetName() == webClaim {
+			return apierrors.NewForbidden(corev1.Resource("claims"), webClaim, errors.New("exceeded quota: storage"))
 		}
+		return nil
 	}
-
-	r := lazy(t)
-	r.Patch(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 0, persistentVolumeClaimRetentionPolicy: {whenScaled: Retain}}}`)
-	r.begin().until(func() bool { return false })
-	r.Want(r.result, restored+": claim data-db-0 gets its data when a Pod first uses it")
+	r.driver.Cancel()
+	r.linger(10)
+	r.driver.Clock.SetTime(r.driver.Clock.Now().Add(24 * time.Hour))
+	r.linger(3)
+	r.Want(r.driver.Result, "Running/RebindingVolumes: exceeded quota: storage")
+	r.refuse = nil
+	r.ends(undone)
 }
 
-// Stop gets no target once the instance is gone, even if the engine has restored the data by then.
+// Stop gets no target once the instance is gone.
 func TestRestoreIsUndoneWithoutItsTarget(t *testing.T) {
-	for _, b := range allBackends {
-		for _, step := range []string{"SuspendingRelease", "RestoringVolumes", "StartingWorkloads"} {
-			t.Run(b.name+"/"+step, func(t *testing.T) {
-				r := newRestore(t, b).begin()
-				r.reach(step)
-				r.cancelled, r.targetGone = true, true
-				r.ends(undone)
-			})
+	for _, step := range []string{"StagingVolumes", "SuspendingRelease", "SwappingVolumes", "StartingWorkloads"} {
+		r := newRestore(t, byMover).begin().reach(step)
+		r.op.Target = nil
+		result := r.op.Stop()
+		for turn := 0; result.Outcome == engines.Running && turn < 100; turn++ {
+			r.tick()
+			result = r.op.Stop()
 		}
+		r.Want(result, "Stopped/"+result.Reason+": on the data that it had")
+		r.wantRunning(current)
+		r.wantNothingStaged()
+	}
+}
+
+func TestDeletedNamespaceEndsTheWayBack(t *testing.T) {
+	r := newRestore(t, byMover).begin().reach("SwappingVolumes")
+	r.linger(2)
+	r.Remove(ct.NamespaceObject(ct.Namespace))
+	r.refuse = func(verb string, object client.Object) error {
+		if verb == "create" {
+			t.Fatalf("%s is created in a namespace that is gone", object.GetName())
+		}
+		return nil
+	}
+	r.driver.Verify = func(engines.Result) { r.wantNothingStaged() }
+	r.driver.Cancel()
+	r.ends("Stopped/: ")
+	if !slices.Equal(r.retained(), both) {
+		t.Errorf("retained %v, want %v", r.retained(), both)
+	}
+}
+
+// A restored store has a checkpoint from before the swap, of an Operation that the server has ended.
+func TestCutOffRestoreHoldsTheReleaseUntilTheClaimsAreBack(t *testing.T) {
+	r := newRestore(t, byMover).begin()
+	stale := r.op.Operation.Status.Checkpoint
+	r.reach("SwappingVolumes").linger(1)
+	r.tick()
+	r.op.Operation.Status.Checkpoint = stale
+	for _, name := range both {
+		r.Want(r.op.Cleanup(), "Running/ClaimsMissing: claim "+name+" is bound to its data again, which is on volume "+name)
+		if r.tick(); !get[helmv2.HelmRelease](r.cluster, ct.Namespace, "app").Spec.Suspend {
+			t.Fatal("the release was resumed without its claims")
+		}
+		r.Patch(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {claimRef: {uid: null}}}`, name))
+		r.Add(ct.PendingClaim(name, ""))
+		r.tick()
+		r.tick()
+	}
+	for r.op.Cleanup().Outcome == engines.Running {
+		if !r.tick() {
+			t.Fatal("the clean-up is stuck")
+		}
+	}
+	r.wantNothingStaged()
+	if holder := flux.HeldBy(get[helmv2.HelmRelease](r.cluster, ct.Namespace, "app")); holder != "" {
+		t.Errorf("the release is still held by %s", holder)
+	}
+	// The instance controller starts a workload that is marked so.
+	if !workloads.WasStopped(get[appsv1.Deployment](r.cluster, ct.Namespace, "web")) {
+		t.Error("nothing says that the Deployment is to be started again")
 	}
 }

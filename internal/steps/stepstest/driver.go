@@ -32,7 +32,7 @@ type World struct {
 	Client    client.WithWatch
 	// Tick lets everything but the engine act a little, and reports whether a watch would tell of a change.
 	Tick func() bool
-	// Breaks has, for each step's name, a function that makes the step fail when it is reached.
+	// Breaks has, for each step's name, a function that makes the step fail when it is reached, or nil if it can't fail.
 	Breaks map[string]func()
 	// Verify checks that the cluster is as an ending says: the work all done, or all undone.
 	Verify func(ending engines.Result)
@@ -81,6 +81,11 @@ func (d *Driver) requestStop(phase opsv1alpha1.OperationPhase) {
 	}
 }
 
+// Wake has the next turn come at once, as after a change that the test has made itself.
+func (d *Driver) Wake() {
+	d.isDue = true
+}
+
 // Call calls the engine once, and stores its answer.
 func (d *Driver) Call() {
 	d.t.Helper()
@@ -100,6 +105,9 @@ func (d *Driver) Crash() {
 	}
 	_, err := d.call(interceptor.NewClient(d.Client, interceptor.Funcs{
 		Create: func(ctx context.Context, c client.WithWatch, o client.Object, options ...client.CreateOption) error {
+			if isDryRun := len((&client.CreateOptions{}).ApplyOptions(options).DryRun) > 0; isDryRun {
+				return c.Create(ctx, o, options...)
+			}
 			return write(func() error { return c.Create(ctx, o, options...) })
 		},
 		Update: func(ctx context.Context, c client.WithWatch, o client.Object, options ...client.UpdateOption) error {

@@ -33,14 +33,19 @@ var disturbances = []disturbance{
 // EveryStep runs a procedure to its end, and with each of its steps failing. It repeats each of those
 // runs with a crash, a cancellation and a timeout before each turn. World.Verify judges every ending.
 func EveryStep(t *testing.T, newWorld func(*testing.T) World) {
-	for _, broken := range append([]string{""}, stepNames(t, newWorld)...) {
+	for _, broken := range append([]string{""}, failingSteps(t, newWorld)...) {
 		t.Run(cmp.Or(broken, "nothing")+" fails", func(t *testing.T) {
 			calm := begin(t, newWorld, broken)
-			turns := calm.Finish()
+			// Until the failing step is reached, the run is that in which nothing fails.
+			first := 0
+			for ; broken != "" && currentStep(calm).Name != broken; first++ {
+				calm.Turn()
+			}
+			turns := first + calm.Finish()
 			if succeeded := calm.Result.Outcome == engines.Succeeded; succeeded != (broken == "") {
 				t.Fatalf("it has %s: %s", calm.Result.Outcome, calm.Result.Message)
 			}
-			for turn := range turns {
+			for turn := first; turn < turns; turn++ {
 				for _, disturbance := range disturbances {
 					t.Run(fmt.Sprintf("%s before turn %d", disturbance.name, turn), func(t *testing.T) {
 						d := begin(t, newWorld, broken)
@@ -63,18 +68,22 @@ func EveryStep(t *testing.T, newWorld func(*testing.T) World) {
 // folder. A later release must read those files, so none is ever changed: RECORD_CHECKPOINTS=1 only adds missing ones.
 func GoldenCheckpoints(t *testing.T, dir string, newWorld func(*testing.T) World) {
 	seen := map[string]bool{}
-	for _, broken := range append([]string{""}, stepNames(t, newWorld)...) {
+	for _, broken := range append([]string{""}, failingSteps(t, newWorld)...) {
 		for d := begin(t, newWorld, broken); !d.HasEnded(); d.Turn() {
-			steps := d.Operation.Status.Steps
-			step := steps[slices.IndexFunc(steps, func(step opsv1alpha1.StepStatus) bool {
-				return step.State == opsv1alpha1.StepRunning || step.State == opsv1alpha1.StepUndoing
-			})]
+			step := currentStep(d)
 			if path := filepath.Join(dir, fmt.Sprintf("%s-%s.json", step.Name, step.State)); !seen[path] {
 				seen[path] = true
 				compareGolden(t, path, d.Operation.Status.Checkpoint.Raw)
 			}
 		}
 	}
+}
+
+func currentStep(d *Driver) opsv1alpha1.StepStatus {
+	steps := d.Operation.Status.Steps
+	return steps[slices.IndexFunc(steps, func(step opsv1alpha1.StepStatus) bool {
+		return step.State == opsv1alpha1.StepRunning || step.State == opsv1alpha1.StepUndoing
+	})]
 }
 
 func compareGolden(t *testing.T, path string, checkpoint []byte) {
@@ -95,10 +104,14 @@ func compareGolden(t *testing.T, path string, checkpoint []byte) {
 	}
 }
 
-func stepNames(t *testing.T, newWorld func(*testing.T) World) []string {
+// failingSteps names the steps that can fail.
+func failingSteps(t *testing.T, newWorld func(*testing.T) World) []string {
 	var names []string
-	for _, step := range NewDriver(t, newWorld(t)).Operation.Status.Steps {
-		names = append(names, step.Name)
+	d := NewDriver(t, newWorld(t))
+	for _, step := range d.Operation.Status.Steps {
+		if breaks, isListed := d.Breaks[step.Name]; breaks != nil || !isListed {
+			names = append(names, step.Name)
+		}
 	}
 	return names
 }

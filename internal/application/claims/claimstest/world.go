@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -51,7 +52,9 @@ func New(t *testing.T, engine engines.Engine, objects ...string) *World {
 	// The default tracker also manages fields, and is slow to set up.
 	tracker := clienttesting.NewObjectTracker(kinds, serializer.NewCodecFactory(kinds).UniversalDecoder())
 	creations := map[client.ObjectKey]int{}
-	w.Client = fake.NewClientBuilder().WithScheme(kinds).WithObjectTracker(tracker).WithInterceptorFuncs(interceptor.Funcs{
+	subject := func(event client.Object) []string { return []string{string(event.(*corev1.Event).InvolvedObject.UID)} }
+	builder := fake.NewClientBuilder().WithScheme(kinds).WithObjectTracker(tracker).WithIndex(&corev1.Event{}, "involvedObject.uid", subject)
+	w.Client = builder.WithInterceptorFuncs(interceptor.Funcs{
 		Create: func(ctx context.Context, c client.WithWatch, object client.Object, options ...client.CreateOption) error {
 			if object.GetUID() == "" {
 				// The same story gives the same UIDs, so that recorded checkpoints fit it.
@@ -87,7 +90,7 @@ func (w *World) parse(text string) *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
 	w.Must(yaml.Unmarshal([]byte(text), object))
 	switch object.GetKind() {
-	case "Namespace", "PersistentVolume", "StorageClass", "VolumeSnapshotClass", "OperationTemplate", "APIService":
+	case "Namespace", "Node", "PersistentVolume", "StorageClass", "VolumeSnapshotClass", "VolumeSnapshotContent", "OperationTemplate", "APIService":
 	default:
 		if object.GetNamespace() == "" {
 			object.SetNamespace(Namespace)
