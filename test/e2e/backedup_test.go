@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
@@ -30,17 +29,6 @@ func (d dataTenant) wantRestored(restore *opsv1alpha1.Operation, old []string) {
 		d.t.Errorf("retainedVolumes = %v, want %v", got, old)
 	}
 	d.wantNothingStaged(restore)
-}
-
-// wantNothingStaged checks, without waiting, that nothing is left of what a finished Restore has staged.
-func (d dataTenant) wantNothingStaged(restore *opsv1alpha1.Operation) {
-	d.t.Helper()
-	if left := d.kubectl("get", "persistentvolumes,persistentvolumeclaims,volumesnapshotcontents", "--output=name",
-		"--selector="+staging.Label+"="+string(restore.UID)); left != "" {
-		d.t.Errorf("still staged:\n%s", left)
-	}
-	// Kubernetes takes its time over a namespace.
-	d.AwaitGone(d.t, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "vworkspace-staging-" + string(restore.UID)}})
 }
 
 // podUIDs identifies the Pods of the application's workloads.
