@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -91,7 +93,7 @@ func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (ti
 		}
 		return never, nil
 	}
-	why, err := r.reasonToAbandon(ctx, op, op.DeletionTimestamp.Time)
+	why, err := r.reasonToAbandon(ctx, op, op.DeletionTimestamp.Time, cleanupErr)
 	if why != "" {
 		r.announceAbandoned(ctx, op, why, "may remain")
 		return never, nil
@@ -116,11 +118,10 @@ func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (ti
 }
 
 // reasonToAbandon says why to stop waiting for an engine that was asked to stop or clean up at a given
-// time. It returns nothing while the namespace lives and either the engine's APIs exist or it is undoing its work.
-func (r *reconciler) reasonToAbandon(ctx context.Context, op *opsv1alpha1.Operation, since time.Time) (string, error) {
+// time, and whose last call returned callErr. It returns nothing while the namespace lives and the engine can go on.
+func (r *reconciler) reasonToAbandon(ctx context.Context, op *opsv1alpha1.Operation, since time.Time, callErr error) (string, error) {
 	missing := engines.Missing(r.engine, r.served)
-	isUndoing := classify(&op.Status) == stateUndoing
-	if len(missing) > 0 && !isUndoing && r.clock.Since(since) >= abandonAfter {
+	if len(missing) > 0 && !outlastsItsAPIs(op, callErr) && r.clock.Since(since) >= abandonAfter {
 		return "the cluster no longer serves " + strings.Join(missing, ", "), nil
 	}
 	namespace, err := read[corev1.Namespace](ctx, r.live, "", op.Namespace)
@@ -131,6 +132,20 @@ func (r *reconciler) reasonToAbandon(ctx context.Context, op *opsv1alpha1.Operat
 		return "its namespace is being deleted", nil
 	}
 	return "", nil
+}
+
+// outlastsItsAPIs reports whether work must run to its end although its engine's APIs are gone. An undo
+// must. So must a restore in steps, which may have stopped the application, unless it fails for lack of them.
+func outlastsItsAPIs(op *opsv1alpha1.Operation, callErr error) bool {
+	switch {
+	case classify(&op.Status) == stateUndoing:
+		return true
+	case op.Spec.Type != opsv1alpha1.TypeRestore:
+		return false
+	case callErr != nil:
+		return !meta.IsNoMatchError(callErr) && !apierrors.IsNotFound(callErr)
+	}
+	return len(op.Status.Steps) > 0
 }
 
 // announceAbandoned tells of what is left behind, and returns what it said.

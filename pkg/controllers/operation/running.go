@@ -76,7 +76,7 @@ func (r *reconciler) stop(ctx context.Context, run engines.Run) (time.Duration, 
 			return wait, err
 		}
 	}
-	why, err := r.reasonToAbandon(ctx, op, request.RequestedAt.Time)
+	why, err := r.reasonToAbandon(ctx, op, request.RequestedAt.Time, stopErr)
 	switch {
 	case err != nil:
 		return never, errors.Join(stopErr, err)
