@@ -117,10 +117,7 @@ func (s *session) ending(op *opsv1alpha1.Operation, wanted opsv1alpha1.Operation
 			}
 		},
 		look: func(op *opsv1alpha1.Operation) (view.State, string, bool) {
-			state, count := view.OperationState(op), ""
-			if progress := op.Status.Progress; progress != nil && op.Status.Phase == opsv1alpha1.PhaseRunning {
-				count = fmt.Sprintf("%d/%d", progress.Completed, progress.Total)
-			}
+			state, count := view.OperationProgress(op)
 			if state.Reason == opsv1alpha1.ReasonAwaitingApproval {
 				state.Message = "a second person must run: " + s.command("approve", op.Name)
 			}
