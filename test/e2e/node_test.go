@@ -92,6 +92,7 @@ kind: Workflow
 metadata: {name: hello, namespace: NAMESPACE}
 spec:
   entrypoint: main
+  ttlStrategy: {secondsAfterCompletion: 600, secondsAfterSuccess: 600, secondsAfterFailure: 600}
   templates:
     - name: main
       container: {image: %s, command: [sh, -c, "echo hello >/tmp/out"]}

@@ -11,13 +11,14 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // joinClaimUser makes a Pod fit beside the running Pod that uses one of its claims: on that
 // node, since most volumes attach to one, and as that user, whose files they are. It sets
 // no fsGroup, with which the kubelet would change the owner and mode of the application's files.
-func joinClaimUser(ctx context.Context, run engines.Run, pod *corev1.PodSpec) error {
+func joinClaimUser(ctx context.Context, run engines.Run, pod *corev1.PodSpec, users podrun.UserRange) error {
 	wanted := claims.Mounted(*pod)
 	if len(wanted) == 0 {
 		return nil
@@ -33,7 +34,7 @@ func joinClaimUser(ctx context.Context, run engines.Run, pod *corev1.PodSpec) er
 			}
 			if container, mounted := containerWith(other.Spec, claim); mounted {
 				pod.Affinity = preferNode(other.Spec.NodeName)
-				copyIdentity(pod.SecurityContext, other.Spec.SecurityContext, container.SecurityContext)
+				copyIdentity(pod, other.Spec, container, users)
 				return nil
 			}
 		}
@@ -42,7 +43,7 @@ func joinClaimUser(ctx context.Context, run engines.Run, pod *corev1.PodSpec) er
 	for _, claim := range wanted {
 		for _, workload := range namespace.Workloads {
 			if container, mounted := containerMounting(workload.Pod, workload.VolumeOf(claim)); mounted {
-				copyIdentity(pod.SecurityContext, workload.Pod.SecurityContext, container.SecurityContext)
+				copyIdentity(pod, workload.Pod, container, users)
 				return nil
 			}
 		}
@@ -74,9 +75,13 @@ func containerMounting(pod corev1.PodSpec, volume string) (corev1.Container, boo
 }
 
 // copyIdentity never copies root, as a user or as a group.
-func copyIdentity(to, pod *corev1.PodSecurityContext, container *corev1.SecurityContext) {
-	pod, container = cmp.Or(pod, &corev1.PodSecurityContext{}), cmp.Or(container, &corev1.SecurityContext{})
-	if user := cmp.Or(container.RunAsUser, pod.RunAsUser); ptr.Deref(user, 0) != 0 {
+func copyIdentity(command *corev1.PodSpec, from corev1.PodSpec, fromContainer corev1.Container, users podrun.UserRange) {
+	to := command.SecurityContext
+	pod := cmp.Or(from.SecurityContext, &corev1.PodSecurityContext{})
+	container := cmp.Or(fromContainer.SecurityContext, &corev1.SecurityContext{})
+	// A user outside the namespace's range is granted to the application's account, not to the namespace.
+	hasSameAccount := command.ServiceAccountName == cmp.Or(from.ServiceAccountName, "default")
+	if user := cmp.Or(container.RunAsUser, pod.RunAsUser); ptr.Deref(user, 0) != 0 && (users.Allows(*user) || hasSameAccount) {
 		to.RunAsUser = user
 	}
 	if group := cmp.Or(container.RunAsGroup, pod.RunAsGroup); ptr.Deref(group, 0) != 0 {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/batchjob"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -86,8 +87,12 @@ func (Engine) Start(ctx context.Context, run engines.Run) (engines.Result, error
 	if err := run.Parameters(&p); err != nil {
 		return engines.Result{}, fmt.Errorf("decoding the parameters: %w", err)
 	}
-	pod := podSpec(p)
-	if err := joinClaimUser(ctx, run, &pod); err != nil {
+	users, err := podrun.ReadUserRange(ctx, run.Client, run.Operation.Namespace)
+	if err != nil {
+		return engines.Result{}, err
+	}
+	pod := podSpec(p, users)
+	if err := joinClaimUser(ctx, run, &pod, users); err != nil {
 		return engines.Result{}, err
 	}
 	spec := batchv1.JobSpec{Template: corev1.PodTemplateSpec{Spec: pod}}

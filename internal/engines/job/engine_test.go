@@ -10,8 +10,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	podsecurity "k8s.io/pod-security-admission/api"
 	"k8s.io/pod-security-admission/policy"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -158,5 +160,34 @@ func TestThePodJoinsTheUserOfAStoppedApplication(t *testing.T) {
   volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers: [{volumeMounts: [{name: v}]}]}}}}`)
 	if got := *start(t, f).Template.Spec.SecurityContext.RunAsUser; got != 33 {
 		t.Errorf("the command runs as %d, and the files are user 33's", got)
+	}
+}
+
+func TestThePodRunsAsAUserOfItsNamespace(t *testing.T) {
+	const unset = -1
+	tests := []struct {
+		name, users, application string
+		user, group              int64
+	}{
+		{"a count", "1000650000/10000", "securityContext: {}", 1000650000, unset},
+		{"a span", "5000-5999", "securityContext: {}", 5000, unset},
+		{"never root", "0/10", "securityContext: {}", 1, unset},
+		{"no range", "many", "securityContext: {}", 65532, 65532},
+		{"the application's user", "5000/1000", "securityContext: {runAsUser: 5999}", 5999, unset},
+		{"one that only its account may be", "5000/1000", "securityContext: {runAsUser: 6000, runAsGroup: 34}", 5000, 34},
+		{"and with that account", "5000/1000", "serviceAccountName: robot, securityContext: {runAsUser: 33}", 33, unset},
+	}
+	for _, test := range tests {
+		t.Run(test.name, func(t *testing.T) {
+			f := podruntest.New(t, everyReference)
+			annotations := map[string]string{"openshift.io/sa.scc.uid-range": test.users}
+			f.Must(f.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: podruntest.Namespace, Annotations: annotations}}))
+			f.Add(&corev1.Pod{}, `{metadata: {name: app}, status: {phase: Running}, spec: {`+test.application+`,
+  volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers: [{volumeMounts: [{name: v}]}]}}`)
+			got := start(t, f).Template.Spec.SecurityContext
+			if user, group := *got.RunAsUser, ptr.Deref(got.RunAsGroup, unset); user != test.user || group != test.group {
+				t.Errorf("it runs as %d:%d, want %d:%d", user, group, test.user, test.group)
+			}
+		})
 	}
 }

@@ -7,14 +7,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// nonRootID is the user and group of the command. Without it, most images would be refused as root.
+// nonRootID is the user and group of the command, unless the platform assigns them. Without it, most images would be refused as root.
 const nonRootID int64 = 65532
 
 // podSpec builds the Pod from the parameters alone, so nothing else can get into it.
-func podSpec(p parameters) corev1.PodSpec {
+func podSpec(p parameters, users podrun.UserRange) corev1.PodSpec {
 	container := corev1.Container{
 		Name:      "command",
 		Image:     p.Image,
@@ -34,12 +35,7 @@ func podSpec(p parameters) corev1.PodSpec {
 	pod := corev1.PodSpec{
 		ServiceAccountName: cmp.Or(p.ServiceAccountName, opsv1alpha1.RunnerServiceAccount),
 		EnableServiceLinks: new(false),
-		SecurityContext: &corev1.PodSecurityContext{
-			RunAsNonRoot:   new(true),
-			RunAsUser:      new(nonRootID),
-			RunAsGroup:     new(nonRootID),
-			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
-		},
+		SecurityContext:    securityContext(users),
 	}
 	if pod.ServiceAccountName == opsv1alpha1.RunnerServiceAccount {
 		pod.AutomountServiceAccountToken = new(false)
@@ -57,6 +53,22 @@ func podSpec(p parameters) corev1.PodSpec {
 	}
 	pod.Containers = []corev1.Container{container}
 	return pod
+}
+
+func securityContext(users podrun.UserRange) *corev1.PodSecurityContext {
+	security := &corev1.PodSecurityContext{
+		RunAsNonRoot:   new(true),
+		RunAsUser:      new(nonRootID),
+		RunAsGroup:     new(nonRootID),
+		SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+	}
+	if users.IsAssigned() {
+		// This is the identity that OpenShift gives the application's Pods, and that images made for it expect.
+		security.RunAsUser, security.RunAsGroup = new(users.First), nil
+		// It also adds an fsGroup, with which the kubelet would otherwise change the mode of every file.
+		security.FSGroupChangePolicy = new(corev1.FSGroupChangeOnRootMismatch)
+	}
+	return security
 }
 
 func (m mount) source() corev1.VolumeSource {

@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"fmt"
+	"math"
 	"strings"
 	"testing"
 
@@ -125,7 +126,7 @@ func TestStart(t *testing.T) {
 		ServiceAccountName:    "vworkspace-operation-runner",
 		PodMetadata:           &podMetadata{Labels: podrun.Labels(f.Run)},
 		ActiveDeadlineSeconds: new(int64(3660)),
-		TTLStrategy:           &ttlStrategy{SecondsAfterSuccess: new(int32(600)), SecondsAfterFailure: new(int32(9000))},
+		TTLStrategy:           &ttlStrategy{new(int32(math.MaxInt32)), new(int32(600)), new(int32(9000))},
 	}
 	if diff := cmp.Diff(want, got.Spec); diff != "" || got.Labels[instanceLabel] != "second" {
 		t.Errorf("labels %v, and spec (-want +got):\n%s", got.Labels, diff)
@@ -151,4 +152,17 @@ func TestAnAccountThatChangesAtTheStartIsRefused(t *testing.T) {
 	f := withTemplate(t, "", "")
 	f.Operation.Status.ServiceAccountName = "migrator"
 	f.Want(Engine{}.Start, engines.Failed, "WorkflowRefused", "changed")
+}
+
+func TestNoTTLIsLeftToArgosDefaults(t *testing.T) {
+	const never = math.MaxInt32
+	for template, want := range map[*ttlStrategy][3]int32{
+		nil: {never, never, never},
+		{SecondsAfterCompletion: new(int32(700)), SecondsAfterFailure: new(int32(1))}: {700, 700, 600},
+	} {
+		ttl := template.lengthened()
+		if got := [3]int32{*ttl.SecondsAfterCompletion, *ttl.SecondsAfterSuccess, *ttl.SecondsAfterFailure}; got != want {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -13,9 +14,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
-
-// minTTLSeconds keeps a finished Workflow until its result has been recorded.
-const minTTLSeconds = 600
 
 // Prepare implements engines.Engine.
 func (Engine) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
@@ -100,15 +98,12 @@ func build(ctx context.Context, run engines.Run) (*workflow, engines.Result, err
 	return wanted, result, nil
 }
 
+// lengthened returns the Workflow's TTLs, from those of its template. All three are set, since Argo
+// would fill a gap from its workflowDefaults, and might then delete the Workflow before its result is read.
 func (t *ttlStrategy) lengthened() *ttlStrategy {
-	if t == nil {
-		return nil
-	}
+	t = cmp.Or(t, &ttlStrategy{})
 	atLeast := func(seconds *int32) *int32 {
-		if seconds == nil {
-			return nil
-		}
-		return new(max(*seconds, minTTLSeconds))
+		return new(max(*cmp.Or(seconds, t.SecondsAfterCompletion, new(int32(math.MaxInt32))), podrun.MinTTLSeconds))
 	}
 	return &ttlStrategy{atLeast(t.SecondsAfterCompletion), atLeast(t.SecondsAfterSuccess), atLeast(t.SecondsAfterFailure)}
 }

@@ -8,8 +8,10 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -37,6 +39,9 @@ func (Lifecycle) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 	if err != nil {
 		return engines.Result{}, err
 	}
+	if result, isAnswer, err := seen.endSidecars(ctx, run); err != nil || isAnswer {
+		return result, err
+	}
 	if ending, ended := seen.ending(); ended {
 		return seen.pods.Settle(ending), nil
 	}
@@ -45,6 +50,9 @@ func (Lifecycle) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 	}
 	if stuck := seen.checkpoint.Obstacle; seen.checkpoint.GivenUp {
 		return seen.suspend(ctx, run, engines.Report(engines.Failed, stuck.Reason, "%s", stuck.Message))
+	}
+	if err := seen.lengthenTTL(ctx, run); err != nil {
+		return engines.Result{}, err
 	}
 	obstacle, err := seen.obstacle(ctx, run.Client)
 	if err != nil {
@@ -58,6 +66,19 @@ func (Lifecycle) Observe(ctx context.Context, run engines.Run) (engines.Result, 
 		result.RecheckAfter = wait
 	}
 	return result, nil
+}
+
+// lengthenTTL raises a TTL that a policy of the cluster has given the Job. A policy that refuses the change has its way.
+func (s state) lengthenTTL(ctx context.Context, run engines.Run) error {
+	if ptr.Deref(s.job.Spec.TTLSecondsAfterFinished, podrun.MinTTLSeconds) >= podrun.MinTTLSeconds {
+		return nil
+	}
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"ttlSecondsAfterFinished":%d}}`, podrun.MinTTLSeconds))
+	err := run.Client.Patch(ctx, s.job.DeepCopy(), patch, client.FieldOwner(appsv1alpha1.ManagedByOperator))
+	if err != nil && !refusal.Final(err) {
+		return fmt.Errorf("raising the TTL of Job %s: %w", s.job.Name, err)
+	}
+	return nil
 }
 
 // keepLogsAtDeadline keeps the logs just before the Job's own deadline, at which Kubernetes deletes its Pods.
@@ -79,6 +100,9 @@ func (Lifecycle) Stop(ctx context.Context, run engines.Run) (engines.Result, err
 	seen, err := look(ctx, run)
 	if err != nil {
 		return engines.Result{}, err
+	}
+	if result, isAnswer, err := seen.endSidecars(ctx, run); err != nil || isAnswer {
+		return result, err
 	}
 	if ending, ended := seen.ending(); ended {
 		return seen.pods.Settle(ending), nil
@@ -124,7 +148,12 @@ func (s state) activity(obstacle *podrun.Obstacle) engines.Result {
 	}
 	for _, pod := range s.pods {
 		if pod.Status.Phase == corev1.PodRunning {
-			return engines.Report(engines.Running, reasonJobRunning, "Job %s is running Pod %s", s.job.Name, pod.Name)
+			running := engines.Report(engines.Running, reasonJobRunning, "Job %s is running Pod %s", s.job.Name, pod.Name)
+			// The Job doesn't change when a Pod's work ends beside a sidecar.
+			if s.hasSidecar(pod) {
+				running.WakeOn = []engines.Watch{s.watchPods()}
+			}
+			return running
 		}
 	}
 	if len(s.pods) > 0 && len(s.pods.Active()) == 0 {

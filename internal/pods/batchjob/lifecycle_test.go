@@ -274,3 +274,16 @@ func TestALogIsKeptBeforeItsPodIsRemoved(t *testing.T) {
 		})
 	}
 }
+
+func TestATTLThatAPolicyAddsLeavesTimeToReadTheResult(t *testing.T) {
+	for added, want := range map[int32]int32{0: 600, 9000: 9000} {
+		w := newWorld(t)
+		job := w.job()
+		job.Spec.TTLSecondsAfterFinished = &added
+		w.Must(w.Client.Update(t.Context(), job))
+		w.Want(observe, engines.Running, "JobPending", "")
+		if got := *w.job().Spec.TTLSecondsAfterFinished; got != want {
+			t.Errorf("a TTL of %d became %d", added, got)
+		}
+	}
+}

@@ -26,6 +26,8 @@ type checkpoint struct {
 	Obstacle *podrun.Obstacle `json:"obstacle,omitempty"`
 	Since    metav1.Time      `json:"since,omitzero"`
 	GivenUp  bool             `json:"givenUp,omitempty"`
+	// Verdicts outlast the Pods that had to be deleted to end their sidecars.
+	Verdicts verdicts `json:"verdicts,omitzero"`
 }
 
 // Format implements engines.Checkpoint.
@@ -36,7 +38,7 @@ func (checkpoint) Format() engines.Format {
 // after returns the checkpoint once an obstacle, or none, has been seen.
 func (c checkpoint) after(obstacle *podrun.Obstacle, now time.Time) checkpoint {
 	if obstacle == nil {
-		return checkpoint{}
+		return checkpoint{Verdicts: c.Verdicts}
 	}
 	if c.Obstacle == nil || c.Obstacle.Reason != obstacle.Reason {
 		c.Since = metav1.NewTime(now)
@@ -105,12 +107,15 @@ func (s state) watchObstacles() []engines.Watch {
 		kind := corev1.SchemeGroupVersion.WithKind("Event")
 		return engines.Watch{Kind: kind, Namespace: s.job.Namespace, FieldSelector: "type=" + corev1.EventTypeWarning, NamePrefix: name}
 	}
-	pods := engines.Watch{Kind: engines.PodKind, Namespace: s.job.Namespace, Labels: map[string]string{batchv1.JobNameLabel: s.job.Name}}
-	watches := []engines.Watch{pods, warningsOf(s.job.Name)}
+	watches := []engines.Watch{s.watchPods(), warningsOf(s.job.Name)}
 	for _, pod := range s.pods.Active() {
 		watches = append(watches, warningsOf(pod.Name))
 	}
 	return watches
+}
+
+func (s state) watchPods() engines.Watch {
+	return engines.Watch{Kind: engines.PodKind, Namespace: s.job.Namespace, Labels: map[string]string{batchv1.JobNameLabel: s.job.Name}}
 }
 
 // hasSandbox is true once a Pod's volumes are mounted.

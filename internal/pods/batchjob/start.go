@@ -6,10 +6,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -55,6 +57,7 @@ func (l Limits) Warnings(request engines.Request) []string {
 func New(run engines.Run, spec batchv1.JobSpec, limits Limits) *batchv1.Job {
 	job := &batchv1.Job{ObjectMeta: podrun.ObjectMeta(run), Spec: *spec.DeepCopy()}
 	job.Spec.Template.Labels = labels.Merge(spec.Template.Labels, job.Labels)
+	metav1.SetMetaDataAnnotation(&job.Spec.Template.ObjectMeta, ownContainersAnnotation, strings.Join(containerNames(spec.Template.Spec), ","))
 	// With OnFailure, a failed Job deletes its Pod, and the log with it.
 	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	// By default a retry starts beside a Pod that is still terminating.

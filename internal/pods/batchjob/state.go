@@ -64,14 +64,15 @@ func (s state) condition(conditionType batchv1.JobConditionType) *batchv1.JobCon
 
 // ending says how the Job ended by itself, if it has.
 func (s state) ending() (engines.Result, bool) {
+	if s.job != nil && s.isDone() {
+		return jobSucceeded(s.job.Name), true
+	}
 	if s.condition(batchv1.JobComplete) != nil {
 		if s.undisturbedSuccesses() < s.job.Status.Succeeded {
 			return engines.Report(engines.Failed, reasonPodDeleted,
 				"A Pod of Job %s was deleted or evicted before its end was seen; it exited with 0, but its work may have been cut short", s.job.Name), true
 		}
-		result := engines.Report(engines.Succeeded, reasonJobSucceeded, "Job %s succeeded", s.job.Name)
-		result.Outputs = map[string]string{OutputExitCode: "0"}
-		return result, true
+		return jobSucceeded(s.job.Name), true
 	}
 	failed := s.condition(batchv1.JobFailed)
 	if failed == nil {
@@ -82,19 +83,31 @@ func (s state) ending() (engines.Result, bool) {
 			s.job.Name, engines.Count(ptr.Deref(s.job.Spec.ActiveDeadlineSeconds, 0), "second"), s.checkpoint.explanation()), true
 	}
 	for _, pod := range slices.Backward(s.pods) {
-		if pod.Status.Phase == corev1.PodFailed {
+		if pod.Status.Phase == corev1.PodFailed && !s.isJudged(pod) {
 			return podFailure(s.job.Name, pod), true
 		}
 	}
+	if verdicts := s.checkpoint.Verdicts; verdicts.Failure != "" {
+		return verdicts.failure(), true
+	} else if verdicts.Successes > 0 {
+		return engines.Report(engines.Failed, reasonJobFailed, "Job %s failed after %s, since it counts a sidecar that ends with an error; "+
+			"turn the sidecar's injection off for its Pods, or make it a native sidecar", s.job.Name, engines.Count(int64(verdicts.Successes), "completion")), true
+	}
 	return engines.Report(engines.Failed, reasonJobFailed, "Job %s failed, and its Pods are gone: %s", s.job.Name, failed.Message), true
+}
+
+func jobSucceeded(job string) engines.Result {
+	result := engines.Report(engines.Succeeded, reasonJobSucceeded, "Job %s succeeded", job)
+	result.Outputs = map[string]string{OutputExitCode: "0"}
+	return result
 }
 
 // undisturbedSuccesses leaves out deleted Pods. A command that handles SIGTERM often
 // exits with 0 half-way through, and its Job counts that as a success.
 func (s state) undisturbedSuccesses() int32 {
-	var count int32
+	count := s.checkpoint.Verdicts.Successes
 	for _, pod := range s.pods {
-		if pod.Status.Phase == corev1.PodSucceeded && pod.DeletionTimestamp == nil {
+		if pod.Status.Phase == corev1.PodSucceeded && pod.DeletionTimestamp == nil && !s.isJudged(pod) {
 			count++
 		}
 	}

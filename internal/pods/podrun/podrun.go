@@ -20,6 +20,9 @@ import (
 // backstopDelay lets the Operation's own timeout come first, since it gives the clearer reason.
 const backstopDelay = time.Minute
 
+// MinTTLSeconds keeps a finished Job or Workflow until its result has been recorded.
+const MinTTLSeconds = 600
+
 // Labels returns the labels of an engine's object and of its Pods. A restore would run
 // either again, so both are kept out of backups.
 func Labels(run engines.Run) map[string]string {
