@@ -95,6 +95,10 @@ tls:
 fluxGuard:
   enabled: true
 
+# An admission policy that lets the controller create and delete only its staging namespaces.
+stagingGuard:
+  enabled: true
+
 flowSchemas:
   enabled: true
 

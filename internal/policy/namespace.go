@@ -33,15 +33,19 @@ func (r *Refusal) Error() string {
 	return r.Message
 }
 
-// Gated reports whether a namespace is open to this API.
+// Gated reports whether a namespace is open to this API. A staging namespace never is, although Velero may give it a tenant's labels.
 func Gated(namespace *corev1.Namespace) bool {
-	return namespace.Labels[appsv1alpha1.GateLabel] == appsv1alpha1.GateValue
+	return namespace.Labels[appsv1alpha1.GateLabel] == appsv1alpha1.GateValue && StagingOperation(namespace.Name) == ""
 }
 
 // CheckGate refuses a namespace that isn't open to this API.
 func CheckGate(namespace *corev1.Namespace) *Refusal {
 	if Gated(namespace) {
 		return nil
+	}
+	if StagingOperation(namespace.Name) != "" {
+		return &Refusal{opsv1alpha1.ReasonNamespaceNotGated, fmt.Sprintf(
+			"namespace %q only stages the volumes of a restore, and is deleted after it; use another", namespace.Name)}
 	}
 	return &Refusal{opsv1alpha1.ReasonNamespaceNotGated, fmt.Sprintf(
 		"namespace %[1]q lacks the label %[2]s=%[3]s; an administrator can add it with: kubectl label namespace %[1]s %[2]s=%[3]s",

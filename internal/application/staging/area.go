@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,14 +14,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
-
-// namespacePrefix and an Operation's UID make the name of its staging namespace. The name
-// alone says whose it is, because Velero can create a deleted namespace again, without our labels.
-const namespacePrefix = "vworkspace-staging-"
-
-var namespacePattern = regexp.MustCompile(`^` + namespacePrefix + `([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})$`)
 
 // Area is where one Operation stages its volumes. It is stored in checkpoints.
 type Area struct {
@@ -47,7 +41,7 @@ type Volume struct {
 }
 
 func namespaceOf(operation types.UID) string {
-	return namespacePrefix + string(operation)
+	return policy.StagingNamespace(operation)
 }
 
 // Open creates the Area's namespace, if it has one.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/edit"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -47,8 +48,8 @@ func labelsOf(run engines.Run) map[string]string {
 
 // OperationOf returns the Operation that has staged an object, or whose staging namespace it is. For any other object it is empty.
 func OperationOf(object metav1.Object) types.UID {
-	if match := namespacePattern.FindStringSubmatch(object.GetName()); match != nil && object.GetNamespace() == "" {
-		return types.UID(match[1])
+	if uid := policy.StagingOperation(object.GetName()); uid != "" && object.GetNamespace() == "" {
+		return uid
 	}
 	return types.UID(object.GetLabels()[Label])
 }

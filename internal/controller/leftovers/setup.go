@@ -1,5 +1,6 @@
 // Package leftovers removes what finished Operations leave behind: a Pod that holds up the
-// deletion of a claim, and the kept logs that belong to no Operation or have no room.
+// deletion of a claim, the kept logs that belong to no Operation or have no room, whatever is still
+// staged, and the replaced volumes whose retention has ended.
 package leftovers
 
 import (
@@ -10,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -40,14 +42,14 @@ type Options struct {
 }
 
 // Add adds the controllers to a manager that has not started.
-func Add(mgr manager.Manager, options Options) error {
-	return errors.Join(addPodRemover(mgr, options), addLogSweeper(mgr, options))
+func Add(ctx context.Context, mgr manager.Manager, options Options) error {
+	return errors.Join(addPodRemover(mgr, options), addLogSweeper(mgr, options), addVolumeSweepers(ctx, mgr, options.APIs))
 }
 
 // addPodRemover has a namespace looked at when one of its claims is being deleted, and when one of its Operations finishes.
 func addPodRemover(mgr manager.Manager, options Options) error {
 	namespaceOf := func(_ context.Context, object client.Object) []reconcile.Request {
-		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: object.GetNamespace()}}}
+		return []reconcile.Request{requestNamed(object.GetNamespace())}
 	}
 	claims := options.APIs.Watch(apiwatch.Options{
 		Object: metadataOf("PersistentVolumeClaim"), Transform: trimClaim,
@@ -74,7 +76,7 @@ func addLogSweeper(mgr manager.Manager, options Options) error {
 		return err
 	}
 	sweep := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
-		return []reconcile.Request{{NamespacedName: client.ObjectKey{Name: options.LogsNamespace}}}
+		return []reconcile.Request{requestNamed(options.LogsNamespace)}
 	})
 	secrets := options.APIs.Watch(apiwatch.Options{Object: metadataOf("Secret"), Namespace: options.LogsNamespace, Selector: labelled, Handler: sweep})
 	goes := predicate.Funcs{
@@ -101,10 +103,19 @@ func metadataOf(kind string) *metav1.PartialObjectMetadata {
 	return object
 }
 
+func metadataListOf(kind schema.GroupVersionKind) *metav1.PartialObjectMetadataList {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
+	return list
+}
+
+func requestNamed(name string) reconcile.Request {
+	return reconcile.Request{NamespacedName: client.ObjectKey{Name: name}}
+}
+
 // listMetadata lists objects of a core kind from a cache. The caller must not change them.
 func listMetadata(ctx context.Context, cache client.Reader, kind, namespace string) ([]metav1.PartialObjectMetadata, error) {
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kind + "List"))
+	list := metadataListOf(corev1.SchemeGroupVersion.WithKind(kind))
 	err := cache.List(ctx, list, client.InNamespace(namespace), client.UnsafeDisableDeepCopy)
 	return list.Items, err
 }

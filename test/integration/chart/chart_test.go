@@ -112,18 +112,22 @@ func TestRBACIsWhatTheTestsRunUnder(t *testing.T) {
 	}
 }
 
-func TestFluxGuardIsWhatTheTestsRunUnder(t *testing.T) {
+func TestPoliciesAreWhatTheTestsRunUnder(t *testing.T) {
 	t.Parallel()
-	tested, err := os.ReadFile(artifacts + "/policy/flux-guard.yaml")
+	policies, err := os.ReadDir(artifacts + "/policy")
 	harness.Must(t, err)
-	rendered, err := template(t, "--show-only=templates/flux-guard.yaml")
-	harness.Must(t, err)
-	got := decode(t, rendered)
-	for _, object := range got {
-		object.SetLabels(nil)
-	}
-	if diff := cmp.Diff(decode(t, string(tested)), got); diff != "" {
-		t.Errorf("-tested +rendered:\n%s", diff)
+	for _, policy := range policies {
+		tested, err := os.ReadFile(artifacts + "/policy/" + policy.Name())
+		harness.Must(t, err)
+		rendered, err := template(t, "--namespace=vworkspace-system", "--show-only=templates/"+policy.Name())
+		harness.Must(t, err)
+		got := decode(t, rendered)
+		for _, object := range got {
+			object.SetLabels(nil)
+		}
+		if diff := cmp.Diff(decode(t, string(tested)), got); diff != "" {
+			t.Errorf("%s, -tested +rendered:\n%s", policy.Name(), diff)
+		}
 	}
 }
 
@@ -156,9 +160,16 @@ func TestOptions(t *testing.T) {
 			has:   []string{"Secret/vworkspace-apiserver-tls", "NetworkPolicy/vworkspace-apiserver", "FlowSchema/vworkspace-apiserver", "type: Recreate"},
 			lacks: []string{"PodDisruptionBudget/vworkspace-apiserver", "insecureSkip", "cert-manager.io/v1", "vworkspace-system"},
 		},
-		"no guard of Flux's objects": {args: []string{"--set=fluxGuard.enabled=false"}, lacks: []string{"ValidatingAdmissionPolicy"}},
+		"no guard of Flux's objects": {
+			args: []string{"--set=fluxGuard.enabled=false"},
+			has:  []string{"ValidatingAdmissionPolicyBinding/vworkspace-staging-guard"}, lacks: []string{"vworkspace-flux-guard"},
+		},
+		"no guards": {
+			args: []string{"--set=fluxGuard.enabled=false,stagingGuard.enabled=false"}, lacks: []string{"ValidatingAdmissionPolicy"},
+		},
 		"values of an earlier release": {
-			args: []string{"--set=fluxGuard=null"}, has: []string{"ValidatingAdmissionPolicyBinding/vworkspace-flux-guard"},
+			args: []string{"--set=fluxGuard=null,stagingGuard=null"},
+			has:  []string{"ValidatingAdmissionPolicyBinding/vworkspace-flux-guard", "ValidatingAdmissionPolicyBinding/vworkspace-staging-guard"},
 		},
 		"high availability": {
 			args:  []string{ha},
