@@ -76,6 +76,23 @@ e2e-short: ## Run one end-to-end test of each engine, and one installation. Need
 	go run ./test/cmd/fetch cluster
 	go test -tags e2e -count=1 -timeout=20m -parallel=8 -run "$(E2E_SHORT)" ./test/e2e
 
+.PHONY: e2e-promise bench-downtime
+e2e-promise: ## Back up and restore the awkward chart's releases by every method, and compare the files. Needs Linux and root.
+	go run ./test/cmd/fetch node
+	go run ./test/cmd/fetch cluster
+	TEST_PROMISE=1 go test -tags e2e -count=1 -timeout=45m -parallel=5 -run '^TestPromise$$' ./test/e2e
+
+override TREE := $(value TREE)
+export SIZES TREE
+bench-downtime: ## Measure a restore's downtime with SIZES of data (10Mi 2Gi). TREE measures another source tree. Needs Linux and root.
+	go run ./test/cmd/fetch node
+	go run ./test/cmd/fetch cluster
+	@set -e; if [ -n "$$TREE" ]; then \
+		export TEST_TREE="$$(cd "$$TREE" && pwd)" TEST_TREE_PROGRAMS="$$PWD/bin/tree"; \
+		go -C "$$TREE" build -o "$$TEST_TREE_PROGRAMS/" ./cmd/apiserver ./cmd/controller; \
+	fi; \
+	TEST_DOWNTIME_SIZES="$${SIZES:-10Mi 2Gi}" go test -tags e2e -count=1 -timeout=45m -v -run '^TestDowntime$$' ./test/e2e
+
 .PHONY: bench
 bench: ## Measure the server beside CRDs, and at scale, into RUN_DIR/bench.json. Needs Linux.
 	go run ./test/cmd/fetch cluster

@@ -13,6 +13,8 @@ message: hello
 rollout: ""
 # Puts .Chart.Version, as it is, in a label of the chart's own objects. A version with "+" makes that label invalid.
 versionLabel: false
+# The Pods have fsGroup 1000, so the kubelet changes the group and mode of each file on their claims as they start.
+fsGroup: true
 
 # What a crashing container or a failing hook prints to its standard error, and its exit code.
 failure:

@@ -42,6 +42,8 @@ var switches = []struct {
 	{values: "{image: other, message: hi, rollout: again}",
 		want: fields{web + image: "other", "ConfigMap/app .data.message": "hi", web + "..annotations.rollout": "again"}},
 	{values: "versionLabel: true", want: fields{web + `.metadata.labels.app\.kubernetes\.io/version`: "1.0.0"}},
+	{values: "{fsGroup: false, cache: {enabled: true}}", adds: "Deployment/app-cache pvc/app-cache",
+		want: fields{web + "..fsGroup": "", "Deployment/app-cache ..fsGroup": "1000"}},
 
 	{values: "deployment: {enabled: false}", removes: "Deployment/app Service/app pvc/app-data"},
 	{values: "deployment: {replicas: 0, strategy: RollingUpdate}",

@@ -1,3 +1,4 @@
+{{/* Takes the root. The subchart's values lack fsGroup, so its Pods always have one. */}}
 {{- define "awkward.podSettings" -}}
 terminationGracePeriodSeconds: 1
 automountServiceAccountToken: false
@@ -5,7 +6,9 @@ securityContext:
   runAsNonRoot: true
   runAsUser: 1000
   runAsGroup: 1000
+  {{- if or .Values.fsGroup (not (hasKey .Values "fsGroup")) }}
   fsGroup: 1000
+  {{- end }}
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
@@ -31,7 +34,7 @@ command: [sh, -c, {{ $script | quote }}]
 
 {{/* The spec of a Pod that ends. Takes what awkward.container does, and optionally a claim to mount at /data. */}}
 {{- define "awkward.taskPod" -}}
-{{ include "awkward.podSettings" . }}
+{{ include "awkward.podSettings" .root }}
 restartPolicy: Never
 containers:
   - {{ include "awkward.container" . | indent 4 | trim }}
@@ -63,7 +66,7 @@ template:
     labels: {{ include "awkward.selector" (list $root .component) }}
     annotations: {rollout: {{ $values.rollout | quote }}}
   spec:
-    {{- include "awkward.podSettings" . | nindent 4 }}
+    {{- include "awkward.podSettings" $root | nindent 4 }}
     {{- with .affinity }}
     affinity:
       {{- . | nindent 6 }}
