@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/node"
 )
 
 const toRepository = "repository: {secretName: blog-files-restic}"
@@ -26,7 +27,7 @@ func (d dataTenant) createRepository() {
 func (d dataTenant) repository(name string) *corev1.Secret {
 	return &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: d.namespace, Name: name},
-		StringData: map[string]string{"RESTIC_REPOSITORY": "s3:store.test/" + d.namespace + "/" + name, "RESTIC_PASSWORD": "test"},
+		StringData: map[string]string{"RESTIC_REPOSITORY": node.ResticRepository(d.namespace, name), "RESTIC_PASSWORD": "test"},
 	}
 }
 

@@ -31,6 +31,7 @@ var (
 	CSIRegistrar        = Source{"csi-node-driver-registrar", csiModule, "github.com/kubernetes-csi/node-driver-registrar/cmd/csi-node-driver-registrar"}
 	CSIDriver           = Source{"csidriver", "test/csidriver", "."}
 	VolSync             = Source{"volsync", ".", "./test/volsync"}
+	VolSyncMover        = Source{"volsync-mover", ".", "./test/volsync/mover"}
 )
 
 // Rclone returns rclone, which serves the S3 store.

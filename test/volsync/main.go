@@ -1,18 +1,18 @@
-// Command volsync is a stand-in for VolSync's controller and its restic mover,
-// for the test node. It copies files between the directories of the stand-in
-// CSI driver and repository directories of its own, and reports as VolSync
-// does: no failure is final, and moving nothing counts as success.
+// Command volsync is a stand-in for VolSync's controller, for the test node. It runs
+// the stand-in mover in Jobs like VolSync's, and reports as VolSync does:
+// no failure is final, and moving nothing counts as success.
 package main
 
 import (
 	"errors"
 	"flag"
 	"log"
-	"os"
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -22,30 +22,24 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 )
 
 func main() {
-	m := &mover{clock: clock.RealClock{}}
-	flag.StringVar(&m.storage, "storage", "", "root directory of the stand-in CSI driver")
-	flag.StringVar(&m.repositories, "repositories", "", "directory that holds the repositories")
-	flag.StringVar(&m.node, "node", "", "node on which claims that wait for a consumer are provisioned")
+	s := &syncer{clock: clock.RealClock{}}
+	flag.StringVar(&s.image, "restic-container-image", "", "image that holds the mover")
 	flag.Parse()
 	ctrllog.SetLogger(klog.Background())
-	if err := run(m); err != nil {
+	if err := run(s); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(m *mover) error {
-	if m.storage == "" || m.repositories == "" || m.node == "" {
-		return errors.New("--storage, --repositories and --node are required")
-	}
-	if err := os.MkdirAll(m.repositories, 0o755); err != nil {
-		return err
+func run(s *syncer) error {
+	if s.image == "" {
+		return errors.New("--restic-container-image is required")
 	}
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), snapshotv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), batchv1.AddToScheme(scheme), snapshotv1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	cfg, err := config.GetConfig()
@@ -57,13 +51,15 @@ func run(m *mover) error {
 		return err
 	}
 	// Uncached, so that a stale read never repeats a finished sync.
-	if m.client, err = client.New(cfg, client.Options{Scheme: scheme}); err != nil {
+	if s.client, err = client.New(cfg, client.Options{Scheme: scheme}); err != nil {
 		return err
 	}
-	for kind, sync := range map[string]syncFunc{"ReplicationSource": m.backUp, "ReplicationDestination": m.restore} {
-		err := builder.ControllerManagedBy(mgr).
-			For(newObject(kind), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-			Complete(&reconciler{client: m.client, clock: m.clock, kind: kind, sync: sync})
+	if s.pods, err = corev1client.NewForConfig(cfg); err != nil {
+		return err
+	}
+	for _, kind := range []string{sourceKind, destinationKind} {
+		err := builder.ControllerManagedBy(mgr).For(newObject(kind)).Owns(&batchv1.Job{}).
+			Complete(&reconciler{client: s.client, clock: s.clock, kind: kind, sync: s.sync, cleanUp: s.cleanUp})
 		if err != nil {
 			return err
 		}

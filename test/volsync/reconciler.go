@@ -13,28 +13,26 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// pace is the time between steps, so that a watcher sees a sync in progress.
+// pace is the time between two looks at what isn't watched.
 const pace = time.Second
 
-// errWaiting means that a claim or a snapshot is not ready yet.
-var errWaiting = errors.New("waiting for storage")
-
-// moverError is a failure of the mover's Pod, as opposed to one of the controller.
-type moverError struct{ error }
-
-// syncFunc moves the data once and returns the mover's log.
-type syncFunc func(context.Context, *replication) (string, error)
+// errWaiting means that a snapshot or the mover is not ready yet.
+var errWaiting = errors.New("waiting")
 
 type reconciler struct {
 	client client.Client
 	clock  clock.PassiveClock
 	kind   string
-	sync   syncFunc
+	// sync moves the data once, and notes the mover's result in the status.
+	sync func(context.Context, *replication) error
+	// cleanUp deletes what only one sync needs.
+	cleanUp func(context.Context, *replication) error
 }
 
 func (c *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	object := newObject(c.kind)
-	if err := c.client.Get(ctx, req.NamespacedName, object); err != nil || object.GetDeletionTimestamp() != nil {
+	// Like VolSync, it goes on with an object that is being deleted.
+	if err := c.client.Get(ctx, req.NamespacedName, object); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	var r replication
@@ -66,7 +64,12 @@ func (c *reconciler) step(ctx context.Context, r *replication) time.Duration {
 		return 0
 	case r.Status.LastSyncStartTime != nil:
 		return c.attempt(ctx, r)
-	case manual != "" && manual == r.Status.LastManualSync:
+	}
+	if err := c.cleanUp(ctx, r); err != nil {
+		r.report(metav1.ConditionFalse, "Error", err.Error())
+		return pace
+	}
+	if manual != "" && manual == r.Status.LastManualSync {
 		r.report(metav1.ConditionFalse, "WaitingForManual", "Waiting for manual trigger")
 		return 0
 	}
@@ -76,23 +79,15 @@ func (c *reconciler) step(ctx context.Context, r *replication) time.Duration {
 }
 
 func (c *reconciler) attempt(ctx context.Context, r *replication) time.Duration {
-	r.report(metav1.ConditionTrue, "SyncInProgress", "Synchronization in-progress")
-	if r.Spec.Paused {
-		return 0
-	}
-	logs, err := c.sync(ctx, r)
-	switch {
+	switch err := c.sync(ctx, r); {
 	case errors.Is(err, errWaiting):
+		r.report(metav1.ConditionTrue, "SyncInProgress", "Synchronization in-progress")
 		return pace
-	case errors.As(err, &moverError{}):
-		r.Status.LatestMoverStatus = &moverStatus{Result: "Failed", Logs: "Fatal: " + err.Error()}
-		return 2 * pace
 	case err != nil:
 		r.report(metav1.ConditionFalse, "Error", err.Error())
 		return 2 * pace
 	}
 	now := c.clock.Now()
-	r.Status.LatestMoverStatus = &moverStatus{Result: "Successful", Logs: logs}
 	r.Status.LastSyncTime = &metav1.Time{Time: now}
 	r.Status.LastSyncDuration = &metav1.Duration{Duration: now.Sub(r.Status.LastSyncStartTime.Time)}
 	r.Status.LastSyncStartTime = nil

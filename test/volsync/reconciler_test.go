@@ -3,10 +3,15 @@ package main
 import (
 	"context"
 	"errors"
+	"slices"
 	"testing"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	clocktesting "k8s.io/utils/clock/testing"
 )
+
+var start = time.Date(2026, 3, 2, 10, 0, 0, 0, time.UTC)
 
 func TestStep(t *testing.T) {
 	for _, tc := range []struct {
@@ -14,20 +19,19 @@ func TestStep(t *testing.T) {
 		spec       spec
 		err        error
 		wantReason string
-		wantResult string
 		wantTag    string
 		wantMore   bool
 	}{
-		{name: "a manual sync runs once", spec: spec{Trigger: trigger{Manual: "x"}}, wantReason: "WaitingForManual", wantResult: "Successful", wantTag: "x"},
-		{name: "no trigger syncs forever", wantReason: "CleaningUp", wantResult: "Successful", wantMore: true},
-		{name: "a failed mover is retried", spec: spec{Trigger: trigger{Manual: "x"}}, err: moverError{errors.New("no")}, wantReason: "SyncInProgress", wantResult: "Failed", wantMore: true},
+		{name: "a manual sync runs once", spec: spec{Trigger: trigger{Manual: "x"}}, wantReason: "WaitingForManual", wantTag: "x"},
+		{name: "no trigger syncs forever", wantReason: "CleaningUp", wantMore: true},
+		{name: "a mover is waited for", spec: spec{Trigger: trigger{Manual: "x"}}, err: errWaiting, wantReason: "SyncInProgress", wantMore: true},
 		{name: "a controller error is retried", spec: spec{Trigger: trigger{Manual: "x"}}, err: errors.New("no"), wantReason: "Error", wantMore: true},
-		{name: "paused moves nothing", spec: spec{Trigger: trigger{Manual: "x"}, Paused: true}, wantReason: "SyncInProgress"},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			c := reconciler{
-				clock: clocktesting.NewFakePassiveClock(start),
-				sync:  func(context.Context, *replication) (string, error) { return "", tc.err },
+				clock:   clocktesting.NewFakePassiveClock(start),
+				sync:    func(context.Context, *replication) error { return tc.err },
+				cleanUp: func(context.Context, *replication) error { return nil },
 			}
 			r := &replication{Spec: tc.spec}
 			r.Spec.Restic = &restic{}
@@ -35,13 +39,23 @@ func TestStep(t *testing.T) {
 			for range 10 {
 				more = c.step(t.Context(), r) > 0
 			}
-			result := ""
-			if r.Status.LatestMoverStatus != nil {
-				result = r.Status.LatestMoverStatus.Result
-			}
-			if reason := r.Status.Conditions[0].Reason; reason != tc.wantReason || result != tc.wantResult || r.Status.LastManualSync != tc.wantTag || more != tc.wantMore {
-				t.Errorf("got reason %q, result %q, tag %q, more steps %v", reason, result, r.Status.LastManualSync, more)
+			if reason := r.Status.Conditions[0].Reason; reason != tc.wantReason || r.Status.LastManualSync != tc.wantTag || more != tc.wantMore {
+				t.Errorf("got reason %q, tag %q, more steps %v", reason, r.Status.LastManualSync, more)
 			}
 		})
+	}
+}
+
+func TestPruningCountsFromTheObjectsCreation(t *testing.T) {
+	for _, tc := range []struct {
+		days *int
+		age  time.Duration
+		want bool
+	}{{nil, 6 * day, false}, {nil, 8 * day, true}, {new(0), time.Second, true}, {new(1), time.Hour, false}} {
+		r := &replication{Spec: spec{Restic: &restic{PruneIntervalDays: tc.days}}}
+		r.Kind, r.CreationTimestamp = sourceKind, metav1.NewTime(start)
+		if got := slices.Contains(r.actions(start.Add(tc.age)), "prune"); got != tc.want {
+			t.Errorf("pruneIntervalDays %v after %s: pruning is %t", tc.days, tc.age, got)
+		}
 	}
 }

@@ -5,6 +5,15 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+const (
+	sourceKind      = "ReplicationSource"
+	destinationKind = "ReplicationDestination"
+	createdByLabel  = "app.kubernetes.io/created-by"
+	// cleanUpLabel holds the UID of the replication after whose sync an object is deleted.
+	cleanUpLabel = "volsync.backube/cleanup"
 )
 
 // replication holds the fields that the stand-in reads, of a source or a destination.
@@ -32,34 +41,39 @@ type restic struct {
 	CopyMethod              string                              `json:"copyMethod"`
 	VolumeSnapshotClassName *string                             `json:"volumeSnapshotClassName"`
 	StorageClassName        *string                             `json:"storageClassName"`
-	Retain                  retain                              `json:"retain"`
+	Retain                  map[string]intstr.IntOrString       `json:"retain"`
+	PruneIntervalDays       *int                                `json:"pruneIntervalDays"`
 	DestinationPVC          string                              `json:"destinationPVC"`
 	Capacity                *resource.Quantity                  `json:"capacity"`
 	AccessModes             []corev1.PersistentVolumeAccessMode `json:"accessModes"`
-	RestoreAsOf             *metav1.Time                        `json:"restoreAsOf"`
+	RestoreAsOf             string                              `json:"restoreAsOf"`
 	Previous                int                                 `json:"previous"`
-	EnableFileDeletion      bool                                `json:"enableFileDeletion"`
-	CleanupTempPVC          bool                                `json:"cleanupTempPVC"`
+	CustomCA                customCA                            `json:"customCA"`
+
+	CacheCapacity         *resource.Quantity                  `json:"cacheCapacity"`
+	CacheStorageClassName *string                             `json:"cacheStorageClassName"`
+	CacheAccessModes      []corev1.PersistentVolumeAccessMode `json:"cacheAccessModes"`
+	CleanupCachePVC       bool                                `json:"cleanupCachePVC"`
+
+	MoverSecurityContext *corev1.PodSecurityContext  `json:"moverSecurityContext"`
+	MoverResources       corev1.ResourceRequirements `json:"moverResources"`
+	MoverAffinity        *corev1.Affinity            `json:"moverAffinity"`
+	MoverPodLabels       map[string]string           `json:"moverPodLabels"`
 }
 
-type retain struct {
-	Hourly  int    `json:"hourly"`
-	Daily   int    `json:"daily"`
-	Weekly  int    `json:"weekly"`
-	Monthly int    `json:"monthly"`
-	Yearly  int    `json:"yearly"`
-	Within  string `json:"within"`
-	Last    string `json:"last"`
+type customCA struct {
+	SecretName    string `json:"secretName"`
+	ConfigMapName string `json:"configMapName"`
+	Key           string `json:"key"`
 }
 
 type status struct {
-	Conditions        []metav1.Condition                `json:"conditions,omitempty"`
-	LastManualSync    string                            `json:"lastManualSync,omitempty"`
-	LastSyncStartTime *metav1.Time                      `json:"lastSyncStartTime,omitempty"`
-	LastSyncTime      *metav1.Time                      `json:"lastSyncTime,omitempty"`
-	LastSyncDuration  *metav1.Duration                  `json:"lastSyncDuration,omitempty"`
-	LatestMoverStatus *moverStatus                      `json:"latestMoverStatus,omitempty"`
-	LatestImage       *corev1.TypedLocalObjectReference `json:"latestImage,omitempty"`
+	Conditions        []metav1.Condition `json:"conditions,omitempty"`
+	LastManualSync    string             `json:"lastManualSync,omitempty"`
+	LastSyncStartTime *metav1.Time       `json:"lastSyncStartTime,omitempty"`
+	LastSyncTime      *metav1.Time       `json:"lastSyncTime,omitempty"`
+	LastSyncDuration  *metav1.Duration   `json:"lastSyncDuration,omitempty"`
+	LatestMoverStatus *moverStatus       `json:"latestMoverStatus,omitempty"`
 }
 
 type moverStatus struct {
@@ -74,12 +88,22 @@ func newObject(kind string) *unstructured.Unstructured {
 	return object
 }
 
-// child is the metadata of an object that is garbage-collected with r.
-func (r *replication) child(suffix string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{
-		Name:            "volsync-" + r.Name + "-" + suffix,
-		Namespace:       r.Namespace,
-		Labels:          map[string]string{"app.kubernetes.io/created-by": "volsync"},
+// moverName is the name of r's ServiceAccount, and begins those of its Job and its cache.
+func (r *replication) moverName() string {
+	if r.Kind == sourceKind {
+		return "volsync-src-" + r.Name
+	}
+	return "volsync-dst-" + r.Name
+}
+
+// child is the metadata of an object that is garbage-collected with r, or deleted after each sync if it is temporary.
+func (r *replication) child(name string, isTemporary bool) metav1.ObjectMeta {
+	child := metav1.ObjectMeta{
+		Name: name, Namespace: r.Namespace, Labels: map[string]string{createdByLabel: "volsync"},
 		OwnerReferences: []metav1.OwnerReference{*metav1.NewControllerRef(r, r.GroupVersionKind())},
 	}
+	if isTemporary {
+		child.Labels[cleanUpLabel] = string(r.UID)
+	}
+	return child
 }

@@ -12,17 +12,16 @@ var (
 	withinTerm    = regexp.MustCompile(`(\d+)(.)`)
 )
 
+// retain is the rules of `restic forget`.
+type retain struct {
+	Hourly, Daily, Weekly, Monthly, Yearly, Last int
+	Within                                       string
+}
+
 // expired returns the snapshots that `restic forget` would drop. Times are newest first.
 func (p retain) expired(times []time.Time) ([]time.Time, error) {
 	if p == (retain{}) {
-		p.Last = "1"
-	}
-	last := 0
-	if p.Last != "" {
-		var err error
-		if last, err = strconv.Atoi(p.Last); err != nil {
-			return nil, fmt.Errorf("invalid argument %q for --keep-last", p.Last)
-		}
+		p.Last = 1
 	}
 	oldest, err := p.oldestWithin(times[0])
 	if err != nil {
@@ -37,7 +36,7 @@ func (p retain) expired(times []time.Time) ([]time.Time, error) {
 		period func(time.Time) string
 		seen   string
 	}{
-		{left: last, period: format(nameLayout)},
+		{left: p.Last, period: format(time.RFC3339Nano)},
 		{left: p.Hourly, period: format("2006010215")},
 		{left: p.Daily, period: format("20060102")},
 		{left: p.Weekly, period: func(t time.Time) string { return fmt.Sprint(t.ISOWeek()) }},
