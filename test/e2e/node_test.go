@@ -132,7 +132,7 @@ func TestNodeReplicatesAClaim(t *testing.T) {
 apiVersion: v1
 kind: Secret
 metadata: {name: restic, namespace: NAMESPACE}
-stringData: {RESTIC_REPOSITORY: "s3:store/NAMESPACE", RESTIC_PASSWORD: secret}
+stringData: {RESTIC_REPOSITORY: %q, RESTIC_PASSWORD: secret}
 ---
 apiVersion: volsync.backube/v1alpha1
 kind: ReplicationSource
@@ -140,7 +140,7 @@ metadata: {name: out, namespace: NAMESPACE}
 spec:
   sourcePVC: data
   trigger: {manual: once}
-  restic: {repository: restic, copyMethod: Snapshot}`)
+  restic: {repository: restic, copyMethod: Snapshot, moverSecurityContext: {runAsUser: 1000}}`, node.ResticRepository(b.namespace))
 	b.awaitField("replicationsource/out", ".status.lastManualSync", "once")
 	b.apply(`
 apiVersion: volsync.backube/v1alpha1
@@ -148,7 +148,8 @@ kind: ReplicationDestination
 metadata: {name: in, namespace: NAMESPACE}
 spec:
   trigger: {manual: once}
-  restic: {repository: restic, copyMethod: Direct, capacity: 16Mi, accessModes: [ReadWriteOnce], storageClassName: %s}`, node.WaitingStorageClass)
+  restic: {repository: restic, copyMethod: Direct, moverSecurityContext: {runAsUser: 1000},
+    capacity: 16Mi, accessModes: [ReadWriteOnce], storageClassName: %s}`, node.WaitingStorageClass)
 	b.awaitField("replicationdestination/in", ".status.lastManualSync", "once")
 	b.awaitField("pvc/volsync-in-dest", ".metadata.ownerReferences[0].kind", "ReplicationDestination")
 	b.checkClaim("volsync-in-dest")
