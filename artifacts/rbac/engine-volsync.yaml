@@ -39,7 +39,7 @@ rules:
     resources: [jobs]
     verbs: [list]
   - apiGroups: [snapshot.storage.k8s.io]
-    resources: [volumesnapshots]
+    resources: [volumesnapshots, volumesnapshotclasses]
     verbs: [list]
   - apiGroups: [""]
     resources: [events]

@@ -64,7 +64,9 @@ func (backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, err
 	record := claims.Record{Instances: []claims.InstanceRecord{instance}}
 	var names []string
 	for _, claim := range selected {
-		if failure, err := checkSource(ctx, run.Client, claim, p.VolumeSnapshotClassName); err != nil || failure.Outcome == engines.Failed {
+		const remedy = "use engine velero with defaultVolumesToFsBackup, or volsync with copyMethod Direct"
+		failure, err := claims.CheckSnapshotSource(ctx, run.Client, claim, p.VolumeSnapshotClassName, remedy)
+		if err != nil || failure.Outcome == engines.Failed {
 			return failure, err
 		}
 		record.Claims = append(record.Claims, claims.RecordClaim(claim))

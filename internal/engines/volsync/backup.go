@@ -48,7 +48,7 @@ func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, e
 		return *failure, nil
 	}
 	claim := selected[0]
-	if failure, err := checkCopyMethod(ctx, run, namespace, claim, p.copyMethod()); failure != nil || err != nil {
+	if failure, err := checkCopyMethod(ctx, run, namespace, claim, p); failure != nil || err != nil {
 		return ptr.Deref(failure, engines.Result{}), err
 	}
 	policy, err := readNamespacePolicy(ctx, run)
@@ -73,19 +73,23 @@ func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, e
 
 // checkCopyMethod fails where VolSync would wait for ever, or copy nothing.
 func checkCopyMethod(
-	ctx context.Context, run engines.Run, namespace *claims.Namespace, claim *corev1.PersistentVolumeClaim, method string,
+	ctx context.Context, run engines.Run, namespace *claims.Namespace, claim *corev1.PersistentVolumeClaim, p backupParameters,
 ) (*engines.Result, error) {
 	volume, err := claims.Volume(ctx, run.Client, claim)
 	if err != nil {
 		return nil, err
 	}
-	switch users := namespace.Users(claim.Name); {
+	const remedy = "set copyMethod to Direct"
+	switch method, users := p.copyMethod(), namespace.Users(claim.Name); {
 	case ptr.Deref(claim.Spec.VolumeMode, "") == corev1.PersistentVolumeBlock:
 		return new(engines.Report(engines.Failed, reasonBlockVolume,
 			"claim %s is a block device, and restic copies files; use engine snapshot or velero", claim.Name)), nil
+	case method == copySnapshot:
+		if failure, err := claims.CheckSnapshotSource(ctx, run.Client, claim, p.VolumeSnapshotClassName, remedy); err != nil || failure.Outcome == engines.Failed {
+			return &failure, err
+		}
 	case method != copyDirect && volume != nil && volume.Spec.CSI == nil:
-		return new(engines.Report(engines.Failed, reasonNotCSI,
-			"claim %s is not on a CSI volume, which copyMethod %s needs; set copyMethod to Direct", claim.Name, method)), nil
+		return new(engines.Report(engines.Failed, claims.ReasonNotCSI, "claim %s is not on a CSI volume, so it can't be cloned; %s", claim.Name, remedy)), nil
 	case method == copyDirect && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && len(users) > 0:
 		return new(engines.Report(engines.Failed, claims.ReasonClaimInUse,
 			"claim %s is ReadWriteOncePod, and Pod %s has it; set copyMethod to Snapshot, or stop the instance", claim.Name, users[0].Name)), nil

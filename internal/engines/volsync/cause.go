@@ -46,7 +46,7 @@ var causes = []cause{
 			"that owner, or have the namespace annotated " + privilegedAnnotation + "=true, which keeps the owners", false},
 	{regexp.MustCompile(`(?m)^ignoring error for (.*?): .*permission denied`), reasonMoverFailed,
 		"may not write $file to the new volume; set mover.fsGroup to the application's group", false},
-	{regexp.MustCompile(`(?m)^(?:error|ls): .*\b(?:open|openat|lstat|access|open directory) '?(.*?)'?: [pP]ermission denied`), reasonUnreadable,
+	{regexp.MustCompile(`(?m)^(?:error|ls): .*\b(?:open directory|openat|open|lstat|access) '?(.*?)'?: [pP]ermission denied`), reasonUnreadable,
 		"may not read $file; set mover.runAsUser to its owner, or have the namespace annotated " + privilegedAnnotation + "=true", false},
 	{regexp.MustCompile(`at least one source file could not be read`), reasonUnreadable, "could not read all files of the claim", false},
 	{regexp.MustCompile(`already locked`), reasonMoverFailed,

@@ -24,7 +24,6 @@ const (
 	reasonAmbiguous    = "ClaimAmbiguous"
 	reasonVolumeEmpty  = "VolumeEmpty"
 	reasonBlockVolume  = "BlockVolume"
-	reasonNotCSI       = "VolumeNotCSI"
 	reasonNoRepository = "RepositoryNotFound"
 	reasonNoSnapshot   = "NoSnapshotFound"
 	reasonSizeUnknown  = "CapacityUnknown"

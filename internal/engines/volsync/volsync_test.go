@@ -56,11 +56,18 @@ func TestParameters(t *testing.T) {
 		{typeBackup, `retain: {daily: 1}, direction: destination`, "direction"},
 		{typeBackup, `retain: {daily: 1}, copyMethod: Clone, volumeSnapshotClassName: a`, "needs copyMethod Snapshot"},
 		{typeRestore, `restoreAsOf: "2026-01-31T04:00:00+01:00", previous: 1, capacity: 1.5Gi`, ""},
+		{typeBackup, `retain: {daily: 1}, copyMethod: Direct, mover: {fsGroup: 1}`, "mover.supplementalGroups"},
+		{typeRestore, `mover: {runAsUser: -1}`, "mover.runAsUser"},
+		{typeRestore, `mover: {cpu: 0m}`, "mover.cpu"},
+		{typeRestore, `cache: {capacity: "0"}`, "cache.capacity"},
 		{typeRestore, `restoreAsOf: yesterday`, "RFC 3339"},
 		{typeRestore, `capacity: 0Gi`, "above zero"},
 	} {
 		ct.WantInvalid(t, New(), test.kind, repository+", "+test.more, test.want)
 	}
+	ct.WantInvalid(t, New(), typeRestore, "inPlace: true", "repository.secretName")
+	ct.WantInvalid(t, New(), typeRestore, "undoOperation: back", "")
+	ct.WantInvalid(t, New(), typeRestore, "repository: {secretName: a, customCA: {key: b}}", "one of secretName and configMapName")
 	for _, template := range New().Templates() {
 		if errs := template.Validate(&opsv1alpha1.OperationSpec{DeletionPolicy: opsv1alpha1.DeletionPolicyDelete}, nil); !strings.Contains(fmt.Sprint(errs), "deletionPolicy") {
 			t.Errorf("%s with deletionPolicy Delete: %v", template.Name, errs)

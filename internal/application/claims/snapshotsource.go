@@ -1,4 +1,4 @@
-package snapshot
+package claims
 
 import (
 	"context"
@@ -7,33 +7,36 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
+// ReasonNotCSI says that a claim can be neither snapshotted nor cloned.
+const ReasonNotCSI = "VolumeNotCSI"
+
 const (
-	reasonNotCSI        = "VolumeNotCSI"
 	reasonClassNotFound = "SnapshotClassNotFound"
 
 	defaultClassAnnotation = "snapshot.storage.kubernetes.io/is-default-class"
 )
 
-// checkSource refuses a claim of which the snapshot controller would try for ever to take a snapshot.
-// Its Result is a failure, or empty.
-func checkSource(ctx context.Context, reader client.Reader, claim *corev1.PersistentVolumeClaim, className string) (engines.Result, error) {
-	volume, err := claims.Volume(ctx, reader, claim)
+// CheckSnapshotSource refuses a claim of which the snapshot controller would try for ever to take a snapshot.
+// Its Result is a failure, or empty. The remedy says how to back up without a snapshot.
+func CheckSnapshotSource(
+	ctx context.Context, reader client.Reader, claim *corev1.PersistentVolumeClaim, className, remedy string,
+) (engines.Result, error) {
+	volume, err := Volume(ctx, reader, claim)
 	if err != nil {
 		return engines.Result{}, err
 	}
 	// That includes an in-tree volume whose work has passed to a CSI driver.
 	if volume == nil || volume.Spec.CSI == nil {
-		return engines.Report(engines.Failed, reasonNotCSI, "claim %s is not on a CSI volume, so it can't be snapshotted; "+
-			"use engine velero with defaultVolumesToFsBackup, or volsync with copyMethod Direct", claim.Name), nil
+		return engines.Report(engines.Failed, ReasonNotCSI, "claim %s is not on a CSI volume, so it can't be snapshotted; %s", claim.Name, remedy), nil
 	}
 	var classes snapshotv1.VolumeSnapshotClassList
-	if err := reader.List(ctx, &classes); err != nil {
+	if err := reader.List(ctx, &classes); err != nil && !meta.IsNoMatchError(err) {
 		return engines.Result{}, fmt.Errorf("listing VolumeSnapshotClasses: %w", err)
 	}
 	driver := volume.Spec.CSI.Driver
@@ -51,11 +54,11 @@ func checkSource(ctx context.Context, reader client.Reader, claim *corev1.Persis
 	var problem string
 	switch {
 	case len(ofDriver) == 0:
-		problem = "which has no VolumeSnapshotClass; ask an administrator for one, or use engine velero with defaultVolumesToFsBackup"
+		problem = "which has no VolumeSnapshotClass; ask an administrator for one, or " + remedy
 	case className != "" && !slices.Contains(ofDriver, className):
-		problem = fmt.Sprintf("which has no VolumeSnapshotClass %s; set volumeSnapshotClassName to one of %s", className, claims.Join(ofDriver))
+		problem = fmt.Sprintf("which has no VolumeSnapshotClass %s; set volumeSnapshotClassName to one of %s", className, Join(ofDriver))
 	case className == "" && defaults != 1:
-		problem = "which has no single default VolumeSnapshotClass; set volumeSnapshotClassName to one of " + claims.Join(ofDriver)
+		problem = "which has no single default VolumeSnapshotClass; set volumeSnapshotClassName to one of " + Join(ofDriver)
 	default:
 		return engines.Result{}, nil
 	}
