@@ -34,15 +34,6 @@ func newOpenVolSyncTenant(t *testing.T) dataTenant {
 	return d
 }
 
-// asRoot runs a script on the application's claim, and has the kubelet change no file's group.
-func (d dataTenant) asRoot(script string) string {
-	d.t.Helper()
-	pod := d.ShellPod(d.namespace, blogWebClaim, script)
-	pod.Spec.SecurityContext, pod.Spec.Containers[0].SecurityContext = nil, nil
-	defer d.remove(pod)
-	return d.RunPod(d.t, pod)
-}
-
 // webPod returns the UIDs of the application's Pods.
 func (d dataTenant) webPod() string {
 	d.t.Helper()
@@ -103,14 +94,14 @@ func TestVolSyncPassesOverAPartialSnapshot(t *testing.T) {
 	d.remove(d.ends(d.backup("whole", keepingAll), "Succeeded/VolSyncSucceeded: belong to user 1000"))
 	d.write("B", blogWeb)
 	const hideAFile = "umask 077; echo private >/data/hidden"
-	d.asRoot(hideAFile)
+	d.asRoot(blogWebClaim, hideAFile)
 	d.remove(d.ends(d.backup("partial", keepingAll+", copyMethod: Direct"), `Failed/FilesUnreadable: may not read "hidden"`))
 	d.ends(d.restore(volSyncInPlace), "Succeeded/RestoredInPlace: before Backup partial")
 	d.wantRead("A", blogWeb)
 
 	// A privileged mover reads the file, although the application is not root. It also prunes the large file's data.
 	d.kubectl("annotate", "namespace", d.namespace, privilegedMover)
-	d.asRoot(hideAFile + "; rm /data/large")
+	d.asRoot(blogWebClaim, hideAFile + "; rm /data/large")
 	d.ends(d.backup("privileged", toRepository+`, retain: {last: "1"}`), "Succeeded/VolSyncSucceeded")
 	store := strings.TrimPrefix(node.ResticRepository(d.namespace, "blog-files-restic"), "rest:")
 	var packs []struct{ Size int }
