@@ -116,6 +116,8 @@ func TestVolSyncMoverThatCannotRun(t *testing.T) {
 	t.Parallel()
 	d := newVolSyncTenant(t)
 	d.createRepository()
+	d.kubectl("set", "resources", blogWeb, "--requests=cpu=100m")
+	d.kubectl("rollout", "status", blogWeb)
 	d.write("A", blogWeb)
 	pod := d.webPod()
 	limit := func(name, hard string) {
@@ -134,14 +136,13 @@ func TestVolSyncMoverThatCannotRun(t *testing.T) {
 	d.cancel(pending)
 	limit("processors", "requests.cpu=1")
 	d.ends(d.backup("unsized", keepingAll), "Failed/ObjectRefused: set mover.cpu")
-	d.ends(d.backup("sized", keepingAll+", mover: {cpu: 900m}, cache: {capacity: 20Mi}"), "Succeeded/VolSyncSucceeded")
+	d.ends(d.backup("sized", keepingAll+", mover: {cpu: 500m}, cache: {capacity: 20Mi}"), "Succeeded/VolSyncSucceeded")
 	d.kubectl("delete", "quota", "processors")
 
-	for name, hard := range map[string]string{"full-cpu": "requests.cpu=0", "full-storage": "requests.storage=16Mi", "no-cache": "requests.storage=40Mi"} {
+	for name, hard := range map[string]string{"full-cpu": "requests.cpu=100m", "full-storage": "requests.storage=16Mi", "no-cache": "requests.storage=40Mi"} {
 		d.wantNoMoverLeft()
 		limit(name, hard)
-		restore := d.restore(volSyncInPlace)
-		d.ends(restore, "Failed/ObjectRefused: "+name)
+		d.ends(d.restore(volSyncInPlace), "Failed/ObjectRefused: "+name)
 		d.kubectl("delete", "quota", name)
 	}
 	d.kubectl("patch", "secret/blog-files-restic", `--patch={"stringData":{"RESTIC_PASSWORD":"wrong"}}`)

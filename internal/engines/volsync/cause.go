@@ -55,16 +55,25 @@ var causes = []cause{
 		"is refused by the store; check the credentials in Secret $secret", true},
 	{regexp.MustCompile(`dial tcp|no such host`), reasonMoverFailed,
 		"can't reach the store; check RESTIC_REPOSITORY in Secret $secret, and the namespace's NetworkPolicies", true},
+	{regexp.MustCompile(`parsing repository location failed`), reasonMoverFailed, "can't parse RESTIC_REPOSITORY in Secret $secret", false},
 	{regexp.MustCompile(`copy-trigger`), reasonMoverFailed, "waited in vain for the claim's annotation volsync.backube/copy-trigger to change", false},
 }
 
-// explain returns the failure that a mover's log shows, and whether another attempt can succeed.
-func explain(log, secret string) (failure engines.Result, mayPass bool) {
+// knownCause returns the failure that a mover's log shows, or nil, and whether another attempt can succeed.
+func knownCause(log, secret string) (failure *engines.Result, mayPass bool) {
 	for _, c := range causes {
 		if match := c.pattern.FindStringSubmatch(log); match != nil {
 			words := strings.NewReplacer("$secret", secret, "$file", fmt.Sprintf("%.200q", match[len(match)-1]))
-			return engines.Report(engines.Failed, c.reason, "the mover %s", words.Replace(c.text)), c.mayPass
+			return new(engines.Report(engines.Failed, c.reason, "the mover %s", words.Replace(c.text))), c.mayPass
 		}
+	}
+	return nil, false
+}
+
+// explain is knownCause for a mover that has certainly failed.
+func explain(log, secret string) (failure engines.Result, mayPass bool) {
+	if known, mayPass := knownCause(log, secret); known != nil {
+		return *known, mayPass
 	}
 	return engines.Report(engines.Failed, reasonMoverFailed, "the mover failed; check RESTIC_REPOSITORY and the credentials in Secret %s", secret), true
 }
@@ -76,7 +85,7 @@ func failureOf(ctx context.Context, run engines.Run, pods podrun.Pods, secret st
 		return nil
 	}
 	last := slices.MaxFunc(failed, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	result, mayPass := explain(readLog(ctx, run, last), secret)
+	result, mayPass := explain(readLog(ctx, run, last, logLines), secret)
 	switch end := endingOf(last); {
 	case end == nil || last.Status.Reason != "":
 		result = engines.Report(engines.Failed, reasonMoverFailed, "the mover's Pod was ended: %s", cmp.Or(last.Status.Message, last.Status.Reason))
@@ -87,6 +96,25 @@ func failureOf(ctx context.Context, run engines.Run, pods podrun.Pods, secret st
 		result = engines.Report(engines.Running, reasonRetrying, "VolSync is trying again, as Pod %s has failed: %s", last.Name, result.Message)
 	}
 	return &result
+}
+
+// storeTrouble looks at the last line of a running mover, since restic asks a store again for a quarter of an hour before it fails.
+func storeTrouble(ctx context.Context, run engines.Run, pod corev1.Pod, secret string) *engines.Result {
+	if pod.Status.StartTime == nil || run.Clock.Since(pod.Status.StartTime.Time) < recheckInterval {
+		return nil
+	}
+	line := readLog(ctx, run, pod, 1)
+	failure, mayPass := knownCause(line, secret)
+	switch {
+	case failure == nil || !strings.Contains(line, "returned error, retrying"):
+		return nil
+	case !strings.Contains(line, "(<config/>)"):
+		// The repository is open, and a long copy is worth the wait.
+		return new(engines.Report(engines.Running, reasonRetrying, "%s", failure.Message))
+	case mayPass:
+		return patiently(run, *pod.Status.StartTime, reasonRetrying, failure.Message)
+	}
+	return failure
 }
 
 // endingOf returns how the mover's container has ended, or nil.
@@ -100,13 +128,13 @@ func endingOf(pod corev1.Pod) *corev1.ContainerStateTerminated {
 }
 
 // readLog returns the end of a mover's log. A log that can't be read leaves the cause unknown, and holds nothing up.
-func readLog(ctx context.Context, run engines.Run, pod corev1.Pod) string {
+func readLog(ctx context.Context, run engines.Run, pod corev1.Pod, lines int64) string {
 	ctx, cancel := context.WithTimeout(ctx, logTimeout)
 	defer cancel()
 	var log []byte
 	cluster, err := corev1client.NewForConfig(run.Config)
 	if err == nil {
-		options := &corev1.PodLogOptions{Container: moverContainer, TailLines: new(int64(logLines)), LimitBytes: new(int64(1 << 20))}
+		options := &corev1.PodLogOptions{Container: moverContainer, TailLines: &lines, LimitBytes: new(int64(1 << 20))}
 		log, err = cluster.Pods(pod.Namespace).GetLogs(pod.Name, options).DoRaw(ctx)
 	}
 	if err != nil {

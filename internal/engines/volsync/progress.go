@@ -120,7 +120,7 @@ func podTrouble(ctx context.Context, run engines.Run, object *replication, pods 
 			"the mover has ended, but a sidecar keeps Pod "+pod.Name+" running; have the mesh inject native sidecars"), nil
 	}
 	if pod.Status.Phase != corev1.PodPending {
-		return nil, nil
+		return storeTrouble(ctx, run, pod, object.Spec.Restic.Repository), nil
 	}
 	if result, err := claimTrouble(ctx, run, object, pod); result != nil || err != nil {
 		return result, err

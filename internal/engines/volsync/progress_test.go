@@ -76,6 +76,12 @@ func TestMoverThatCannotRunIsReported(t *testing.T) {
 			w.Add(append(more, moverPod(op, "mover", status), child(source, "v1, kind: PersistentVolumeClaim", "mover-cache", "status: {phase: Pending}"))...)
 		}
 	}
+	running := func(lastLine string) scene {
+		return func(w world, op *ct.Operation, _ *replication) {
+			serveLog(w.T, op, lastLine)
+			w.Add(moverPod(op, "mover", `phase: Running, startTime: "2029-12-31T23:59:30Z"`))
+		}
+	}
 	// After two minutes, what is still Running stays so until the timeout.
 	const givenUp = "Running/VolSyncStopping"
 	for name, test := range map[string]struct {
@@ -93,6 +99,10 @@ func TestMoverThatCannotRunIsReported(t *testing.T) {
 		"no cache":      {pod(unschedulable, event("mover-cache", "FailedBinding", "no class")), "Running/MoverPending: cache.storageClassName", givenUp},
 		"no image": {pod("phase: Pending, containerStatuses: [{name: restic, state: {waiting: {reason: ImagePullBackOff}}}]"),
 			"Running/MoverPending: can't pull", givenUp},
+		"no store":  {running("Stat(<config/>) returned error, retrying after 1s: dial tcp"), "Running/VolSyncRetrying: can't reach the store", givenUp},
+		"no trust":  {running("Stat(<config/>) returned error, retrying after 1s: x509: unknown"), givenUp + ": customCA", givenUp},
+		"an outage": {running("Save(<data/1f>) returned error, retrying after 1s: dial tcp"), "Running/VolSyncRetrying", "Running/VolSyncRetrying"},
+		"at work":   {running("[0:10] 5.00% /data/signature.png"), "Running/VolSyncInProgress", "Running/VolSyncInProgress"},
 		"no snapshot": {func(w world, _ *ct.Operation, source *replication) {
 			w.Add(child(source, "snapshot.storage.k8s.io/v1, kind: VolumeSnapshot", "copy", "status: {error: {message: no room}}"))
 		}, "Running/VolSyncRetrying: no room", givenUp},

@@ -7,9 +7,15 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"slices"
 	"time"
+)
+
+const (
+	retryPause = 5 * time.Second
+	retryLimit = 15 * time.Minute
 )
 
 var errPartial = errors.New("at least one source file could not be read")
@@ -50,6 +56,18 @@ func (m mover) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(m.log, format+"\n", args...)
 }
 
+// openPatiently keeps asking a store that doesn't answer.
+func (m mover) openPatiently() ([]time.Time, error) {
+	for waited := time.Duration(0); ; waited += retryPause {
+		times, err := m.open()
+		if _, isUnanswered := errors.AsType[*url.Error](err); !isUnanswered || waited >= retryLimit {
+			return times, err
+		}
+		m.say("Stat(<config/>) returned error, retrying after %s: %v", retryPause, err)
+		time.Sleep(retryPause)
+	}
+}
+
 // backUp saves a snapshot even if it lacks files, and only then fails. Nothing tells it from a whole one afterwards.
 func (m mover) backUp(now time.Time) error {
 	entries, err := os.ReadDir(m.dir)
@@ -61,7 +79,7 @@ func (m mover) backUp(now time.Time) error {
 		m.say("== Directory is empty skipping backup ===")
 		return nil
 	}
-	times, err := m.open()
+	times, err := m.openPatiently()
 	if err != nil {
 		return err
 	}
@@ -88,7 +106,7 @@ func (m mover) backUp(now time.Time) error {
 
 // restore succeeds if no snapshot matches, and even creates a missing repository.
 func (m mover) restore() error {
-	times, err := m.open()
+	times, err := m.openPatiently()
 	if err != nil {
 		return err
 	}

@@ -32,11 +32,11 @@ func snapshotID(taken time.Time) string {
 
 // request calls the store, and hands its answer to read, which may be nil.
 func (r repository) request(method, path string, body io.Reader, read func(io.Reader) error) error {
-	url, isREST := strings.CutPrefix(r.address, "rest:")
+	base, isREST := strings.CutPrefix(r.address, "rest:")
 	if !isREST {
-		return errors.New("the stand-in has only repositories that begin with rest")
+		return errors.New("parsing repository location failed: the stand-in has only the backend rest")
 	}
-	request, err := http.NewRequest(method, url+"/"+path, body)
+	request, err := http.NewRequest(method, base+"/"+path, body)
 	if err != nil {
 		return err
 	}
