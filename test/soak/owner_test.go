@@ -149,7 +149,7 @@ func (o *owner) furniture() []client.Object {
 	namespace.Labels["pod-security.kubernetes.io/enforce"] = "restricted"
 	repository := &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace.Name, Name: repositoryName},
-		StringData: map[string]string{"RESTIC_REPOSITORY": "s3:store.test/" + namespace.Name, "RESTIC_PASSWORD": "test"},
+		StringData: map[string]string{"RESTIC_REPOSITORY": node.ResticRepository(namespace.Name), "RESTIC_PASSWORD": "test"},
 	}
 	instance := o.env.Instance(namespace.Name, releaseName)
 	engines := string(o.method.engine)
