@@ -90,13 +90,14 @@ func helperSpec(work stagePlan, wanted []staging.Volume, copied []string) corev1
 		nodes.Insert(volume.Node)
 	}
 	// Velero restores every copy of a Pod, even one whose volume the Pod lacks, but none into a volume of this type.
-	const nothing = "vworkspace-nothing"
-	for _, name := range sets.List(unwanted.Insert(nothing)) {
+	for _, name := range sets.List(unwanted) {
 		source := corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{}}
 		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: source})
 	}
 	spec.InitContainers = []corev1.Container{helperContainer(waitContainer, mounts)}
 	// A Pod must have a container. This one finds no volume to wait for, and ends.
+	const nothing = "vworkspace-nothing"
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: nothing, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
 	spec.Containers = []corev1.Container{helperContainer("done", []corev1.VolumeMount{{Name: nothing, MountPath: "/restores"}})}
 	if nodes.Delete("").Len() > 0 {
 		// The volumes may be within reach of the application's tainted nodes alone.
