@@ -124,8 +124,9 @@ func (s *syncer) cleanUp(ctx context.Context, r *replication) error {
 		return nil
 	}
 	var errs []error
+	temporary := client.MatchingLabels{cleanUpLabel: string(r.UID)}
 	for _, kind := range []client.Object{&batchv1.Job{}, &corev1.PersistentVolumeClaim{}, &snapshotv1.VolumeSnapshot{}} {
-		errs = append(errs, s.client.DeleteAllOf(ctx, kind, client.InNamespace(r.Namespace), client.MatchingLabels{cleanUpLabel: string(r.UID)}, inBackground))
+		errs = append(errs, s.client.DeleteAllOf(ctx, kind, client.InNamespace(r.Namespace), temporary, inBackground))
 	}
 	return errors.Join(errs...)
 }

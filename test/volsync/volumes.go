@@ -77,7 +77,8 @@ func (s *syncer) copyOf(ctx context.Context, r *replication, claim *corev1.Persi
 // cacheClaim asks the default class for the data's access modes, unless it is told otherwise.
 func (s *syncer) cacheClaim(ctx context.Context, r *replication, data *corev1.PersistentVolumeClaim) (*corev1.PersistentVolumeClaim, error) {
 	options := r.Spec.Restic
-	cache := &corev1.PersistentVolumeClaim{ObjectMeta: r.child(r.moverName()+"-cache", options.CleanupCachePVC), Spec: corev1.PersistentVolumeClaimSpec{
+	metadata := r.child(r.moverName()+"-cache", options.CleanupCachePVC)
+	cache := &corev1.PersistentVolumeClaim{ObjectMeta: metadata, Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: options.CacheAccessModes, StorageClassName: cmp.Or(options.CacheStorageClassName, options.StorageClassName),
 		Resources: requesting(ptr.Deref(options.CacheCapacity, resource.MustParse("1Gi"))),
 	}}

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,7 +56,7 @@ func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, e
 	}
 	user := userOf(namespace, namespace.Application(run.Target), claim.Name)
 	stored := backupPlan{
-		plan:   plan{Claim: claim.Name, settings: p.or(settings{Mover: moverSettings{identity: user.identity}})},
+		plan:   plan{Claim: claim.Name, settings: p.or(policy.defaults(user))},
 		Record: claims.Record{Instances: []claims.InstanceRecord{instance}, Claims: []claims.ClaimRecord{claims.RecordClaim(claim)}},
 	}
 	if failure := policy.checkUser(stored.Mover.identity, user, claim.Name); failure != nil {
@@ -85,11 +84,13 @@ func checkCopyMethod(
 		return new(engines.Report(engines.Failed, reasonBlockVolume,
 			"claim %s is a block device, and restic copies files; use engine snapshot or velero", claim.Name)), nil
 	case method == copySnapshot:
-		if failure, err := claims.CheckSnapshotSource(ctx, run.Client, claim, p.VolumeSnapshotClassName, remedy); err != nil || failure.Outcome == engines.Failed {
+		failure, err := claims.CheckSnapshotSource(ctx, run.Client, claim, p.VolumeSnapshotClassName, remedy)
+		if err != nil || failure.Outcome == engines.Failed {
 			return &failure, err
 		}
 	case method != copyDirect && volume != nil && volume.Spec.CSI == nil:
-		return new(engines.Report(engines.Failed, claims.ReasonNotCSI, "claim %s is not on a CSI volume, so it can't be cloned; %s", claim.Name, remedy)), nil
+		return new(engines.Report(engines.Failed, claims.ReasonNotCSI,
+			"claim %s is not on a CSI volume, so it can't be cloned; %s", claim.Name, remedy)), nil
 	case method == copyDirect && slices.Contains(claim.Spec.AccessModes, corev1.ReadWriteOncePod) && len(users) > 0:
 		return new(engines.Report(engines.Failed, claims.ReasonClaimInUse,
 			"claim %s is ReadWriteOncePod, and Pod %s has it; set copyMethod to Snapshot, or stop the instance", claim.Name, users[0].Name)), nil
@@ -129,9 +130,6 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 	options.PruneIntervalDays = new(int32(0))
 	// From here on the repository may get a partial snapshot.
 	if err := updateHistory(ctx, run, p.Repository.SecretName, func(*attempt) bool { return true }); err != nil {
-		if apierrors.IsAlreadyExists(err) {
-			return engines.Result{}, err
-		}
 		return claims.Refused("ConfigMap", historyName(p.Repository.SecretName), err)
 	}
 	result, err := b.create(ctx, run, replicationSpec{SourcePVC: stored.Claim, Restic: options}, annotations)
@@ -171,14 +169,17 @@ func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, e
 }
 
 // finish reads the mover's log, since VolSync calls a run that stored nothing a success.
-func (b backup) finish(ctx context.Context, run engines.Run, p backupParameters, stored *backupPlan, object *replication) (engines.Result, error) {
+func (b backup) finish(
+	ctx context.Context, run engines.Run, p backupParameters, stored *backupPlan, object *replication,
+) (engines.Result, error) {
 	if err := deleteCache(ctx, run, object); err != nil {
 		return engines.Result{}, err
 	}
 	snapshot := saved(*object)
 	if snapshot == "" && strings.Contains(object.Status.LatestMoverStatus.Logs, "Directory is empty") {
-		return engines.Report(engines.Failed, reasonVolumeEmpty,
-			"claim %s is empty, so VolSync stored nothing; a restore would bring back an older snapshot, or none", stored.Claim), forgetAttempt(ctx, run, p)
+		empty := engines.Report(engines.Failed, reasonVolumeEmpty,
+			"claim %s is empty, so VolSync stored nothing; a restore would bring back an older snapshot, or none", stored.Claim)
+		return empty, forgetAttempt(ctx, run, p)
 	}
 	err := updateHistory(ctx, run, p.Repository.SecretName, func(own *attempt) bool {
 		own.End = cmp.Or(own.End, metav1.NewTime(run.Clock.Now()))
@@ -187,9 +188,9 @@ func (b backup) finish(ctx context.Context, run engines.Run, p backupParameters,
 		}
 		return true
 	})
-	// Where the ConfigMap is refused, the ReplicationSource stands for the Backup.
-	if err != nil && !refusal.Final(err) {
-		return engines.Result{}, fmt.Errorf("recording the Backup: %w", err)
+	// A Restore would pass over a Backup whose success is not on record.
+	if err != nil {
+		return claims.Refused("ConfigMap", historyName(p.Repository.SecretName), err)
 	}
 	if snapshot == "" {
 		return b.unconfirmed(object, "saved"), nil

@@ -37,17 +37,20 @@ type cause struct {
 }
 
 var causes = []cause{
-	{regexp.MustCompile(`wrong password|incorrect password`), reasonMoverFailed, "can't open the repository: RESTIC_PASSWORD in Secret $secret is wrong", false},
-	{regexp.MustCompile(`x509: `), reasonMoverFailed, "doesn't trust the certificate of the store in Secret $secret; set repository.customCA", false},
+	{regexp.MustCompile(`wrong password|incorrect password`), reasonMoverFailed,
+		"can't open the repository: RESTIC_PASSWORD in Secret $secret is wrong", false},
+	{regexp.MustCompile(`x509: `), reasonMoverFailed,
+		"doesn't trust the certificate of the store in Secret $secret; set repository.customCA", false},
 	{regexp.MustCompile(`no space left on device|disk quota exceeded`), reasonMoverFailed,
 		"ran out of space; raise cache.capacity, or the capacity of a claim that is being restored", false},
 	{regexp.MustCompile(`(?m)^ignoring error for (.*?): lchown .*: operation not permitted`), reasonOwners,
 		"is root without capabilities, and can't give $file its owner; set mover.runAsUser to the application's user, which gives all files " +
 			"that owner, or have the namespace annotated " + privilegedAnnotation + "=true, which keeps the owners", false},
-	{regexp.MustCompile(`(?m)^ignoring error for (.*?): .*permission denied`), reasonMoverFailed,
+	// Of a file that it could not create, restic may only say that it is missing.
+	{regexp.MustCompile(`(?m)^ignoring error for (.*?): .*(?:permission denied|no such file or directory)`), reasonMoverFailed,
 		"may not write $file to the new volume; set mover.fsGroup to the application's group", false},
-	{regexp.MustCompile(`(?m)^(?:error|ls): .*\b(?:open directory|openat|open|lstat|access) '?(.*?)'?: [pP]ermission denied`), reasonUnreadable,
-		"may not read $file; set mover.runAsUser to its owner, or have the namespace annotated " + privilegedAnnotation + "=true", false},
+	{regexp.MustCompile(`(?m)^(?:error|ls): .*\b(?:open directory|openat|open|lstat|access) '?(.*?)'?: [pP]ermission denied`),
+		reasonUnreadable, "may not read $file; set mover.runAsUser to its owner, or have the namespace annotated " + privilegedAnnotation + "=true", false},
 	{regexp.MustCompile(`at least one source file could not be read`), reasonUnreadable, "could not read all files of the claim", false},
 	{regexp.MustCompile(`already locked`), reasonMoverFailed,
 		"found the repository in Secret $secret locked; a Backup clears the lock of an interrupted run once it is 30 minutes old", true},
@@ -56,7 +59,8 @@ var causes = []cause{
 	{regexp.MustCompile(`dial tcp|no such host`), reasonMoverFailed,
 		"can't reach the store; check RESTIC_REPOSITORY in Secret $secret, and the namespace's NetworkPolicies", true},
 	{regexp.MustCompile(`parsing repository location failed`), reasonMoverFailed, "can't parse RESTIC_REPOSITORY in Secret $secret", false},
-	{regexp.MustCompile(`copy-trigger`), reasonMoverFailed, "waited in vain for the claim's annotation volsync.backube/copy-trigger to change", false},
+	{regexp.MustCompile(`copy-trigger`), reasonMoverFailed,
+		"waited in vain for the claim's annotation volsync.backube/copy-trigger to change", false},
 }
 
 // knownCause returns the failure that a mover's log shows, or nil, and whether another attempt can succeed.
@@ -75,7 +79,8 @@ func explain(log, secret string) (failure engines.Result, mayPass bool) {
 	if known, mayPass := knownCause(log, secret); known != nil {
 		return *known, mayPass
 	}
-	return engines.Report(engines.Failed, reasonMoverFailed, "the mover failed; check RESTIC_REPOSITORY and the credentials in Secret %s", secret), true
+	return engines.Report(engines.Failed, reasonMoverFailed,
+		"the mover failed; check RESTIC_REPOSITORY and the credentials in Secret %s", secret), true
 }
 
 // failureOf judges the Pods of a mover that have failed. It is nil if none has, and Running while another attempt is worth making.
@@ -88,7 +93,8 @@ func failureOf(ctx context.Context, run engines.Run, pods podrun.Pods, secret st
 	result, mayPass := explain(readLog(ctx, run, last, logLines), secret)
 	switch end := endingOf(last); {
 	case end == nil || last.Status.Reason != "":
-		result = engines.Report(engines.Failed, reasonMoverFailed, "the mover's Pod was ended: %s", cmp.Or(last.Status.Message, last.Status.Reason))
+		result = engines.Report(engines.Failed, reasonMoverFailed,
+			"the mover's Pod was ended: %s", cmp.Or(last.Status.Message, last.Status.Reason))
 	case end.Reason == "OOMKilled":
 		result, mayPass = engines.Report(engines.Failed, reasonMoverFailed, "the mover ran out of memory; raise mover.memory"), false
 	}

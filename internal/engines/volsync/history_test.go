@@ -1,13 +1,16 @@
 package volsync
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -59,6 +62,23 @@ func TestRestoredSnapshotIsJudged(t *testing.T) {
 			t.Errorf("after %q the claim is kept or deleted wrongly", want)
 		}
 	}
+}
+
+// refusesPatches stands for a policy that lets nobody change a ConfigMap.
+type refusesPatches struct {
+	client.Client
+}
+
+func (refusesPatches) Patch(context.Context, client.Object, client.Patch, ...client.PatchOption) error {
+	return apierrors.NewBadRequest("frozen")
+}
+
+func TestBackupThatCannotBeRecordedFails(t *testing.T) {
+	w := newWorld(t, data)
+	nightly, _ := w.begin("nightly", typeBackup, toBackUp)
+	w.Patch(finished(nightly, "snapshot a saved"))
+	nightly.Client = refusesPatches{w.Client}
+	w.Want(nightly.Observe(), "Failed/ObjectRefused: frozen")
 }
 
 func TestEmptyBackupHidesNoSnapshot(t *testing.T) {

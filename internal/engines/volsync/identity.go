@@ -15,15 +15,12 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-const (
-	// privilegedAnnotation on a namespace makes VolSync run its movers as root, able to read any file and to give it any owner.
-	privilegedAnnotation = "volsync.backube/privileged-movers"
-	// openShiftUsersAnnotation is on a namespace in which OpenShift chooses the user of a Pod that names none.
-	openShiftUsersAnnotation = "openshift.io/sa.scc.uid-range"
-)
+// privilegedAnnotation on a namespace makes VolSync run its movers as root, able to read any file and to give it any owner.
+const privilegedAnnotation = "volsync.backube/privileged-movers"
 
 // identity is whom a mover runs as. Unless it is privileged it has no capabilities, even as root.
 // It then reads only what that user may read, and can't give a restored file to another user.
@@ -40,7 +37,9 @@ func (i identity) isRoot() bool {
 
 // or fills what is unset from another identity.
 func (i identity) or(other identity) identity {
-	i.RunAsUser, i.RunAsGroup, i.FSGroup = cmp.Or(i.RunAsUser, other.RunAsUser), cmp.Or(i.RunAsGroup, other.RunAsGroup), cmp.Or(i.FSGroup, other.FSGroup)
+	i.RunAsUser = cmp.Or(i.RunAsUser, other.RunAsUser)
+	i.RunAsGroup = cmp.Or(i.RunAsGroup, other.RunAsGroup)
+	i.FSGroup = cmp.Or(i.FSGroup, other.FSGroup)
 	if i.SupplementalGroups == nil {
 		i.SupplementalGroups = other.SupplementalGroups
 	}
@@ -151,7 +150,8 @@ func runsAs(pod corev1.Pod, volume string) claimUser {
 			RunAsUser: cmp.Or(inner.RunAsUser, outer.RunAsUser), RunAsGroup: cmp.Or(inner.RunAsGroup, outer.RunAsGroup),
 			FSGroup: outer.FSGroup, SupplementalGroups: outer.SupplementalGroups,
 		}
-		return claimUser{identity: named.or(reported(pod, container.Name)), isNonRoot: ptr.Deref(cmp.Or(inner.RunAsNonRoot, outer.RunAsNonRoot), false)}
+		isNonRoot := ptr.Deref(cmp.Or(inner.RunAsNonRoot, outer.RunAsNonRoot), false)
+		return claimUser{identity: named.or(reported(pod, container.Name)), isNonRoot: isNonRoot}
 	}
 	var main corev1.Container
 	if len(pod.Spec.Containers) > 0 {
@@ -176,7 +176,9 @@ func reported(pod corev1.Pod, container string) identity {
 
 // namespacePolicy is what a namespace's annotations decide about its movers.
 type namespacePolicy struct {
-	isPrivileged, choosesUser bool
+	isPrivileged bool
+	// assigned is the user that the platform gives a Pod that names none, if it does.
+	assigned identity
 }
 
 func readNamespacePolicy(ctx context.Context, run engines.Run) (namespacePolicy, error) {
@@ -184,17 +186,25 @@ func readNamespacePolicy(ctx context.Context, run engines.Run) (namespacePolicy,
 	if err := run.Client.Get(ctx, client.ObjectKey{Name: run.Operation.Namespace}, &namespace); err != nil {
 		return namespacePolicy{}, fmt.Errorf("reading namespace %s: %w", run.Operation.Namespace, err)
 	}
-	return namespacePolicy{
-		isPrivileged: strings.EqualFold(namespace.Annotations[privilegedAnnotation], "true"),
-		choosesUser:  namespace.Annotations[openShiftUsersAnnotation] != "",
-	}, nil
+	policy := namespacePolicy{isPrivileged: strings.EqualFold(namespace.Annotations[privilegedAnnotation], "true")}
+	users, err := podrun.ReadUserRange(ctx, run.Client, namespace.Name)
+	if users.IsAssigned() {
+		policy.assigned.RunAsUser = &users.First
+	}
+	return policy, err
+}
+
+// defaults returns the settings of a mover for which nothing is set or recorded.
+func (n namespacePolicy) defaults(user claimUser) settings {
+	return settings{Mover: moverSettings{identity: user.or(n.assigned)}}
 }
 
 // checkUser fails where the mover would be root although the claim's files are certainly another user's.
 func (n namespacePolicy) checkUser(mover identity, user claimUser, claim string) *engines.Result {
-	if mover.RunAsUser != nil || !user.isNonRoot || n.isPrivileged || n.choosesUser {
+	if mover.RunAsUser != nil || !user.isNonRoot || n.isPrivileged {
 		return nil
 	}
 	return new(engines.Report(engines.Failed, reasonUserUnknown,
-		"only its image knows the user of the workload that mounts claim %s, and files of that user can't be restored without it; set mover.runAsUser", claim))
+		"only its image knows the user of the workload that mounts claim %s, "+
+			"and files of that user can't be restored without it; set mover.runAsUser", claim))
 }

@@ -42,9 +42,10 @@ func (m mover) Admit(_ context.Context, request engines.Request) (engines.Admiss
 	var admission engines.Admission
 	need := func(verb, group, resource, name string, path ...string) {
 		if name != "" {
-			admission.Rights = append(admission.Rights, engines.Right{Field: engines.ParametersPath(path...), ResourceAttributes: authorizationv1.ResourceAttributes{
+			right := authorizationv1.ResourceAttributes{
 				Verb: verb, Group: group, Resource: resource, Namespace: request.Operation.Namespace, Name: name,
-			}})
+			}
+			admission.Rights = append(admission.Rights, engines.Right{ResourceAttributes: right, Field: engines.ParametersPath(path...)})
 		}
 	}
 	need("get", "", "secrets", supplied.Repository.SecretName, "repository", "secretName")

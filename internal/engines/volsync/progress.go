@@ -155,7 +155,8 @@ func claimTrouble(ctx context.Context, run engines.Run, object *replication, pod
 			return nil, err
 		case event != nil && isCache(&claim, object):
 			return patiently(run, claim.CreationTimestamp, reasonMoverPending, fmt.Sprintf(
-				"the mover's cache, claim %s, gets no volume: %s; set cache.storageClassName, cache.accessMode or cache.capacity", name, event.Message)), nil
+				"the mover's cache, claim %s, gets no volume: %s; set cache.storageClassName, cache.accessMode or cache.capacity",
+				name, event.Message)), nil
 		case event != nil:
 			return new(engines.Report(engines.Running, reasonMoverPending, "claim %s has no volume yet: %s", name, event.Message)), nil
 		}

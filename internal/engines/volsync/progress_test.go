@@ -23,6 +23,8 @@ func TestFailingMoverIsGivenUp(t *testing.T) {
 		{"Warning: at least one source file could not be read", exited, 1, "FilesUnreadable"},
 		{"ignoring error for /a: lchown /data/a: operation not permitted", exited, 1, `OwnersNotRestorable: "/a" its owner`},
 		{"ignoring error for /a: open /data/a: permission denied", exited, 1, "VolSyncFailed: mover.fsGroup"},
+		{"ignoring error for /a: chmod /data/a: no such file or directory", exited, 1, "VolSyncFailed: mover.fsGroup"},
+		{"error: openfile for readdirnames failed: open db: permission denied", exited, 1, `FilesUnreadable: may not read "db"`},
 		{"Fatal: wrong password or no key found", exited, 1, "VolSyncFailed: RESTIC_PASSWORD in Secret restic"},
 		{"tls: failed to verify certificate: x509: certificate signed by unknown authority", exited, 1, "VolSyncFailed: customCA"},
 		{"write /cache/x: no space left on device", exited, 1, "VolSyncFailed: cache.capacity"},

@@ -35,7 +35,8 @@ func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, 
 		return claims.Exists([]string{stored.Claim}, "or name a new claim in pvc"), nil
 	case len(users) > 0:
 		return engines.Report(engines.Failed, claims.ReasonClaimInUse,
-			"Pod %s waits for claim %s, and would start before the data is there; scale its workload to zero first", users[0].Name, stored.Claim), nil
+			"Pod %s waits for claim %s, and would start before the data is there; scale its workload to zero first",
+			users[0].Name, stored.Claim), nil
 	case stored.Like.Size.IsZero():
 		return stored.sizeUnknown(), nil
 	}

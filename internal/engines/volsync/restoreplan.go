@@ -20,7 +20,9 @@ import (
 var restoringLine = regexp.MustCompile(`(?mi)^\s*restoring <?snapshot (\w+)(?: of .* at (\S+ \S+ [-+]\d{4}))?`)
 
 // planRestore chooses a snapshot, and says what claim and mover it needs. It returns a plan or a failure.
-func planRestore(ctx context.Context, run engines.Run, p restoreParameters, namespace *claims.Namespace) (*restorePlan, *engines.Result, error) {
+func planRestore(
+	ctx context.Context, run engines.Run, p restoreParameters, namespace *claims.Namespace,
+) (*restorePlan, *engines.Result, error) {
 	backups, err := readHistory(ctx, run, p.Repository.SecretName)
 	if err != nil {
 		return nil, nil, err
@@ -39,10 +41,11 @@ func planRestore(ctx context.Context, run engines.Run, p restoreParameters, name
 	}
 	stored := &restorePlan{plan: plan{Claim: cmp.Or(p.PVC, like.Name)}, Like: like, Selection: chosen.selection}
 	if stored.Claim == "" {
-		return nil, new(engines.Report(engines.Failed, reasonAmbiguous, "nothing says which claim the repository holds; name the claim in pvc")), nil
+		return nil, new(engines.Report(engines.Failed, reasonAmbiguous,
+			"nothing says which claim the repository holds; name the claim in pvc")), nil
 	}
 	user := userOf(namespace, application, slices.Concat([]string{stored.Claim, like.Name}, application.Claims)...)
-	stored.settings = p.or(chosen.expected.settings).or(last.settings).or(settings{Mover: moverSettings{identity: user.identity}})
+	stored.settings = p.or(chosen.expected.settings).or(last.settings).or(policy.defaults(user))
 	if failure := policy.checkUser(stored.Mover.identity, user, stored.Claim); failure != nil {
 		return nil, failure, nil
 	}
@@ -104,7 +107,9 @@ func (r *restorePlan) sizeUnknown() engines.Result {
 }
 
 // destination returns the spec that fills a claim, which is like data.
-func (r *restorePlan) destination(ctx context.Context, run engines.Run, p restoreParameters, claim string, data claims.ClaimRecord) (replicationSpec, error) {
+func (r *restorePlan) destination(
+	ctx context.Context, run engines.Run, p restoreParameters, claim string, data claims.ClaimRecord,
+) (replicationSpec, error) {
 	options, err := r.restic(ctx, run, p.Repository, data)
 	options.CopyMethod, options.DestinationPVC, options.CleanupCachePVC = copyDirect, claim, true
 	options.RestoreAsOf, options.Previous = r.Selection.AsOf, r.Selection.Previous

@@ -88,7 +88,9 @@ func (c cacheSettings) storage(classes []storagev1.StorageClass, data claims.Cla
 		return c.StorageClassName, corev1.ReadWriteOnce
 	}
 	own, isShared := classes[i], slices.Contains(data.AccessModes, corev1.ReadWriteMany)
-	hasDefault := slices.ContainsFunc(classes, func(class storagev1.StorageClass) bool { return class.Annotations[defaultClassAnnotation] == "true" })
+	hasDefault := slices.ContainsFunc(classes, func(class storagev1.StorageClass) bool {
+		return class.Annotations[defaultClassAnnotation] == "true"
+	})
 	// Such a class puts the cache where the mover can reach the data, and leaves no volume behind.
 	followsMover := waitsForConsumer(own) && ptr.Deref(own.ReclaimPolicy, "") != corev1.PersistentVolumeReclaimRetain
 	switch {

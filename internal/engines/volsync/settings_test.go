@@ -45,6 +45,10 @@ func TestMoverIdentity(t *testing.T) {
 		"privileged": {
 			pod: "securityContext: {runAsUser: 7}", patch: privileged, backup: "runAsUser:7", restore: "runAsUser:7", says: "snapshot a; the owner and mode",
 		},
+		"the platform's user": {
+			pod: "securityContext: {runAsNonRoot: true, runAsGroup: 8}", backup: user, restore: user,
+			patch: `{apiVersion: v1, kind: Namespace, metadata: {name: tenant, annotations: {openshift.io/sa.scc.uid-range: 7/100}}}`,
+		},
 		"the image's user": {
 			pod: "containers: [{name: main, DATA, securityContext: {runAsNonRoot: true}}]", backup: user, restore: user,
 			patch: `{apiVersion: v1, kind: Pod, metadata: {name: web-pod}, status: {containerStatuses: [{name: main, user: {linux: {uid: 7, gid: 8}}}]}}`,

@@ -53,7 +53,8 @@ func (s stage) Plan(ctx context.Context, run engines.Run) (engines.Result, error
 	secret.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Secret"))
 	switch err := run.Client.Get(ctx, client.ObjectKey{Namespace: run.Operation.Namespace, Name: p.Repository.SecretName}, secret); {
 	case apierrors.IsNotFound(err):
-		return engines.Report(engines.Failed, reasonNoRepository, "Secret %s does not exist; check repository.secretName", p.Repository.SecretName), nil
+		return engines.Report(engines.Failed, reasonNoRepository,
+			"Secret %s does not exist; check repository.secretName", p.Repository.SecretName), nil
 	case apierrors.IsForbidden(err):
 		// The server, which previews a restore, may read no Secret.
 	case err != nil:
