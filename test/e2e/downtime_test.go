@@ -77,7 +77,8 @@ type downtimeBench struct {
 func newDowntimeBench(t *testing.T, size int64) downtimeBench {
 	b := downtimeBench{awkwardTenant: newAwkwardTenant(t)}
 	b.create(fmt.Sprintf(`{fsGroup: false, claims: {size: "%d"}}`, 2*size))
-	b.kubectl("annotate", "applicationinstance/blog", "ops.vworkspace.io/backup=velero,snapshot", "ops.vworkspace.io/restore=velero,snapshot")
+	b.kubectl("annotate", "applicationinstance/blog",
+		"ops.vworkspace.io/backup=velero,snapshot", "ops.vworkspace.io/restore=velero,snapshot")
 	b.awaitReady()
 	harness.Must(t, os.Mkdir(b.dataFolder(), 0o755))
 	folder, content := b.dataFolder(), make([]byte, benchFileSize)

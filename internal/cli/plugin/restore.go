@@ -42,9 +42,11 @@ that the Restore would fail, nothing is created, even with --yes.`,
 	var f restoreFlags
 	flags := cmd.Flags()
 	flags.StringVar(&f.from, "from", "", "The Backup `OPERATION` to restore. It also chooses the engine.")
-	flags.StringVar(&f.undo, "undo", "", "Put back the volumes that this Restore `OPERATION` replaced. It implies --in-place, and chooses the engine.")
+	flags.StringVar(&f.undo, "undo", "",
+		"Put back the volumes that this Restore `OPERATION` replaced. It implies --in-place, and chooses the engine.")
 	flags.BoolVar(&f.inPlace, "in-place", false, "Stop the application and replace its volumes. The present ones are retained.")
-	flags.StringVar(&f.retainFor, "retain-for", "", "Delete the replaced volumes after this `duration`. By default as the namespace's policy says, or never.")
+	flags.StringVar(&f.retainFor, "retain-for", "",
+		"Delete the replaced volumes after this `duration`. By default as the namespace's policy says, or never.")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Don't ask first.")
 	for flag, kind := range map[string]opsv1alpha1.OperationType{"from": opsv1alpha1.TypeBackup, "undo": opsv1alpha1.TypeRestore} {
 		complete(cmd, flag, s.completeOperations(func(op *opsv1alpha1.Operation) bool {

@@ -36,7 +36,9 @@ var operationEnds = builder.WithPredicates(predicate.Funcs{
 
 // addVolumeSweepers adds the two controllers that remove volumes. Neither acts on what it has read from a cache.
 func addVolumeSweepers(ctx context.Context, mgr manager.Manager, apis *apiwatch.Tracker) error {
-	live, err := client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	live, err := client.New(mgr.GetConfig(), client.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
+	})
 	if err != nil {
 		return err
 	}

@@ -159,8 +159,12 @@ spec:
 	want := &batchv1.Job{ObjectMeta: podrun.ObjectMeta(f.Run), Spec: batchv1.JobSpec{
 		BackoffLimit: new(int32(2)), ActiveDeadlineSeconds: new(int64(70)), PodReplacementPolicy: new(batchv1.Failed),
 		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: podrun.Labels(f.Run), Annotations: map[string]string{"ops.vworkspace.io/containers": "migrate"}},
-			Spec:       corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, ServiceAccountName: "app", Containers: []corev1.Container{{Name: "migrate"}}},
+			ObjectMeta: metav1.ObjectMeta{
+				Labels: podrun.Labels(f.Run), Annotations: map[string]string{"ops.vworkspace.io/containers": "migrate"},
+			},
+			Spec: corev1.PodSpec{
+				RestartPolicy: corev1.RestartPolicyNever, ServiceAccountName: "app", Containers: []corev1.Container{{Name: "migrate"}},
+			},
 		},
 	}}
 	want.Labels, want.Annotations = labels.Merge(want.Labels, labels.Set{"tier": "db"}), map[string]string{"note": "kept"}

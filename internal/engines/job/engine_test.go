@@ -181,7 +181,8 @@ func TestThePodRunsAsAUserOfItsNamespace(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			f := podruntest.New(t, everyReference)
 			annotations := map[string]string{"openshift.io/sa.scc.uid-range": test.users}
-			f.Must(f.Client.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: podruntest.Namespace, Annotations: annotations}}))
+			namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: podruntest.Namespace, Annotations: annotations}}
+			f.Must(f.Client.Create(t.Context(), namespace))
 			f.Add(&corev1.Pod{}, `{metadata: {name: app}, status: {phase: Running}, spec: {`+test.application+`,
   volumes: [{name: v, persistentVolumeClaim: {claimName: data}}], containers: [{volumeMounts: [{name: v}]}]}}`)
 			got := start(t, f).Template.Spec.SecurityContext

@@ -106,7 +106,8 @@ func (s state) isJudged(pod corev1.Pod) bool {
 // isDone reports whether the verdicts show that all the work has succeeded.
 func (s state) isDone() bool {
 	// Without a number of completions, one success is enough once the other Pods have ended too.
-	awaitsOthers := s.job.Spec.Completions == nil && slices.ContainsFunc(s.pods.Active(), func(pod corev1.Pod) bool { return !s.isJudged(pod) })
+	awaitsOthers := s.job.Spec.Completions == nil &&
+		slices.ContainsFunc(s.pods.Active(), func(pod corev1.Pod) bool { return !s.isJudged(pod) })
 	return s.checkpoint.Verdicts.Successes > 0 && s.undisturbedSuccesses() >= ptr.Deref(s.job.Spec.Completions, 1) && !awaitsOthers
 }
 
@@ -131,8 +132,13 @@ func (s state) endSidecars(ctx context.Context, run engines.Run) (result engines
 	return engines.Result{}, false, judged.DeleteActive(ctx, run)
 }
 
-// failure reports the last failure of the work in a Pod that had a sidecar.
-func (v verdicts) failure() engines.Result {
+// failure says why a Job whose Pods had sidecars has failed.
+func (v verdicts) failure(job string) engines.Result {
+	if v.Failure == "" {
+		return engines.Report(engines.Failed, reasonJobFailed, "Job %s failed after %s, since it counts a sidecar that ends "+
+			"with an error; turn injection off for its Pods, or use a native sidecar", job,
+			engines.Count(int64(v.Successes), "completion"))
+	}
 	result := engines.Report(engines.Failed, reasonJobFailed, "%s", v.Failure)
 	result.Outputs = map[string]string{OutputExitCode: v.ExitCode}
 	return result

@@ -79,7 +79,8 @@ func TestWorkFailsBesideASidecar(t *testing.T) {
 	}
 	w.Want(observe, engines.Running, "JobPending", "")
 	w.setCondition(batchv1.JobFailed, batchv1.JobReasonBackoffLimitExceeded)
-	if result := w.Want(observe, engines.Failed, "JobFailed", "container work ended with exit code 3"); result.Outputs[OutputExitCode] != "3" {
+	result := w.Want(observe, engines.Failed, "JobFailed", "container work ended with exit code 3")
+	if result.Outputs[OutputExitCode] != "3" {
 		t.Errorf("outputs = %v", result.Outputs)
 	}
 }
@@ -93,9 +94,9 @@ func TestASidecarsExitCodeIsNotTheWorks(t *testing.T) {
 }
 
 func TestEvictedWorkBesideASidecarIsNoSuccess(t *testing.T) {
-	for _, status := range []string{`phase: Failed, reason: Evicted`, `phase: Failed, conditions: [{type: DisruptionTarget, status: "True"}]`} {
+	for _, status := range []string{`reason: Evicted`, `conditions: [{type: DisruptionTarget, status: "True"}]`} {
 		w := newMeshedWorld(t, 1)
-		w.meshedPod("p", status, exitedOK, killed)
+		w.meshedPod("p", "phase: Failed, "+status, exitedOK, killed)
 		w.setCondition(batchv1.JobFailed, batchv1.JobReasonBackoffLimitExceeded)
 		w.Want(observe, engines.Failed, "JobFailed", "")
 	}
@@ -114,4 +115,12 @@ func TestEachCompletionBesideASidecarCounts(t *testing.T) {
 	if w.Want(observe, engines.Running, "WaitingForPods", ""); !w.isSuspended() {
 		t.Error("the Job goes on")
 	}
+}
+
+func TestASidecarThatFailsAJobOfSeveralCompletionsIsNamed(t *testing.T) {
+	w := newMeshedWorld(t, 2)
+	w.meshedPod("first", "phase: Failed", exitedOK, killed)
+	w.setCondition(batchv1.JobFailed, batchv1.JobReasonBackoffLimitExceeded)
+	w.Want(observe, engines.Running, "WaitingForPods", "")
+	w.Want(observe, engines.Failed, "JobFailed", "after 1 completion, since it counts a sidecar")
 }

@@ -57,7 +57,8 @@ func (l Limits) Warnings(request engines.Request) []string {
 func New(run engines.Run, spec batchv1.JobSpec, limits Limits) *batchv1.Job {
 	job := &batchv1.Job{ObjectMeta: podrun.ObjectMeta(run), Spec: *spec.DeepCopy()}
 	job.Spec.Template.Labels = labels.Merge(spec.Template.Labels, job.Labels)
-	metav1.SetMetaDataAnnotation(&job.Spec.Template.ObjectMeta, ownContainersAnnotation, strings.Join(containerNames(spec.Template.Spec), ","))
+	ownContainers := strings.Join(containerNames(spec.Template.Spec), ",")
+	metav1.SetMetaDataAnnotation(&job.Spec.Template.ObjectMeta, ownContainersAnnotation, ownContainers)
 	// With OnFailure, a failed Job deletes its Pod, and the log with it.
 	job.Spec.Template.Spec.RestartPolicy = corev1.RestartPolicyNever
 	// By default a retry starts beside a Pod that is still terminating.

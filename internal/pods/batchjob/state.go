@@ -87,11 +87,8 @@ func (s state) ending() (engines.Result, bool) {
 			return podFailure(s.job.Name, pod), true
 		}
 	}
-	if verdicts := s.checkpoint.Verdicts; verdicts.Failure != "" {
-		return verdicts.failure(), true
-	} else if verdicts.Successes > 0 {
-		return engines.Report(engines.Failed, reasonJobFailed, "Job %s failed after %s, since it counts a sidecar that ends with an error; "+
-			"turn the sidecar's injection off for its Pods, or make it a native sidecar", s.job.Name, engines.Count(int64(verdicts.Successes), "completion")), true
+	if verdicts := s.checkpoint.Verdicts; verdicts.Failure != "" || verdicts.Successes > 0 {
+		return verdicts.failure(s.job.Name), true
 	}
 	return engines.Report(engines.Failed, reasonJobFailed, "Job %s failed, and its Pods are gone: %s", s.job.Name, failed.Message), true
 }

@@ -169,7 +169,9 @@ func TestOptions(t *testing.T) {
 		},
 		"values of an earlier release": {
 			args: []string{"--set=fluxGuard=null,stagingGuard=null"},
-			has:  []string{"ValidatingAdmissionPolicyBinding/vworkspace-flux-guard", "ValidatingAdmissionPolicyBinding/vworkspace-staging-guard"},
+			has: []string{
+				"ValidatingAdmissionPolicyBinding/vworkspace-flux-guard", "ValidatingAdmissionPolicyBinding/vworkspace-staging-guard",
+			},
 		},
 		"high availability": {
 			args:  []string{ha},
