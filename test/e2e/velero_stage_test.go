@@ -71,9 +71,13 @@ func (d dataTenant) entangle() (undo func()) {
 func (d dataTenant) wantNothingStaged(restore *opsv1alpha1.Operation) {
 	d.t.Helper()
 	d.Eventually(d.t, func() error {
-		all := d.Kubectl(d.t, "get", "namespaces,persistentvolumes,volumesnapshotcontents", "--output=yaml")
-		if strings.Contains(all, "vworkspace-staging-"+string(restore.UID)+"\n") || strings.Contains(all, "staged-by: "+string(restore.UID)) {
-			return errors.New("something staged is left")
+		// A staging namespace has the Operation's UID in its name.
+		all := d.Kubectl(d.t, "get", "namespaces,persistentvolumes,volumesnapshotcontents", `--output=jsonpath={range .items[*]}`+
+			`{.kind} {.metadata.name} {.metadata.labels.ops\.vworkspace\.io/staged-by} {.spec.claimRef.namespace}{.spec.volumeSnapshotRef.namespace}{"\n"}{end}`)
+		for object := range strings.Lines(all) {
+			if strings.Contains(object, string(restore.UID)) {
+				return errors.New("still staged: " + object)
+			}
 		}
 		return nil
 	})
