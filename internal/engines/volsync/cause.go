@@ -25,6 +25,12 @@ const (
 	logTimeout    = 5 * time.Second
 )
 
+// retryingWords are restic's when it asks a store again.
+const retryingWords = "returned error, retrying"
+
+// openingLine is the last that a mover prints until the store answers. VolSync holds restic's errors back meanwhile.
+var openingLine = regexp.MustCompile(`^=== (Starting unlock|Check for dir initialized) ===`)
+
 // cause is one way in which a mover fails. Its log is never relayed, since that can show the repository's URL, which is from a Secret.
 type cause struct {
 	// pattern finds it in the log. A group, if there is one, is the name of one of the claim's files.
@@ -90,7 +96,12 @@ func failureOf(ctx context.Context, run engines.Run, pods podrun.Pods, secret st
 		return nil
 	}
 	last := slices.MaxFunc(failed, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	result, mayPass := explain(readLog(ctx, run, last, logLines), secret)
+	log := readLog(ctx, run, last, logLines)
+	result, mayPass := explain(log, secret)
+	if strings.Contains(log, retryingWords) && strings.Contains(log, "failure unlocking repository") {
+		// restic has tried for a quarter of an hour already.
+		mayPass = false
+	}
 	switch end := endingOf(last); {
 	case end == nil || last.Status.Reason != "":
 		result = engines.Report(engines.Failed, reasonMoverFailed,
@@ -110,17 +121,14 @@ func storeTrouble(ctx context.Context, run engines.Run, pod corev1.Pod, secret s
 		return nil
 	}
 	line := readLog(ctx, run, pod, 1)
-	failure, mayPass := knownCause(line, secret)
-	switch {
-	case failure == nil || !strings.Contains(line, "returned error, retrying"):
-		return nil
-	case !strings.Contains(line, "(<config/>)"):
-		// The repository is open, and a long copy is worth the wait.
-		return new(engines.Report(engines.Running, reasonRetrying, "%s", failure.Message))
-	case mayPass:
-		return patiently(run, *pod.Status.StartTime, reasonRetrying, failure.Message)
+	if openingLine.MatchString(line) {
+		return new(engines.Report(engines.Running, reasonRetrying, "the mover can't open the repository yet, and restic tries for up to 15 minutes; "+
+			"check the address, bucket and credentials in Secret %s, repository.customCA, and the namespace's NetworkPolicies", secret))
 	}
-	return failure
+	if failure, _ := knownCause(line, secret); failure != nil && strings.Contains(line, retryingWords) {
+		return new(engines.Report(engines.Running, reasonRetrying, "%s", failure.Message))
+	}
+	return nil
 }
 
 // endingOf returns how the mover's container has ended, or nil.

@@ -30,6 +30,7 @@ func TestFailingMoverIsGivenUp(t *testing.T) {
 		{"write /cache/x: no space left on device", exited, 1, "VolSyncFailed: cache.capacity"},
 		{"", strings.Replace(exited, "exitCode: 1", "reason: OOMKilled", 1), 1, "VolSyncFailed: mover.memory"},
 		{"repository is already locked by PID 9", exited, 3, "VolSyncFailed: locked"},
+		{"returned error, retrying after 9s: dial tcp\nERROR: failure unlocking repository", exited, 1, "VolSyncFailed: can't reach the store"},
 		{"dial tcp: connection refused", exited, 3, "VolSyncFailed: can't reach the store"},
 		{"", "phase: Failed, reason: Evicted, message: The node is low on memory", 3, "VolSyncFailed: low on memory"},
 		{"", exited, 3, "VolSyncFailed: Secret restic"},
@@ -101,8 +102,7 @@ func TestMoverThatCannotRunIsReported(t *testing.T) {
 		"no cache":      {pod(unschedulable, event("mover-cache", "FailedBinding", "no class")), "Running/MoverPending: cache.storageClassName", givenUp},
 		"no image": {pod("phase: Pending, containerStatuses: [{name: restic, state: {waiting: {reason: ImagePullBackOff}}}]"),
 			"Running/MoverPending: can't pull", givenUp},
-		"no store":  {running("Stat(<config/>) returned error, retrying after 1s: dial tcp"), "Running/VolSyncRetrying: can't reach the store", givenUp},
-		"no trust":  {running("Stat(<config/>) returned error, retrying after 1s: x509: unknown"), givenUp + ": customCA", givenUp},
+		"no store":  {running("=== Starting unlock ===\n"), "Running/VolSyncRetrying: can't open the repository", "Running/VolSyncRetrying"},
 		"an outage": {running("Save(<data/1f>) returned error, retrying after 1s: dial tcp"), "Running/VolSyncRetrying", "Running/VolSyncRetrying"},
 		"at work":   {running("[0:10] 5.00% /data/signature.png"), "Running/VolSyncInProgress", "Running/VolSyncInProgress"},
 		"no snapshot": {func(w world, _ *ct.Operation, source *replication) {

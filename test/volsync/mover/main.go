@@ -56,14 +56,15 @@ func (m mover) say(format string, args ...any) {
 	_, _ = fmt.Fprintf(m.log, format+"\n", args...)
 }
 
-// openPatiently keeps asking a store that doesn't answer.
+// openPatiently keeps asking a store that doesn't answer, and says why only when it gives up.
 func (m mover) openPatiently() ([]time.Time, error) {
+	m.say("=== Check for dir initialized ===")
 	for waited := time.Duration(0); ; waited += retryPause {
 		times, err := m.open()
 		if _, isUnanswered := errors.AsType[*url.Error](err); !isUnanswered || waited >= retryLimit {
+			m.say("=== Checked ===")
 			return times, err
 		}
-		m.say("Stat(<config/>) returned error, retrying after %s: %v", retryPause, err)
 		time.Sleep(retryPause)
 	}
 }
