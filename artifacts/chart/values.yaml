@@ -90,13 +90,16 @@ tls:
     # An issuer that fills in ca.crt. Empty creates a private CA.
     issuerRef: {}
 
-# The admission policies. One keeps tenants from writing the Flux objects of instances,
-# and the other keeps Velero from creating a namespace again that was deleted during a restore.
+# An admission policy that keeps tenants from writing the Flux objects of instances.
 fluxGuard:
   enabled: true
 
 # An admission policy that lets the controller create and delete only its staging namespaces.
 stagingGuard:
+  enabled: true
+
+# An admission policy that keeps Velero from creating a namespace again that was deleted during a restore.
+veleroGuard:
   enabled: true
 
 flowSchemas:
