@@ -141,7 +141,7 @@ func markAbandoned(ctx context.Context, run engines.Run, object *restoreObject) 
 
 // markCancelled ends copies in the node agent's stead. Velero waits for nothing but their phase.
 func markCancelled(ctx context.Context, writer client.Writer, transfers []transfer) error {
-	change := client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Canceled","message":"the node agent did not end it in time"}}`))
+	change := client.RawPatch(types.MergePatchType, []byte(`{"status":{"phase":"Canceled","message":"the node agent did not end it"}}`))
 	for _, t := range transfers {
 		if err := writer.Patch(ctx, engines.Partial(t.GroupVersionKind(), t.ObjectMeta), change); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("ending %s %s: %w", t.Kind, t.Name, err)

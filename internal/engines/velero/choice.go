@@ -60,7 +60,8 @@ func (v velero) choose(ctx context.Context, run engines.Run) (*choice, *engines.
 		c.source = source
 	}
 	if !mayHold(backup.Spec.IncludedNamespaces, c.source) {
-		return nil, new(unusable("Velero Backup %s does not hold namespace %s; name the one that it holds in namespaceMapping", name, c.source)), nil
+		return nil, new(unusable(
+			"Velero Backup %s does not hold namespace %s; name the one that it holds in namespaceMapping", name, c.source)), nil
 	}
 	if c.namespace, err = claims.Read(ctx, run.Client, here); err != nil {
 		return nil, nil, err

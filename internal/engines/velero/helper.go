@@ -97,7 +97,8 @@ func helperSpec(work stagePlan, wanted []staging.Volume, copied []string) corev1
 	spec.InitContainers = []corev1.Container{helperContainer(waitContainer, mounts)}
 	// A Pod must have a container. This one finds no volume to wait for, and ends.
 	const nothing = "vworkspace-nothing"
-	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: nothing, VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	empty := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: nothing, VolumeSource: empty})
 	spec.Containers = []corev1.Container{helperContainer("done", []corev1.VolumeMount{{Name: nothing, MountPath: "/restores"}})}
 	if nodes.Delete("").Len() > 0 {
 		// The volumes may be within reach of the application's tainted nodes alone.

@@ -29,7 +29,9 @@ type stagingState struct {
 }
 
 // follow reports on the volumes, once the Restore exists.
-func (s stager) follow(ctx context.Context, run engines.Run, work stagePlan, area staging.Area, object *restoreObject) (engines.Result, error) {
+func (s stager) follow(
+	ctx context.Context, run engines.Run, work stagePlan, area staging.Area, object *restoreObject,
+) (engines.Result, error) {
 	phase := object.Status.Phase
 	if object.Status.waiting() || phase == phaseFailed || phase == phaseFailedValidation {
 		return object.Status.resultAt(restoreKind, object.ObjectMeta, run.Clock.Now()), nil
