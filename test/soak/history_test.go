@@ -16,8 +16,6 @@ import (
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -134,14 +132,6 @@ func stateOf(object runtime.Object) string {
 		}
 	}
 	return ""
-}
-
-func conditionText(conditions []metav1.Condition, conditionType string) string {
-	condition := meta.FindStatusCondition(conditions, conditionType)
-	if condition == nil {
-		return "no " + conditionType
-	}
-	return fmt.Sprintf("%s=%s/%s: %s", conditionType, condition.Status, condition.Reason, condition.Message)
 }
 
 // outcomeOf returns the condition that explains an Operation's phase.

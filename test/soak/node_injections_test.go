@@ -64,7 +64,7 @@ func (r *trial) isAboutToStop() bool {
 // wakes once its successor has ended that restore, and does the rest of a step that is long past.
 func (r *trial) oversleep() {
 	leader := r.strikeLeader(regexp.MustCompile(`/deployments/`), func(leader string) { r.signal(leader, syscall.SIGSTOP) })
-	deadline, stopping := time.Now().Add(longestSleep), r.witness.restoresAt("StoppingWorkloads")
+	deadline, stopping := time.Now().Add(longestSleep), r.witness.restoresAt(stoppingStep)
 	isRunning := func(key client.ObjectKey) bool {
 		_, hasEnded := r.witness.latest(key)
 		return !hasEnded

@@ -19,9 +19,10 @@ import (
 )
 
 const (
-	// A restore in place has so many steps. The application runs through the first.
+	// A restore in place has so many steps, and these among them.
 	restoreSteps = 8
 	stagingStep  = "StagingVolumes"
+	stoppingStep = "StoppingWorkloads"
 	// toTheEnd is more steps than any Operation has.
 	toTheEnd = 100
 )
@@ -31,13 +32,13 @@ type interference func(context.Context, *opsv1alpha1.Operation) error
 
 func (o *owner) submit(ctx context.Context, spec opsv1alpha1.OperationSpec) (*opsv1alpha1.Operation, error) {
 	op := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: o.namespace(), Name: o.nextName()}, Spec: spec}
-	o.serial++
+	o.operations++
 	o.note("creates %s, a %s with %s", op.Name, spec.Type, spec.Parameters.Raw)
 	return op, o.ensure(ctx, op)
 }
 
 func (o *owner) nextName() string {
-	return fmt.Sprint("op-", o.serial)
+	return fmt.Sprint("op-", o.operations+1)
 }
 
 // follow waits until an Operation has begun so many steps, or has ended, and returns it as it is then.
@@ -49,8 +50,7 @@ func (o *owner) follow(ctx context.Context, op *opsv1alpha1.Operation, steps int
 			return errNotYet
 		}
 		op = latest
-		waiting := slices.IndexFunc(op.Status.Steps, func(step opsv1alpha1.StepStatus) bool { return step.State == opsv1alpha1.StepPending })
-		if hasEnded || waiting >= steps || waiting < 0 && len(op.Status.Steps) >= steps {
+		if hasEnded || len(stepsBegun(op)) >= steps {
 			return nil
 		}
 		return fmt.Errorf("%w: %s; %s", errNotYet, stepOf(op), outcomeOf(op))
@@ -59,11 +59,11 @@ func (o *owner) follow(ctx context.Context, op *opsv1alpha1.Operation, steps int
 }
 
 // run writes new data, and sees an Operation to its end.
-func (o *owner) run(ctx context.Context, spec func() opsv1alpha1.OperationSpec, interfere ...interference) (*opsv1alpha1.Operation, error) {
+func (o *owner) run(ctx context.Context, spec opsv1alpha1.OperationSpec, interfere ...interference) (*opsv1alpha1.Operation, error) {
 	if err := o.write(ctx); err != nil {
 		return nil, err
 	}
-	op, err := o.submit(ctx, spec())
+	op, err := o.submit(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -84,9 +84,7 @@ func ending(op *opsv1alpha1.Operation) string {
 }
 
 func (o *owner) backUp(ctx context.Context) error {
-	op, err := o.run(ctx, func() opsv1alpha1.OperationSpec {
-		return dataSpec(opsv1alpha1.TypeBackup, o.method.engine, o.method.backup)
-	})
+	op, err := o.run(ctx, dataSpec(opsv1alpha1.TypeBackup, o.method.engine, o.method.backup))
 	if err != nil {
 		return err
 	}
@@ -124,7 +122,7 @@ type replacement struct {
 // replace runs a restore in place. Afterwards the application must run on the wanted data
 // and the old must be retained if it has succeeded, and otherwise run on the old.
 func (o *owner) replace(ctx context.Context, spec opsv1alpha1.OperationSpec, wanted data, interfere ...interference) (replacement, error) {
-	op, err := o.run(ctx, func() opsv1alpha1.OperationSpec { return spec }, interfere...)
+	op, err := o.run(ctx, spec, interfere...)
 	if err != nil {
 		return replacement{}, err
 	}
@@ -134,7 +132,7 @@ func (o *owner) replace(ctx context.Context, spec opsv1alpha1.OperationSpec, wan
 		if err := o.readBack(ctx, noDataLost, ending(op)); err != nil {
 			return old, err
 		}
-		if !hasStaged(op) && o.generation != generation {
+		if !slices.Contains(stepsBegun(op), stoppingStep) && o.generation != generation {
 			return old, breachOf(noIdleStop, "%s: the application was stopped for %s", o.namespace(), ending(op))
 		}
 		return old, nil
@@ -151,10 +149,13 @@ func (o *owner) replace(ctx context.Context, spec opsv1alpha1.OperationSpec, wan
 	return old, o.readBack(ctx, honestSuccess, ending(op))
 }
 
-func hasStaged(op *opsv1alpha1.Operation) bool {
-	return slices.ContainsFunc(op.Status.Steps, func(step opsv1alpha1.StepStatus) bool {
-		return step.Name != stagingStep && step.State != opsv1alpha1.StepPending
-	})
+func stepsBegun(op *opsv1alpha1.Operation) (names []string) {
+	for _, step := range op.Status.Steps {
+		if step.State != opsv1alpha1.StepPending {
+			names = append(names, step.Name)
+		}
+	}
+	return names
 }
 
 // keepWriting writes while the new volumes are staged, as the application's users would.
@@ -241,7 +242,7 @@ func (o *owner) restoreUnderQuota(ctx context.Context) error {
 	kind := pick(o.dice, slices.Sorted(maps.Keys(limits))...)
 	quota := &corev1.ResourceQuota{ObjectMeta: metav1.ObjectMeta{Namespace: o.namespace(), Name: "tight"}}
 	quota.Spec.Hard = limits[kind]
-	o.note("is %s: %v", kind, limits[kind])
+	o.note("gets a quota that is %s", kind)
 	if err := o.ensure(ctx, quota); err != nil {
 		return err
 	}
@@ -260,51 +261,4 @@ func (o *owner) restoreUnderQuota(ctx context.Context) error {
 	}
 	o.tally.add(quotasMet, fmt.Sprintf("%s: %s", kind, restore.Status.Phase))
 	return o.discard(ctx, quota)
-}
-
-func (o *owner) upgrade(ctx context.Context) error {
-	if o.version == firstVersion {
-		return o.guardedUpgrade(ctx, otherVersion)
-	}
-	return o.guardedUpgrade(ctx, firstVersion)
-}
-
-func (o *owner) upgradeWithDamage(ctx context.Context) error {
-	return o.guardedUpgrade(ctx, damagingVersion)
-}
-
-// guardedUpgrade must leave the data as it is, whether it succeeds or not.
-func (o *owner) guardedUpgrade(ctx context.Context, version string) error {
-	former := o.version
-	op, err := o.run(ctx, func() opsv1alpha1.OperationSpec {
-		return specOf(releaseName, opsv1alpha1.TypeUpgrade, fmt.Sprintf(
-			`{"targetVersion":%q,"onFailure":"RollbackAndRestore","valuesPatch":{%q:true}}`, version, upgradeMark+o.nextName()))
-	})
-	if err != nil {
-		return err
-	}
-	if reasonOf(op, opsv1alpha1.ConditionFailed) == "RestoreFailed" {
-		return o.restoreByHand(ctx, op)
-	}
-	if err := o.readBack(ctx, noDataLost, ending(op)); err != nil {
-		return err
-	}
-	want := former
-	if succeeded(op) {
-		want, o.backup = version, nil // Data is restored only under the version that wrote it.
-	}
-	if o.version != want || want == damagingVersion {
-		return breachOf(honestSuccess, "%s: after %s from %s to %s, version %s runs", o.namespace(), ending(op), former, version, o.version)
-	}
-	return nil
-}
-
-// restoreByHand follows an Upgrade which says that a fault kept it from putting the data back. Its Backup must still do that.
-func (o *owner) restoreByHand(ctx context.Context, upgrade *opsv1alpha1.Operation) error {
-	child, _ := o.witness.latest(client.ObjectKey{Namespace: upgrade.Namespace, Name: upgrade.Status.Outputs["backupOperation"]})
-	if child == nil {
-		return breachOf(noDataLost, "%s: %s names no Backup", o.namespace(), ending(upgrade))
-	}
-	o.backup, o.hasFailed = &backup{operation: child.Name, engine: child.Spec.Engine, data: o.data}, true
-	return o.acceptData(ctx)
 }

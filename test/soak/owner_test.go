@@ -47,7 +47,7 @@ var (
 	methods = []method{
 		{"snapshot", opsv1alpha1.EngineSnapshot, node.StorageClass, "", bothClaims, bothClaims},
 		{"snapshot, late binding", opsv1alpha1.EngineSnapshot, node.WaitingStorageClass, "", bothClaims, bothClaims},
-		{"Velero's files", opsv1alpha1.EngineVelero, node.StorageClass, `"defaultVolumesToFsBackup":true`, oneClaim, oneClaim},
+		{"Velero's files", opsv1alpha1.EngineVelero, node.StorageClass, `"scope":"Application","defaultVolumesToFsBackup":true`, oneClaim, oneClaim},
 		{"VolSync", opsv1alpha1.EngineVolSync, node.StorageClass, toRepository + `,"retain":{"last":"1"}`, bothClaims, oneClaim},
 	}
 )
@@ -63,6 +63,8 @@ type owner struct {
 	// hasBackup is set once the first Backup has succeeded.
 	hasBackup atomic.Bool
 
+	// operations counts those that it has created.
+	operations int
 	// agenda holds what is left to do in this namespace.
 	agenda []func(context.Context) error
 	// backup is the one to restore. It is nil until there is one of the present chart version.

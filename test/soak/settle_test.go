@@ -107,7 +107,7 @@ func leftBehind(logs string, key client.ObjectKey) bool {
 func (w *workload) deployed(ctx context.Context, instance *appsv1alpha1.ApplicationInstance) error {
 	ready := meta.FindStatusCondition(instance.Status.Conditions, appsv1alpha1.ConditionReady)
 	if ready == nil || ready.Status != metav1.ConditionTrue || ready.ObservedGeneration != instance.Generation {
-		err := fmt.Errorf("generation %d is not Ready: %v", instance.Generation, ready)
+		err := fmt.Errorf("generation %d is not Ready: %s", instance.Generation, conditionText(instance.Status.Conditions, appsv1alpha1.ConditionReady))
 		if ready != nil && (ready.Reason == appsv1alpha1.ReasonHelmReleaseFailed || ready.Reason == appsv1alpha1.ReasonRolledBack) {
 			err = errors.Join(err, w.retry(ctx, instance))
 		}
@@ -141,4 +141,12 @@ func reasonOf(op *opsv1alpha1.Operation, conditionType string) string {
 		return condition.Reason
 	}
 	return ""
+}
+
+func conditionText(conditions []metav1.Condition, conditionType string) string {
+	condition := meta.FindStatusCondition(conditions, conditionType)
+	if condition == nil {
+		return "no " + conditionType
+	}
+	return fmt.Sprintf("%s=%s/%s: %s", conditionType, condition.Status, condition.Reason, condition.Message)
 }
