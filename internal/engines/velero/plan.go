@@ -4,8 +4,10 @@ import (
 	"context"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
@@ -75,11 +77,46 @@ func (r restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, 
 	result.Checkpoint = work
 	if staged != nil {
 		staged.Objects = work
+		if !chosen.needsWorkloadsPods(staged.Files) {
+			staged.Objects.Selectors = withoutWorkloadsPods(work.Selectors)
+		}
 		begun := r.runner(run, staged).Begin()
 		begun.EngineRef, begun.Outputs = result.EngineRef, result.Outputs
 		return begun, nil
 	}
 	return result, nil
+}
+
+// needsWorkloadsPods reports whether the Pods of the backup's workloads must come back: to run their restore hooks,
+// or to bring a claim that is neither staged nor selected. A workload that still exists makes Pods of its own.
+func (c *choice) needsWorkloadsPods(files stagePlan) bool {
+	for _, instance := range c.instances {
+		for _, was := range instance.Workloads {
+			if !slices.ContainsFunc(c.namespace.Workloads, func(w claims.Workload) bool { return w.Kind == was.Kind && w.Name == was.Name }) {
+				return true
+			}
+		}
+	}
+	return slices.ContainsFunc(c.claims, func(name string) bool {
+		isStaged := slices.ContainsFunc(files.Claims, func(claim storedClaim) bool { return claim.Name == name })
+		return !isStaged && !slices.ContainsFunc(c.selectors, func(s metav1.LabelSelector) bool {
+			selector, err := metav1.LabelSelectorAsSelector(&s)
+			return err == nil && selector.Matches(labels.Set(c.stored(name).Labels))
+		})
+	})
+}
+
+// withoutWorkloadsPods narrows selectors by the labels that Kubernetes gives a workload's Pods and ReplicaSets.
+// The cluster would refuse an old Pod whose ServiceAccount or PriorityClass has gone since.
+func withoutWorkloadsPods(selectors []metav1.LabelSelector) []metav1.LabelSelector {
+	var narrowed []metav1.LabelSelector
+	for _, selector := range selectors {
+		selector.MatchExpressions = append(slices.Clone(selector.MatchExpressions),
+			metav1.LabelSelectorRequirement{Key: appsv1.DefaultDeploymentUniqueLabelKey, Operator: metav1.LabelSelectorOpDoesNotExist},
+			metav1.LabelSelectorRequirement{Key: appsv1.ControllerRevisionHashLabelKey, Operator: metav1.LabelSelectorOpDoesNotExist})
+		narrowed = append(narrowed, selector)
+	}
+	return narrowed
 }
 
 // blocking names what stands in the way of restoring one Pod's volume: that Pod, since

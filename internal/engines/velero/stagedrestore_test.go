@@ -9,6 +9,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -65,6 +67,29 @@ func TestRestoreStagesFilesAndThenRestoresObjects(t *testing.T) {
 	w.Must(w.Client.Get(t.Context(), client.ObjectKey{Name: name}, &volume))
 	if staging.IsStaged(&volume) || volume.Spec.ClaimRef.Namespace != ct.Namespace || volume.Spec.PersistentVolumeReclaimPolicy != "Delete" {
 		t.Errorf("the volume is not the application's: %+v", volume)
+	}
+}
+
+func TestOldPodComesBackOnlyWithItsWorkload(t *testing.T) {
+	for _, isWorkloadLost := range []bool{false, true} {
+		w, back := afterLoss(t, "web-pod", fastClass)
+		if isWorkloadLost {
+			w.Remove(web)
+		}
+		stageFiles(w, back)
+		object, err := find[restoreObject](t.Context(), installed, w.Client, restoreKind, back.ObjectName())
+		w.Must(err)
+		selects := func(set labels.Set) bool {
+			return slices.ContainsFunc(object.Spec.OrLabelSelectors, func(s metav1.LabelSelector) bool {
+				selector, err := metav1.LabelSelectorAsSelector(&s)
+				return err == nil && selector.Matches(set)
+			})
+		}
+		for _, key := range []string{"pod-template-hash", "controller-revision-hash"} {
+			if selects(labels.Set{"workload": "web", key: "1"}) != isWorkloadLost || !selects(labels.Set{"workload": "web"}) {
+				t.Errorf("workload lost: %t, label %s: selectors = %v", isWorkloadLost, key, object.Spec.OrLabelSelectors)
+			}
+		}
 	}
 }
 
