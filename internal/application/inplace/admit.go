@@ -1,7 +1,6 @@
 package inplace
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -63,7 +62,7 @@ func (r *restore) preview(ctx context.Context) (warnings []string, err error) {
 		}
 	}
 	retained := "retained"
-	if period := cmp.Or(r.parameters.RetainFor, r.run.Operation.Status.Admitted.Facts[factRetainFor]); period != "" {
+	if period := r.retainFor(); period != "" {
 		retained += " for " + period
 	}
 	for _, c := range r.Claims {

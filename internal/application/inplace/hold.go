@@ -79,7 +79,8 @@ func (r *restore) checkNewVolumes(ctx context.Context) (*engines.Result, error) 
 			return nil, fmt.Errorf("claim %s could not be created again: %w", c.Name, err)
 		}
 		if capacity, request := volume.Spec.Capacity.Storage(), claim.Spec.Resources.Requests.Storage(); capacity.Cmp(*request) < 0 {
-			r.Remarks = append(r.Remarks, fmt.Sprintf("claim %s has grown to %s, and its volume of %s has yet to be expanded", c.Name, request, capacity))
+			remark := fmt.Sprintf("claim %s has grown to %s, and its volume of %s has yet to be expanded", c.Name, request, capacity)
+			r.Remarks = append(r.Remarks, remark)
 		}
 	}
 	return staging.CheckReach(ctx, r.run, r.namespace, volumes)

@@ -53,7 +53,8 @@ func (r *restore) checkClaim(application claims.Application, name string) *engin
 	}
 	for _, pod := range r.namespace.Users(name) {
 		if !r.runs(&pod) && !ofJob(&pod) {
-			return refuse(claims.ReasonClaimInUse, "Pod %s uses claim %s, and is of no workload that a restore can stop; remove it and restore again",
+			return refuse(claims.ReasonClaimInUse,
+				"Pod %s uses claim %s, and is of no workload that a restore can stop; remove it and restore again",
 				pod.Name, name)
 		}
 	}
@@ -69,6 +70,7 @@ func (r *restore) checkUse(application claims.Application) *engines.Result {
 	if len(application.Claims) == 0 || slices.ContainsFunc(r.Claims, isKnown) {
 		return nil
 	}
-	return refuse(claims.ReasonBackupNotUsable, "the backup holds %s, and instance %s uses %s; restore it into an instance whose claims have those names",
+	return refuse(claims.ReasonBackupNotUsable,
+		"the backup holds %s, and instance %s uses %s; restore it into an instance whose claims have those names",
 		claims.Join(r.claimNames()), r.run.Target.Name, claims.Join(application.Claims))
 }

@@ -22,11 +22,11 @@ type Parameters struct {
 const Schema = `
   inPlace:
     type: boolean
-    description: Fills new volumes from the backup, then stops the application, swaps them in and starts it again. The old volumes are retained.
+    description: Fills new volumes from the backup, and restarts the application on them. The old volumes are retained.
     default: false
   retainFor:
     type: string
-    description: With inPlace, how long the replaced volumes are kept, such as 72h or 30d. By default as the namespace's policy says, or for ever.
+    description: How long the replaced volumes are kept, such as 72h or 30d. By default as the namespace's policy says, or for ever.
     maxLength: 32
   undoOperation:
     type: string
@@ -46,8 +46,11 @@ func (p Parameters) replacesVolumes() bool {
 	return p.InPlace || p.UndoOperation != ""
 }
 
+// check is a template's Validate.
+type check = func(*opsv1alpha1.OperationSpec, *runtime.RawExtension) field.ErrorList
+
 // Validate returns a restore template's check. The engine's own is left out for an undo, which names no backup.
-func Validate[P any](ofEngine func(*opsv1alpha1.OperationSpec, P) field.ErrorList) func(*opsv1alpha1.OperationSpec, *runtime.RawExtension) field.ErrorList {
+func Validate[P any](ofEngine func(*opsv1alpha1.OperationSpec, P) field.ErrorList) check {
 	return func(spec *opsv1alpha1.OperationSpec, raw *runtime.RawExtension) field.ErrorList {
 		return engines.Typed(func(_ *opsv1alpha1.OperationSpec, p Parameters) field.ErrorList {
 			if p.UndoOperation != "" {

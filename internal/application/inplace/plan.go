@@ -44,7 +44,8 @@ func (r *restore) plan(ctx context.Context) (engines.Result, error) {
 		return engines.Result{}, err
 	}
 	if len(contents.Claims) == 0 {
-		return fail(claims.ReasonBackupNotUsable, "the backup holds no volume of instance %s, so there is nothing to replace", r.run.Target.Name), nil
+		return fail(claims.ReasonBackupNotUsable,
+			"the backup holds no volume of instance %s, so there is nothing to replace", r.run.Target.Name), nil
 	}
 	r.Claims = nil
 	for _, stored := range contents.Claims {
@@ -119,14 +120,17 @@ func (r *restore) checkVersion() *engines.Result {
 	switch {
 	case chart == nil:
 	case origin.Chart != "" && origin.Chart != chart.Name:
-		return refuse(reasonVersion, "the backup is of chart %s, and instance %s has chart %s; choose another backup", origin.Chart, target.Name, chart.Name)
+		return refuse(reasonVersion,
+			"the backup is of chart %s, and instance %s has chart %s; choose another backup", origin.Chart, target.Name, chart.Name)
 	case origin.ChartVersion == "":
 		r.Remarks = append(r.Remarks, "the backup's chart version is not known, and so is not checked")
 	case !flux.SameVersion(origin.ChartVersion, chart.Version):
-		return refuse(reasonVersion, "%s at chart version %s, and instance %s asks for %s; set its spec.chart.version to %[2]s and restore again, "+
-			"or choose another backup", written, origin.ChartVersion, target.Name, chart.Version)
+		return refuse(reasonVersion, "%s at chart version %s, and instance %s asks for %s; "+
+			"set its spec.chart.version to %[2]s and restore again, or choose another backup",
+			written, origin.ChartVersion, target.Name, chart.Version)
 	case deployed != "" && !flux.SameVersion(origin.ChartVersion, deployed):
-		return refuse(reasonVersion, "%s at chart version %s, and instance %s still runs %s; restore again once its status.deployedVersion is %[2]s",
+		return refuse(reasonVersion,
+			"%s at chart version %s, and instance %s still runs %s; restore again once its status.deployedVersion is %[2]s",
 			written, origin.ChartVersion, target.Name, deployed)
 	}
 	return nil

@@ -40,7 +40,8 @@ func (r *restore) awaitJobs(ctx context.Context) (*engines.Result, error) {
 	}
 	for _, job := range jobs.Items {
 		idle := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-			return c.Status == corev1.ConditionTrue && (c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed || c.Type == batchv1.JobSuspended)
+			endsWork := c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed || c.Type == batchv1.JobSuspended
+			return endsWork && c.Status == corev1.ConditionTrue
 		})
 		if !idle && slices.ContainsFunc(claims.Mounted(job.Spec.Template.Spec), r.replaces) {
 			names = append(names, job.Name)

@@ -31,7 +31,8 @@ func (r *restore) checkQuotas(ctx context.Context) (*engines.Result, error) {
 			needed.Add(added[name])
 			isAskedFor := returning.Name(name, "").Sign() > 0 || added.Name(name, "").Sign() > 0
 			if isAskedFor && needed.Cmp(limit) > 0 {
-				return refuse(reasonQuota, "quota %s allows %s of %s, and the namespace needs %s, so the application could not come back once stopped; "+
+				return refuse(reasonQuota, "quota %s allows %s of %s, and the namespace needs %s, "+
+					"so the application could not come back once stopped; "+
 					"have the quota raised, or free some, and restore again", quota.Name, &limit, name, &needed), nil
 			}
 		}
@@ -134,7 +135,8 @@ func (r *restore) checkStatedResources(ctx context.Context, quota corev1.Resourc
 			stated := statedBy(container, ranges.Items)
 			for _, name := range []corev1.ResourceName{"cpu", "memory", "requests.cpu", "requests.memory", "limits.cpu", "limits.memory"} {
 				if _, isLimited := quota.Spec.Hard[name]; isLimited && !stated.Has(name) {
-					return refuse(reasonQuota, "quota %s limits %s, which container %s of Pod %s doesn't state, so the Pod could not come back once stopped; "+
+					return refuse(reasonQuota, "quota %s limits %s, which container %s of Pod %s doesn't state, "+
+						"so the Pod could not come back once stopped; "+
 						"set its resources in the instance's values, and restore again", quota.Name, name, container.Name, pod.Name), nil
 				}
 			}

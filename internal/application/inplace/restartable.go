@@ -21,7 +21,9 @@ func (r *restore) checkRestart(ctx context.Context) (*engines.Result, error) {
 	checked := sets.New[workloads.Reference]()
 	for _, w := range r.namespace.Application(r.run.Target).Workloads {
 		ours := workloads.Workload{Kind: w.Kind, Name: w.Name, UID: w.UID}
-		isRunning := slices.ContainsFunc(r.namespace.Pods, func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning && ours.Runs(&pod) })
+		isRunning := slices.ContainsFunc(r.namespace.Pods, func(pod corev1.Pod) bool {
+			return pod.Status.Phase == corev1.PodRunning && ours.Runs(&pod)
+		})
 		if !isRunning || !r.isStoppable(w) {
 			continue
 		}

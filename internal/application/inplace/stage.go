@@ -58,8 +58,11 @@ func (r *restore) discardStaged(ctx context.Context) (engines.Result, error) {
 	return r.describeWayBack(), nil
 }
 
-// removeStaged has the engine stop, and then calls staging.Close or staging.Discard. It returns a Result until both are done.
-func (r *restore) removeStaged(ctx context.Context, remove func(context.Context, client.Client, types.UID) ([]string, error)) (*engines.Result, error) {
+// removal is staging.Close or staging.Discard.
+type removal func(context.Context, client.Client, types.UID) (left []string, err error)
+
+// removeStaged has the engine stop, and then removes what was staged. It returns a Result until both are done.
+func (r *restore) removeStaged(ctx context.Context, remove removal) (*engines.Result, error) {
 	if r.Engine != nil {
 		result, err := r.delegate(ctx, &r.Engine, func(ctx context.Context, run engines.Run) (engines.Result, error) {
 			return r.source.Dismantle(ctx, run, r.Area)

@@ -118,14 +118,15 @@ func (r *restore) swap(ctx context.Context) (engines.Result, error) {
 const bindingInterval = time.Second
 
 func awaitBinding(names []string, which string) engines.Result {
-	waiting := steps.Wait("waiting for %s to be bound to the %s %s", claims.Join(names), which, engines.Plural(len(names), "volume", "volumes"))
+	volumes := engines.Plural(len(names), "volume", "volumes")
+	waiting := steps.Wait("waiting for %s to be bound to the %s %s", claims.Join(names), which, volumes)
 	waiting.RecheckAfter = bindingInterval
 	return waiting
 }
 
-// bind works toward a claim that is bound to a volume. It deletes another claim that has the name, whose
-// volume must be retained by now. The volume is promised to the name, and so is at no time free for another to take.
-func (r *restore) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (isBound bool, err error) {
+// bind works toward a claim that is bound to a volume, and reports whether it is. It deletes another claim that has the
+// name, whose volume must be retained by now. The volume is promised to the name, so no other can take it.
+func (r *restore) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim, volume *corev1.PersistentVolume) (bool, error) {
 	live := r.namespace.Claim(claim.Name)
 	switch {
 	case live == nil:

@@ -65,7 +65,8 @@ func (r *restore) planUndo(ctx context.Context) (engines.Result, error) {
 		return engines.Result{}, fmt.Errorf("reading Operation %s: %w", name, err)
 	}
 	if err != nil || string(earlier.run.Operation.UID) != r.run.Operation.Status.Admitted.Facts[factUndoneUID] {
-		return fail(reasonNothingToUndo, "Restore %s has been deleted; an administrator can still bind the volumes that it retained by hand", name), nil
+		return fail(reasonNothingToUndo,
+			"Restore %s has been deleted; an administrator can still bind the volumes that it retained by hand", name), nil
 	}
 	if err := earlier.load(); err != nil {
 		return engines.Result{}, err
@@ -75,14 +76,17 @@ func (r *restore) planUndo(ctx context.Context) (engines.Result, error) {
 		if c.oldVolume() == "" {
 			continue
 		}
-		like := &claims.ClaimRecord{Name: c.Name, Labels: c.Old.Labels, Annotations: c.Old.Annotations, Size: c.Old.Size, StorageClassName: c.Old.Class}
+		like := &claims.ClaimRecord{
+			Name: c.Name, Labels: c.Old.Labels, Annotations: c.Old.Annotations, Size: c.Old.Size, StorageClassName: c.Old.Class,
+		}
 		back := replacedClaim{Name: c.Name, Like: like, New: c.Old.volumeRef}
 		volume, err := r.newVolume(ctx, back)
 		if err != nil {
 			return engines.Result{}, err
 		}
 		if volume == nil || volume.Annotations[retainedAnnotation] != name || volume.Status.Phase == corev1.VolumeBound {
-			return fail(reasonNothingToUndo, "volume %s of claim %s is no longer retained by Restore %s: it has expired, been deleted or been put back",
+			return fail(reasonNothingToUndo,
+				"volume %s of claim %s is no longer retained by Restore %s: it has expired, been deleted or been put back",
 				c.Old.Volume, c.Name, name), nil
 		}
 		r.Claims = append(r.Claims, back)

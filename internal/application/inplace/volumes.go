@@ -73,7 +73,8 @@ func (r *restore) newVolume(ctx context.Context, c replacedClaim) (*corev1.Persi
 	if volume == nil || volume.UID != c.New.VolumeUID || volume.DeletionTimestamp != nil {
 		return nil, err
 	}
-	isGivenUp := volume.Status.Phase == corev1.VolumeReleased && volume.Spec.PersistentVolumeReclaimPolicy != corev1.PersistentVolumeReclaimRetain
+	isRetained := volume.Spec.PersistentVolumeReclaimPolicy == corev1.PersistentVolumeReclaimRetain
+	isGivenUp := volume.Status.Phase == corev1.VolumeReleased && !isRetained
 	if isGivenUp || staging.OperationOf(volume) != r.run.Operation.UID && !r.isFor(volume, c.Name) {
 		return nil, nil
 	}
@@ -102,10 +103,15 @@ func (r *restore) stopRetaining(ctx context.Context, volume *corev1.PersistentVo
 	})
 }
 
+// retainFor is how long the replaced volumes are kept, or empty for ever.
+func (r *restore) retainFor() string {
+	return cmp.Or(r.parameters.RetainFor, r.run.Operation.Status.Admitted.Facts[factRetainFor])
+}
+
 // setExpiry notes on the retained volumes when they are deleted, if ever, and words that for a message.
 // It comes last, so that no volume expires while the way back may need it.
 func (r *restore) setExpiry(ctx context.Context) (wording string, err error) {
-	period, expires := engines.ParsePeriod(cmp.Or(r.parameters.RetainFor, r.run.Operation.Status.Admitted.Facts[factRetainFor]), time.Second, maxRetention)
+	period, expires := engines.ParsePeriod(r.retainFor(), time.Second, maxRetention)
 	if !expires {
 		return "", nil
 	}

@@ -25,7 +25,11 @@ type work struct {
 	source staging.Source
 }
 
-type method = func(context.Context, engines.Run) (engines.Result, error)
+// method answers a call for a plain restore, and inPlaceMethod the same call for one in place.
+type (
+	method        = func(context.Context, engines.Run) (engines.Result, error)
+	inPlaceMethod = func(*restore, context.Context) (engines.Result, error)
+)
 
 // restore is one call's view of a restore in place.
 type restore struct {
@@ -57,7 +61,7 @@ func (w work) Cleanup(ctx context.Context, run engines.Run) (engines.Result, err
 	return w.call(ctx, run, w.plain.Cleanup, (*restore).cleanUp)
 }
 
-func (w work) call(ctx context.Context, run engines.Run, plain method, inPlace func(*restore, context.Context) (engines.Result, error)) (engines.Result, error) {
+func (w work) call(ctx context.Context, run engines.Run, plain method, inPlace inPlaceMethod) (engines.Result, error) {
 	r := &restore{work: w, run: run}
 	if err := run.Parameters(&r.parameters); err != nil {
 		return engines.Result{}, err

@@ -100,7 +100,10 @@ func (a Area) Each(do func(Volume) (engines.Result, error)) (engines.Result, err
 // Watches names what Close and Discard wait for.
 func (a Area) Watches(run engines.Run) []engines.Watch {
 	staged := labels.Set{Label: string(run.Operation.UID)}
-	watches := []engines.Watch{{Kind: VolumeKind, Labels: staged}, {Kind: engines.ClaimKind, Namespace: run.Operation.Namespace, Labels: staged}}
+	watches := []engines.Watch{
+		{Kind: VolumeKind, Labels: staged},
+		{Kind: engines.ClaimKind, Namespace: run.Operation.Namespace, Labels: staged},
+	}
 	if a.Namespace != "" {
 		watches = append(watches, engines.Watch{Kind: corev1.SchemeGroupVersion.WithKind("Namespace"), NamePrefix: a.Namespace},
 			engines.Watch{Kind: engines.ClaimKind, Namespace: a.Namespace})

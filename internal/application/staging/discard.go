@@ -45,7 +45,9 @@ func Close(ctx context.Context, c client.Client, operation types.UID) (left []st
 func stagedClaims(ctx context.Context, reader client.Reader, operation types.UID) ([]corev1.PersistentVolumeClaim, error) {
 	var inside, labelled corev1.PersistentVolumeClaimList
 	namespace := namespaceOf(operation)
-	err := errors.Join(reader.List(ctx, &inside, client.InNamespace(namespace)), reader.List(ctx, &labelled, client.MatchingLabels{Label: string(operation)}))
+	err := errors.Join(
+		reader.List(ctx, &inside, client.InNamespace(namespace)),
+		reader.List(ctx, &labelled, client.MatchingLabels{Label: string(operation)}))
 	if err != nil {
 		return nil, fmt.Errorf("listing the staged claims: %w", err)
 	}

@@ -46,9 +46,11 @@ func Layout(ctx context.Context, run engines.Run, namespace *claims.Namespace, c
 		case refused != nil:
 			return Area{}, refused, nil
 		case like.Size.IsZero():
-			return Area{}, failure(claims.ReasonBackupNotUsable, "nothing says how large claim %s must be; create it, and restore again", like.Name), nil
+			return Area{}, failure(claims.ReasonBackupNotUsable,
+				"nothing says how large claim %s must be; create it, and restore again", like.Name), nil
 		case stored.VolumeMode != nil && *stored.VolumeMode != ptr.Deref(like.VolumeMode, corev1.PersistentVolumeFilesystem):
-			return Area{}, failure(claims.ReasonBackupNotUsable, "claim %s had volumeMode %s when it was backed up, and has another now", like.Name, *stored.VolumeMode), nil
+			return Area{}, failure(claims.ReasonBackupNotUsable,
+				"claim %s had volumeMode %s when it was backed up, and has another now", like.Name, *stored.VolumeMode), nil
 		}
 		spec := like.New("", "", nil).Spec
 		volume := Volume{
@@ -77,7 +79,8 @@ func chooseClass(classes []storagev1.StorageClass, claim claims.ClaimRecord) (*s
 	case i < 0 && name == "":
 		return nil, failure(reasonClassUnusable, "claim %s has no StorageClass that could provision a second volume; %s", claim.Name, byHand)
 	case i < 0:
-		return nil, failure(reasonClassUnusable, "StorageClass %s of claim %s does not exist; an administrator can create it again", name, claim.Name)
+		return nil, failure(reasonClassUnusable,
+			"StorageClass %s of claim %s does not exist; an administrator can create it again", name, claim.Name)
 	}
 	if obstacle := obstacleIn(&classes[i]); obstacle != "" {
 		return nil, failure(reasonClassUnusable, "StorageClass %s of claim %s %s; %s", classes[i].Name, claim.Name, obstacle, byHand)

@@ -74,7 +74,9 @@ func Unmark(volume *corev1.PersistentVolume) {
 
 // Mark has the volume of a staged claim outlive that claim, and notes whether its storage is new.
 // Until then, deleting the claim could delete storage that another volume shares.
-func Mark(ctx context.Context, c client.Client, operation types.UID, volume *corev1.PersistentVolume, claim metav1.Object, stagedFor string) error {
+func Mark(
+	ctx context.Context, c client.Client, operation types.UID, volume *corev1.PersistentVolume, claim metav1.Object, stagedFor string,
+) error {
 	if volume.Labels[Label] == string(operation) {
 		return nil
 	}
@@ -113,8 +115,8 @@ func Staged(ctx context.Context, run engines.Run) (map[string]*corev1.Persistent
 
 // Promise reserves a volume that has no claim for the next claim of a name. It reports whether Kubernetes has
 // taken note. A claim that is created sooner is bound only at Kubernetes' next periodic look, up to 15 seconds later.
-func Promise(ctx context.Context, writer client.Writer, volume *corev1.PersistentVolume, to client.ObjectKey) (isAvailable bool, err error) {
-	err = edit.Object(ctx, writer, volume, func() {
+func Promise(ctx context.Context, writer client.Writer, volume *corev1.PersistentVolume, to client.ObjectKey) (bool, error) {
+	err := edit.Object(ctx, writer, volume, func() {
 		volume.Spec.ClaimRef = &corev1.ObjectReference{APIVersion: "v1", Kind: engines.ClaimKind.Kind, Namespace: to.Namespace, Name: to.Name}
 		// With this, Kubernetes may take the promise for a binding of its own, and withdraw it.
 		delete(volume.Annotations, storagevolume.AnnBoundByController)

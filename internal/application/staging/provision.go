@@ -56,7 +56,8 @@ func (a Area) Provision(ctx context.Context, run engines.Run, v Volume, snapshot
 
 func (v Volume) newClaim(run engines.Run, key client.ObjectKey) *corev1.PersistentVolumeClaim {
 	like := claims.ClaimRecord{
-		AccessModes: v.AccessModes, Size: v.Size, StorageClassName: &v.Class, VolumeMode: v.VolumeMode, VolumeAttributesClassName: v.AttributesClass,
+		AccessModes: v.AccessModes, Size: v.Size, StorageClassName: &v.Class,
+		VolumeMode: v.VolumeMode, VolumeAttributesClassName: v.AttributesClass,
 	}
 	return like.New(key.Namespace, key.Name, labelsOf(run))
 }
@@ -127,7 +128,8 @@ func awaitProvisioning(ctx context.Context, run engines.Run, v Volume, claim *co
 	// A provisioner's pauses double, so one that has been silent for half of the claim's life is no longer failing.
 	isRecent := run.Clock.Since(event.LastTimestamp.Time) <= age/2
 	if age >= provisioningPatience && event.Count > 1 && isRecent && !driverIsAtWork.MatchString(event.Message) {
-		return *failure(reasonProvisioningFailed, "StorageClass %s provisions no new volume for claim %s: %s", v.Class, v.Claim, event.Message), nil
+		return *failure(reasonProvisioningFailed,
+			"StorageClass %s provisions no new volume for claim %s: %s", v.Class, v.Claim, event.Message), nil
 	}
 	result.Message += ", after an error: " + event.Message
 	return result, nil

@@ -34,7 +34,8 @@ func (a Area) ProvisionFrom(ctx context.Context, run engines.Run, v Volume, from
 		return engines.Result{}, err
 	}
 	if source == nil || source.DeletionTimestamp != nil {
-		return *failure(claims.ReasonBackupNotUsable, "VolumeSnapshot %s was deleted before the data of claim %s was read from it", from.Name, v.Claim), nil
+		return *failure(claims.ReasonBackupNotUsable,
+			"VolumeSnapshot %s was deleted before the data of claim %s was read from it", from.Name, v.Claim), nil
 	}
 	if isReady(source) && from.Namespace != key.Namespace {
 		if source, err = importSnapshot(ctx, run, source, key); err != nil {
@@ -85,7 +86,9 @@ func readSnapshot(ctx context.Context, reader client.Reader, key client.ObjectKe
 }
 
 // importSnapshot returns a second VolumeSnapshot of the same stored data, which it creates if need be.
-func importSnapshot(ctx context.Context, run engines.Run, source *snapshotv1.VolumeSnapshot, key client.ObjectKey) (*snapshotv1.VolumeSnapshot, error) {
+func importSnapshot(
+	ctx context.Context, run engines.Run, source *snapshotv1.VolumeSnapshot, key client.ObjectKey,
+) (*snapshotv1.VolumeSnapshot, error) {
 	if imported, err := readSnapshot(ctx, run.Client, key); imported != nil || err != nil {
 		return imported, err
 	}
@@ -145,7 +148,8 @@ func removeImports(ctx context.Context, c client.Client, operation types.UID) er
 		if err != nil {
 			return err
 		}
-		for _, object := range []client.Object{&snapshotv1.VolumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}, &content} {
+		snapshot := &snapshotv1.VolumeSnapshot{ObjectMeta: metav1.ObjectMeta{Namespace: ref.Namespace, Name: ref.Name}}
+		for _, object := range []client.Object{snapshot, &content} {
 			if err := c.Delete(ctx, object); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("deleting the staged snapshot %s: %w", object.GetName(), err)
 			}

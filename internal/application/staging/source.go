@@ -26,7 +26,8 @@ type Source interface {
 	Fill(ctx context.Context, run engines.Run, area Area) (engines.Result, error)
 	// Dismantle follows Fill however that has ended, or replaces it, and is called until it reports another outcome than Running.
 	// By then nothing of the engine's may write to a volume, hold a claim or create anything.
-	// It is called again when the Operation is deleted. The staged claims, and all else in the Area's namespace, are removed for it afterwards.
+	// It is called again when the Operation is deleted.
+	// The staged claims, and all else in the Area's namespace, are removed for it afterwards.
 	Dismantle(ctx context.Context, run engines.Run, area Area) (engines.Result, error)
 }
 

@@ -33,7 +33,7 @@ func obstacleIn(class *storagev1.StorageClass) string {
 	for _, key := range slices.Sorted(maps.Keys(class.Parameters)) {
 		value := class.Parameters[key]
 		if slices.Contains(directoryParameters, strings.ToLower(key)) && value != "" && !namesClaimOrVolume.MatchString(value) {
-			return fmt.Sprintf("would give a new volume the directory of the present one, since its parameter %s names neither claim nor volume", key)
+			return "would give a new volume the directory of the present one, since neither claim nor volume is named in its " + key
 		}
 		if strings.HasSuffix(key, "-secret-name") && namesOneClaimsSecret.MatchString(value) {
 			return fmt.Sprintf("ties each volume to a Secret of its first claim, in parameter %s", key)

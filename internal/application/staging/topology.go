@@ -40,14 +40,18 @@ func (a Area) Place(ctx context.Context, run engines.Run, namespace *claims.Name
 			return nil, err
 		}
 		if v.Node == "" && waitsForNode {
-			return failure(reasonUnreachable, "StorageClass %s provisions a volume only for a node, and none is ready on which claim %s could be used", v.Class, v.Claim), nil
+			return failure(reasonUnreachable,
+				"StorageClass %s provisions a volume only for a node, and none is ready on which claim %s could be used",
+				v.Class, v.Claim), nil
 		}
 	}
 	return nil, nil
 }
 
 // CheckReach refuses new volumes, given by their claims' names, that would leave a workload without the node that it has now.
-func CheckReach(ctx context.Context, run engines.Run, namespace *claims.Namespace, volumes map[string]*corev1.PersistentVolume) (*engines.Result, error) {
+func CheckReach(
+	ctx context.Context, run engines.Run, namespace *claims.Namespace, volumes map[string]*corev1.PersistentVolume,
+) (*engines.Result, error) {
 	t, err := readTopology(ctx, run, namespace)
 	if err != nil {
 		return nil, err
@@ -63,7 +67,8 @@ func CheckReach(ctx context.Context, run engines.Run, namespace *claims.Namespac
 			return nil, err
 		}
 		if slices.ContainsFunc(nodes, t.fits(claim, t.volumes)) && !slices.ContainsFunc(nodes, t.fits(claim, after)) {
-			return failure(reasonUnreachable, "volume %s is out of reach of every node on which the Pods of claim %s can run", volumes[claim].Name, claim), nil
+			return failure(reasonUnreachable,
+				"volume %s is out of reach of every node on which the Pods of claim %s can run", volumes[claim].Name, claim), nil
 		}
 	}
 	return nil, nil
@@ -106,7 +111,8 @@ func (t *topology) nodes(ctx context.Context) ([]corev1.Node, error) {
 	return t.listed.Items, nil
 }
 
-// nodeFor returns a node on which a claim can be used, or nothing. It prefers one that runs its Pods, and then one that runs the namespace's.
+// nodeFor returns a node on which a claim can be used, or nothing.
+// It prefers one that runs its Pods, and then one that runs the namespace's.
 func (t *topology) nodeFor(ctx context.Context, claim string) (string, error) {
 	nodes, err := t.nodes(ctx)
 	if err != nil {
@@ -157,6 +163,7 @@ func canRunOn(pod corev1.PodSpec, node corev1.Node) bool {
 	matches, _ := nodeaffinity.GetRequiredNodeAffinity(&corev1.Pod{Spec: pod}).Match(&node)
 	keepsPodsOut := func(taint *corev1.Taint) bool { return taint.Effect != corev1.TaintEffectPreferNoSchedule }
 	const mayCompareNumbers = true
-	_, isTainted := schedulinghelpers.FindMatchingUntoleratedTaint(klog.Background(), node.Spec.Taints, pod.Tolerations, keepsPodsOut, mayCompareNumbers)
+	_, isTainted := schedulinghelpers.FindMatchingUntoleratedTaint(
+		klog.Background(), node.Spec.Taints, pod.Tolerations, keepsPodsOut, mayCompareNumbers)
 	return matches && !isTainted
 }
