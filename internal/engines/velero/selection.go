@@ -136,9 +136,16 @@ func (s *selection) needsSnapshotInstead(claim string) bool {
 	if volume := s.volumes[claim]; isFalse(s.SnapshotVolumes) || volume == nil || volume.Spec.CSI == nil {
 		return false
 	}
+	// Where the parameter is not set, Velero's own default may be either.
+	byDefault := s.DefaultVolumesToFsBackup
+	return !isFalse(byDefault) && s.isAskedForInVain(claim, true) || !isTrue(byDefault) && s.isAskedForInVain(claim, false)
+}
+
+// isAskedForInVain reports whether Pods ask for a claim's files, and none of them could offer these.
+func (s *selection) isAskedForInVain(claim string, byDefault bool) bool {
 	isAskedFor := false
 	for _, pod := range s.namespace.Pods {
-		volume := volumeForFiles(&pod, claim, isTrue(s.DefaultVolumesToFsBackup))
+		volume := volumeForFiles(&pod, claim, byDefault)
 		if volume == "" {
 			continue
 		}
@@ -146,7 +153,8 @@ func (s *selection) needsSnapshotInstead(claim string) bool {
 		isMounted := slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
 			return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume })
 		})
-		if isMounted && pod.Status.Phase == corev1.PodRunning && pod.DeletionTimestamp == nil {
+		// One that is starting may well run by the time Velero comes to it.
+		if isMounted && !claims.Ended(pod) && !s.waitsForVolume(pod) {
 			return false
 		}
 	}

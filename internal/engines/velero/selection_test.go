@@ -134,7 +134,9 @@ func TestClaimWhoseFilesNoPodOffersIsSnapshotted(t *testing.T) {
 
 	begun(w, "files-only", byFiles+", snapshotVolumes: false")
 	wantMember(w, "data", "")
-	w.Add(podOf("running", "", "Running", "data"))
+	begun(w, "as-configured", "")
+	wantMember(w, "data", memberBySnapshot)
+	w.Add(podOf("starting", "", "Pending", "data"))
 	begun(w, "later", byFiles)
 	wantMember(w, "data", "")
 }
