@@ -12,6 +12,7 @@ import (
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/node"
 )
 
@@ -52,7 +53,7 @@ func TestVeleroBacksUpOneApplication(t *testing.T) {
 
 	files := a.ends(a.backup("files", "scope: Application, defaultVolumesToFsBackup: true"), veleroBackedUp+": never bound to a volume: lazy")
 	a.wantVolumes(files, "2/2")
-	a.ends(files, veleroBackedUp+": a restore in place would be refused: Pod "+neighbour.Name)
+	harness.WantText(t, fmt.Sprint(files.Status.Conditions), "CACHEDIR.TAG", "a restore in place would be refused: Pod "+neighbour.Name)
 	if copied := a.inVelero(files, "podvolumebackups", `.metadata.annotations.velero\.io/pvc-name`); fmt.Sprint(copied) != "[existing]" {
 		t.Errorf("it copied the files of %v", copied)
 	}

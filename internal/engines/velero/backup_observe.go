@@ -143,6 +143,10 @@ func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, erro
 	if err != nil {
 		return engines.Result{}, err
 	}
+	if result.Reason == reason(backupKind, phasePartiallyFailed) {
+		// That is how Velero ends once a snapshot has been taken from it.
+		result.Outcome, result.Reason = engines.Stopped, reason(backupKind, "Stopped")
+	}
 	if result.Outcome != engines.Running {
 		return result, b.deletePolicy(ctx, run)
 	}

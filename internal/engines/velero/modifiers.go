@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	podsResource   = "pods"
-	claimsResource = "persistentvolumeclaims"
+	podsResource    = "pods"
+	claimsResource  = "persistentvolumeclaims"
+	volumesResource = "persistentvolumes"
 	// originalPath is where an object's spec from the backup is kept while rules are applied.
 	originalPath = "/original"
 )

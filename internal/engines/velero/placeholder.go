@@ -34,11 +34,8 @@ func pointerName(run engines.Run, claim string) string {
 	return run.ObjectName("snapshot", claim)
 }
 
-// placeholderNames returns those that must exist before Velero begins. Under its own name, one keeps the data mover from copying a claim.
+// placeholderNames returns those that must exist before Velero begins. Under its own name, one keeps Velero from restoring a claim's data.
 func placeholderNames(run engines.Run, work stagePlan) []string {
-	if !work.uses(inSnapshot) && !work.uses(inUpload) {
-		return nil
-	}
 	names := append(slices.Clone(work.Unwanted), unusedName(run))
 	for _, claim := range work.Claims {
 		if claim.Method == inSnapshot {
@@ -72,6 +69,11 @@ func claimRules(run engines.Run, work stagePlan, area staging.Area) []rule {
 		}
 	}
 	return replaceAll(claimsResource, metav1.ObjectMeta{Name: unusedName(run)}, placeholderSpec(), exceptions)
+}
+
+// volumeRules have the cluster refuse each PersistentVolume that Velero would restore, which is a retained one without data in the backup.
+func volumeRules(run engines.Run) []rule {
+	return replaceAll(volumesResource, metav1.ObjectMeta{Name: unusedName(run)}, corev1.PersistentVolumeSpec{}, nil)
 }
 
 // moverRule keeps the claim's name, by which the data mover finds it. The mover has the

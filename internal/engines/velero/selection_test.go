@@ -208,6 +208,8 @@ func TestFailingSnapshotIsNamedAndEndedByACancellation(t *testing.T) {
 	if w.Exists(snapshot) {
 		t.Error("Velero would wait for the snapshot until the timeout")
 	}
+	w.Patch(withStatus(nightly, "phase: PartiallyFailed, errors: 2"))
+	w.Want(nightly.Stop(), "Stopped/VeleroBackupStopped")
 }
 
 func TestBackupDependsOnNoAggregatedAPIThatItCanDoWithout(t *testing.T) {

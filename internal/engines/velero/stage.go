@@ -89,13 +89,15 @@ func (s stager) request(ctx context.Context, run engines.Run, work stagePlan, ar
 		}
 	}
 	object := s.newRestore(run, stagingName(run), work.Backup, work.Source, area.Namespace)
-	// Without persistentvolumes among the resources, Velero never binds a claim to the volume that it had.
-	spec := &object.Spec
+	spec, rules := &object.Spec, append(podRules(run, work, area, copies), claimRules(run, work, area)...)
+	spec.IncludedResources = []string{claimsResource}
 	if work.uses(inFiles) {
-		spec.IncludedResources = append(spec.IncludedResources, podsResource)
+		// Older Veleros restore files only if the filters include volumes too. Yet none may come back, or be bound again.
+		spec.IncludedResources = append(spec.IncludedResources, podsResource, volumesResource)
+		rules = append(rules, volumeRules(run)...)
 	}
-	if work.uses(inSnapshot) || work.uses(inUpload) {
-		spec.IncludedResources = append(spec.IncludedResources, claimsResource)
+	if !work.uses(inSnapshot) {
+		spec.IncludeClusterResources = new(false)
 	}
 	if work.uses(inSnapshot) {
 		// Older Veleros restore a claim's snapshot only if the filters include it.
@@ -103,7 +105,7 @@ func (s stager) request(ctx context.Context, run engines.Run, work stagePlan, ar
 			"volumesnapshots.snapshot.storage.k8s.io", "volumesnapshotcontents.snapshot.storage.k8s.io")
 		spec.ExistingResourcePolicy = policyUpdate
 	}
-	if err := s.storeRules(ctx, run, object, append(podRules(run, work, area, copies), claimRules(run, work, area)...)); err != nil {
+	if err := s.storeRules(ctx, run, object, rules); err != nil {
 		return claims.Refused("ConfigMap", object.Name, err)
 	}
 	return s.create(ctx, run, object)

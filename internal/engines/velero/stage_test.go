@@ -223,7 +223,8 @@ func TestStagingFollowsAHelper(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newStaging(t, "", "", copyThrough("web-pod", "data", "data", withFiles))
 			spec := s.request().Spec
-			if !slices.Equal(spec.IncludedResources, []string{"pods"}) || spec.NamespaceMapping["tenant"] != s.area.Namespace || !s.hasClaim("data") {
+			restoresFiles := slices.Equal(spec.IncludedResources, []string{"persistentvolumeclaims", "pods", "persistentvolumes"})
+			if !restoresFiles || !isFalse(spec.IncludeClusterResources) || spec.NamespaceMapping["tenant"] != s.area.Namespace || !s.hasClaim("data") {
 				t.Fatalf("Velero must write only to the Area's claim: %+v", spec)
 			}
 			if test.pod != "" {
@@ -322,4 +323,14 @@ func TestStagingRefusesABackupThatWasReplaced(t *testing.T) {
 	s.Remove(inVelero("Backup", "b", "", ""))
 	s.Add(inVelero("Backup", "b", "", "status: {phase: Completed}"))
 	s.Want(s.fill(), "Failed/BackupNotFound")
+}
+
+func TestStagingBringsNoVolumeBack(t *testing.T) {
+	s := newStaging(t, "", "", copyThrough("web-pod", "data", "data", withFiles))
+	s.request()
+	volume, _ := modified[corev1.PersistentVolume](s.World, s.name, volumesResource,
+		`{apiVersion: v1, kind: PersistentVolume, metadata: {name: retained}, spec: {nfs: {server: files, path: /}}}`)
+	if volume.Name == "retained" || volume.Spec.NFS != nil {
+		t.Errorf("Velero would restore or update %+v", volume)
+	}
 }

@@ -77,6 +77,7 @@ func (c *choice) planStagedRestore(ctx context.Context, run engines.Run) (*stage
 	if len(files.Claims) == 0 || !c.isRecorded {
 		return nil, nil
 	}
+	files.Unwanted = c.othersThan(files.Claims)
 	area, refused, err := staging.Layout(ctx, run, c.namespace, files.contents())
 	if refused != nil || err != nil {
 		return nil, err

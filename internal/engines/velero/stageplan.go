@@ -35,7 +35,7 @@ type stagePlan struct {
 	Source string         `json:"source"`
 	Claims []storedClaim  `json:"claims,omitempty"`
 	Origin staging.Origin `json:"origin,omitzero"`
-	// Unwanted are the other claims that the data mover would copy.
+	// Unwanted are the other claims whose snapshots Velero would restore.
 	Unwanted []string `json:"unwanted,omitempty"`
 	// IsRequested says that the Velero Restore has been created.
 	IsRequested bool `json:"requested,omitempty"`
@@ -138,9 +138,7 @@ func (c *choice) planStaging() (stagePlan, *engines.Result) {
 	case len(unproven) > 0 && c.backup.Status.CSIVolumeSnapshotsCompleted == 0 && !isTrue(c.backup.Spec.SnapshotMoveData):
 		return work, new(holdsNoData(c.backup.Name, unproven))
 	}
-	if work.uses(inUpload) {
-		work.Unwanted = c.otherUploads()
-	}
+	work.Unwanted = c.othersThan(work.Claims)
 	return work, nil
 }
 
@@ -171,15 +169,18 @@ func (c *choice) stored(name string) storedClaim {
 	return claim
 }
 
-// otherUploads names the claims, beside the chosen ones, that the data mover may hold.
-func (c *choice) otherUploads() []string {
+// othersThan names the claims, beside the staged ones, of which the backup may hold a snapshot.
+func (c *choice) othersThan(staged []storedClaim) []string {
 	names := sets.New(c.record.ClaimNames()...)
 	for _, t := range c.copies {
 		if t.Kind == dataUploadKind.Kind {
 			names.Insert(t.source().Name)
 		}
 	}
-	return sets.List(names.Delete(c.claims...))
+	for _, claim := range staged {
+		names.Delete(claim.Name)
+	}
+	return sets.List(names)
 }
 
 // volumesOf names all the volumes of a Pod that were copied, claims or not.

@@ -72,17 +72,18 @@ type restoreObject struct {
 }
 
 type restoreSpec struct {
-	BackupName             string                            `json:"backupName"`
-	IncludedNamespaces     []string                          `json:"includedNamespaces"`
-	NamespaceMapping       map[string]string                 `json:"namespaceMapping,omitempty"`
-	IncludedResources      []string                          `json:"includedResources,omitempty"`
-	ExcludedResources      []string                          `json:"excludedResources,omitempty"`
-	OrLabelSelectors       []metav1.LabelSelector            `json:"orLabelSelectors,omitempty"`
-	RestorePVs             *bool                             `json:"restorePVs,omitempty"`
-	ExistingResourcePolicy string                            `json:"existingResourcePolicy,omitempty"`
-	UploaderConfig         *uploaderConfig                   `json:"uploaderConfig,omitempty"`
-	ResourceModifier       *corev1.TypedLocalObjectReference `json:"resourceModifier,omitempty"`
-	ItemOperationTimeout   *metav1.Duration                  `json:"itemOperationTimeout,omitempty"`
+	BackupName              string                            `json:"backupName"`
+	IncludedNamespaces      []string                          `json:"includedNamespaces"`
+	NamespaceMapping        map[string]string                 `json:"namespaceMapping,omitempty"`
+	IncludedResources       []string                          `json:"includedResources,omitempty"`
+	ExcludedResources       []string                          `json:"excludedResources,omitempty"`
+	OrLabelSelectors        []metav1.LabelSelector            `json:"orLabelSelectors,omitempty"`
+	IncludeClusterResources *bool                             `json:"includeClusterResources,omitempty"`
+	RestorePVs              *bool                             `json:"restorePVs,omitempty"`
+	ExistingResourcePolicy  string                            `json:"existingResourcePolicy,omitempty"`
+	UploaderConfig          *uploaderConfig                   `json:"uploaderConfig,omitempty"`
+	ResourceModifier        *corev1.TypedLocalObjectReference `json:"resourceModifier,omitempty"`
+	ItemOperationTimeout    *metav1.Duration                  `json:"itemOperationTimeout,omitempty"`
 }
 
 type uploaderConfig struct {
