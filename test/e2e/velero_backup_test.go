@@ -31,6 +31,24 @@ func (d dataTenant) inVelero(backup *opsv1alpha1.Operation, kind, path string) [
 		"--selector=velero.io/backup-name="+backup.Status.Outputs["backupName"]))
 }
 
+// awaitTurn waits until Velero has begun a Backup. Patience begins anew whenever its queue moves.
+func (d dataTenant) awaitTurn(backup *opsv1alpha1.Operation) {
+	d.t.Helper()
+	d.AwaitCondition(d.t, backup, opsv1alpha1.ConditionRunning, metav1.ConditionTrue, "")
+	begun := backup.Status.Outputs["backupName"] + "=InProgress"
+	for phases := ""; !strings.Contains(phases, begun); {
+		before := phases
+		d.Eventually(d.t, func() error {
+			phases = d.Kubectl(d.t, "get", "backups.velero.io", "--namespace=velero",
+				"--output=jsonpath={range .items[*]}{.metadata.name}={.status.phase} {end}")
+			if phases == before {
+				return fmt.Errorf("the queue of Velero stands still: %s", phases)
+			}
+			return nil
+		})
+	}
+}
+
 func TestVeleroBacksUpOneApplication(t *testing.T) {
 	t.Parallel()
 	a := awkwardTenant{newDataTenant(t, opsv1alpha1.EngineVelero)}
@@ -111,6 +129,7 @@ func TestVeleroNamesWhatWentWrong(t *testing.T) {
 	resume := d.FailSnapshots(t, d.namespace, claim.Name)
 	defer resume()
 	stuck := d.backup("stuck", "scope: Application, snapshotClassName: "+node.SnapshotClass)
+	d.awaitTurn(stuck)
 	d.Await(t, stuck, func() error {
 		if !strings.Contains(fmt.Sprint(stuck.Status.Conditions), "the snapshot of data is being tried again") {
 			return fmt.Errorf("it is %s, and names no failing snapshot", stuck.Status.Phase)
