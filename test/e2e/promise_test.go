@@ -27,6 +27,7 @@ type omission struct {
 
 var (
 	cacheFolder = omission{"CACHEDIR.TAG", func(path string) bool { return strings.HasPrefix(path, "cache/") }}
+	foreignName = omission{"names that aren't UTF-8", func(path string) bool { return strings.HasPrefix(path, "latin-1 ") }}
 	topFolder   = omission{"top folder", func(path string) bool { return path == "." }}
 )
 
@@ -39,9 +40,9 @@ type promisedMethod struct {
 }
 
 var promisedMethods = []promisedMethod{
-	{"file system", opsv1alpha1.EngineVelero, "defaultVolumesToFsBackup: true", []omission{cacheFolder}},
+	{"file system", opsv1alpha1.EngineVelero, "defaultVolumesToFsBackup: true", []omission{cacheFolder, foreignName}},
 	{"CSI", opsv1alpha1.EngineVelero, "scope: Application", nil},
-	{"data mover", opsv1alpha1.EngineVelero, "snapshotMoveData: true", []omission{cacheFolder}},
+	{"data mover", opsv1alpha1.EngineVelero, "snapshotMoveData: true", []omission{cacheFolder, foreignName}},
 	{"snapshot", opsv1alpha1.EngineSnapshot, "", nil},
 	{"VolSync", opsv1alpha1.EngineVolSync, "retain: {daily: 1}", []omission{topFolder}},
 }
@@ -141,6 +142,8 @@ func (p promise) backUp() (restores []string) {
 
 func (p promise) wantBackedUp(backup *opsv1alpha1.Operation) {
 	p.t.Helper()
+	// Velero reports nothing while it collects objects, which takes minutes when five tenants share a busy machine.
+	p.kubectl("wait", "operation/"+backup.Name, "--for=jsonpath={.status.finishedAt}", "--timeout=10m")
 	p.ends(backup, backupSucceeds[p.method.engine])
 	message := meta.FindStatusCondition(backup.Status.Conditions, opsv1alpha1.ConditionSucceeded).Message
 	for _, omitted := range p.method.omissions {

@@ -23,7 +23,8 @@ import (
 
 // fileCopyCaveat says what Kopia, which makes both file-system and data-mover copies, leaves out. No setting of Velero's changes it.
 const fileCopyCaveat = "Velero's file copies skip the contents of any folder with a CACHEDIR.TAG, whatever a .kopiaignore names, " +
-	"and sockets, pipes and devices, and keep no hard links, ACLs or extended attributes; only a snapshot that isn't moved keeps these"
+	"and sockets, pipes and devices, change names that aren't UTF-8, and keep no hard links, ACLs or extended attributes; " +
+	"only a snapshot that isn't moved keeps these"
 
 func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
 	object, result, err := b.conclude(ctx, run)

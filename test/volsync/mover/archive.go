@@ -17,7 +17,9 @@ const excluded = "lost+found"
 // pack archives what is in a folder, but not the folder itself, nor sockets. It returns the errors of the files that it can't read.
 func pack(dir string, to io.Writer) (unread []error, err error) {
 	archive, firstNames := tar.NewWriter(to), map[uint64]string{}
-	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	// An fs.FS would refuse a name that isn't UTF-8, which restic keeps.
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		name, _ := filepath.Rel(dir, path) // The walk stays inside the folder.
 		switch {
 		case err != nil:
 			unread = append(unread, err)
@@ -54,12 +56,12 @@ func copyAsDescribed(to io.Writer, file io.Reader, size int64) error {
 
 // describe returns a file's header, and its content if it has any. firstNames holds the name under which each inode was archived.
 func describe(dir, name string, firstNames map[uint64]string) (*tar.Header, fs.File, error) {
-	files := os.DirFS(dir)
-	info, err := fs.Lstat(files, name)
+	path := filepath.Join(dir, name)
+	info, err := os.Lstat(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	target, _ := fs.ReadLink(files, name) // Only a symbolic link has one.
+	target, _ := os.Readlink(path) // Only a symbolic link has one.
 	header, err := tar.FileInfoHeader(info, target)
 	if err != nil {
 		return nil, nil, err
@@ -73,7 +75,7 @@ func describe(dir, name string, firstNames map[uint64]string) (*tar.Header, fs.F
 		header.Typeflag, header.Linkname, header.Size = tar.TypeLink, first, 0
 		return header, nil, nil
 	}
-	content, err := files.Open(name)
+	content, err := os.Open(path)
 	if err != nil {
 		return nil, nil, err
 	}
