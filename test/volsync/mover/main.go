@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -92,7 +93,8 @@ func (m mover) backUp(now time.Time) error {
 		return err
 	}
 	for _, err := range unread {
-		m.say("error: %v", err)
+		// restic runs in the folder, and names a file from there.
+		m.say("error: %s", strings.Replace(err.Error(), m.dir+"/", "", 1))
 	}
 	m.say("snapshot %s saved", snapshotID(now))
 	if len(unread) > 0 {
