@@ -105,6 +105,10 @@ rules:
   - apiGroups: [volsync.backube]
     resources: [replicationsources]
     verbs: [list]
+  # A failed VolSync Backup may have left a partial snapshot, which a restore passes over.
+  - apiGroups: [ops.vworkspace.io]
+    resources: [operations]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
