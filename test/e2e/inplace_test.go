@@ -105,7 +105,9 @@ func TestInPlaceUnderQuotasAndAfterAClaimHasGrown(t *testing.T) {
 	t.Parallel()
 	b := newBackedUp(t, bySnapshot.with("storageClass: directory-rounded", ""))
 	b.kubectl("patch", "pvc", blogDBClaim, `--patch={"spec":{"resources":{"requests":{"storage":"200Mi"}}}}`)
-	requests := func() string { return b.kubectl("get", "pvc", "--output=jsonpath={.items[*].spec.resources.requests.storage}") }
+	requests := func() string {
+		return b.kubectl("get", "pvc", "--output=jsonpath={.items[*].spec.resources.requests.storage}")
+	}
 	before, pods := requests(), b.podUIDs()
 	limit := func(hard string) {
 		b.apply(fmt.Sprintf("{apiVersion: v1, kind: ResourceQuota, metadata: {name: plan, namespace: %s}, spec: {hard: {%s}}}", b.namespace, hard))

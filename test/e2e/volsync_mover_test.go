@@ -101,7 +101,7 @@ func TestVolSyncPassesOverAPartialSnapshot(t *testing.T) {
 
 	// A privileged mover reads the file, although the application is not root. It also prunes the large file's data.
 	d.kubectl("annotate", "namespace", d.namespace, privilegedMover)
-	d.asRoot(blogWebClaim, hideAFile + "; rm /data/large")
+	d.asRoot(blogWebClaim, hideAFile+"; rm /data/large")
 	d.ends(d.backup("privileged", toRepository+`, retain: {last: "1"}`), "Succeeded/VolSyncSucceeded")
 	store := strings.TrimPrefix(node.ResticRepository(d.namespace, "blog-files-restic"), "rest:")
 	var packs []struct{ Size int }

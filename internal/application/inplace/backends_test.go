@@ -41,7 +41,7 @@ func snapshotObject(name, rest string) string {
 }
 
 func snapshotBackup(r *restore) {
-	nightly := r.cluster.Operation("nightly", opsv1alpha1.TypeBackup, "")
+	nightly := r.Operation("nightly", opsv1alpha1.TypeBackup, "")
 	nightly.Begin()
 	for _, claim := range both {
 		name := nightly.ObjectName(claim)
@@ -56,7 +56,7 @@ func snapshotBackup(r *restore) {
 // snapshotAct makes imported snapshots ready. The cluster fills a claim as it provisions it.
 func snapshotAct(r *restore) {
 	var contents snapshotv1.VolumeSnapshotContentList
-	r.Must(r.cluster.Client.List(r.T.Context(), &contents, client.HasLabels{staging.Label}))
+	r.Must(r.Client.List(r.T.Context(), &contents, client.HasLabels{staging.Label}))
 	for _, content := range contents.Items {
 		if content.Spec.DeletionPolicy != snapshotv1.VolumeSnapshotContentRetain {
 			r.T.Fatalf("deleting VolumeSnapshotContent %s would delete the backup", content.Name)

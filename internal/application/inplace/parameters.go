@@ -46,11 +46,10 @@ func (p Parameters) replacesVolumes() bool {
 	return p.InPlace || p.UndoOperation != ""
 }
 
-// check is a template's Validate.
-type check = func(*opsv1alpha1.OperationSpec, *runtime.RawExtension) field.ErrorList
-
 // Validate returns a restore template's check. The engine's own is left out for an undo, which names no backup.
-func Validate[P any](ofEngine func(*opsv1alpha1.OperationSpec, P) field.ErrorList) check {
+func Validate[P any](
+	ofEngine func(*opsv1alpha1.OperationSpec, P) field.ErrorList,
+) func(*opsv1alpha1.OperationSpec, *runtime.RawExtension) field.ErrorList {
 	return func(spec *opsv1alpha1.OperationSpec, raw *runtime.RawExtension) field.ErrorList {
 		return engines.Typed(func(_ *opsv1alpha1.OperationSpec, p Parameters) field.ErrorList {
 			if p.UndoOperation != "" {

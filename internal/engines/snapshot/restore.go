@@ -63,7 +63,7 @@ func (restore) Prepare(ctx context.Context, run engines.Run) (engines.Result, er
 	return work.announce(run), nil
 }
 
-// choose pairs each snapshot with the claim that it is restored to.
+// choose finds the snapshots, and plans their claims.
 func choose(ctx context.Context, run engines.Run) (work plan, namespace *claims.Namespace, failure *engines.Result, err error) {
 	var p restoreParameters
 	if err := run.Parameters(&p); err != nil {
@@ -73,42 +73,50 @@ func choose(ctx context.Context, run engines.Run) (work plan, namespace *claims.
 	if failure != nil || err != nil {
 		return plan{}, nil, failure, err
 	}
-	unusable := func(format string, args ...any) (plan, *claims.Namespace, *engines.Result, error) {
-		return plan{}, nil, new(engines.Report(engines.Failed, claims.ReasonBackupNotUsable, format, args...)), nil
-	}
-	if p.PVC != "" && len(snapshots) > 1 {
-		return unusable("pvc names one claim, but Backup %s has %d snapshots; name one in volumeSnapshotName", p.FromOperation, len(snapshots))
-	}
 	if namespace, err = claims.Read(ctx, run.Client, run.Operation.Namespace); err != nil {
 		return plan{}, nil, nil, err
 	}
+	work, failure = pair(run, p, namespace, snapshots)
+	return work, namespace, failure, nil
+}
+
+func unusable(format string, args ...any) *engines.Result {
+	return new(engines.Report(engines.Failed, claims.ReasonBackupNotUsable, format, args...))
+}
+
+// pair gives each snapshot the claim that it is restored to.
+func pair(run engines.Run, p restoreParameters, namespace *claims.Namespace, snapshots []snapshotv1.VolumeSnapshot) (plan, *engines.Result) {
+	if p.PVC != "" && len(snapshots) > 1 {
+		return plan{}, unusable("pvc names one claim, but Backup %s has %d snapshots; name one in volumeSnapshotName", p.FromOperation, len(snapshots))
+	}
+	var work plan
 	for _, snapshot := range snapshots {
 		if !ready(&snapshot) {
-			return unusable("VolumeSnapshot %s is not ready to use, or is being deleted", snapshot.Name)
+			return plan{}, unusable("VolumeSnapshot %s is not ready to use, or is being deleted", snapshot.Name)
 		}
 		like, foreign := shape(run, namespace, &snapshot)
 		name := cmp.Or(p.PVC, like.Name)
 		switch {
 		case name == "":
-			return unusable("VolumeSnapshot %s does not say which claim it was taken of; name the new claim in pvc", snapshot.Name)
+			return plan{}, unusable("VolumeSnapshot %s does not say which claim it was taken of; name the new claim in pvc", snapshot.Name)
 		case foreign && name == like.Name:
-			return unusable("VolumeSnapshot %s is of another instance's claim; make that instance the target, or name a copy in pvc", snapshot.Name)
+			return plan{}, unusable("VolumeSnapshot %s is of another instance's claim; make that instance the target, or name a copy in pvc", snapshot.Name)
 		case like.Size.IsZero():
-			return unusable("VolumeSnapshot %s reports no size, and the claim that it was taken of is gone", snapshot.Name)
+			return plan{}, unusable("VolumeSnapshot %s reports no size, and the claim that it was taken of is gone", snapshot.Name)
 		case slices.Contains(work.names(), name):
-			return unusable("two of the snapshots are of claim %s; name one of them", name)
+			return plan{}, unusable("two of the snapshots are of claim %s; name one of them", name)
 		}
 		if record := claims.ReadRecord(&snapshot); record != nil && p.InPlace {
 			origin := staging.OriginOf(record.Instance(run.Target.Name))
 			if work.Origin != (staging.Origin{}) && work.Origin != origin {
-				return unusable("the snapshots were taken at different chart versions; name those of one Backup")
+				return plan{}, unusable("the snapshots were taken at different chart versions; name those of one Backup")
 			}
 			work.Origin = origin
 		}
 		work.Claims = append(work.Claims, plannedClaim{Name: name, Snapshot: snapshot.Name, Like: like})
 	}
 	slices.SortFunc(work.Claims, func(a, b plannedClaim) int { return cmp.Compare(a.Name, b.Name) })
-	return work, namespace, nil, nil
+	return work, nil
 }
 
 func (p plan) announce(run engines.Run) engines.Result {

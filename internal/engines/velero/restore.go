@@ -233,7 +233,7 @@ func (r restore) Cleanup(ctx context.Context, run engines.Run) (engines.Result, 
 		return engines.Result{}, err
 	}
 	if state != nil {
-		if result, err := (stager{r.velero}).Dismantle(ctx, run, state.Area); err != nil || result.Outcome == engines.Running {
+		if result, err := stager(r).Dismantle(ctx, run, state.Area); err != nil || result.Outcome == engines.Running {
 			return result, err
 		}
 	}

@@ -69,7 +69,7 @@ func selectContents(ctx context.Context, run engines.Run, p backupParameters) (*
 		}
 	}
 	if p.Scope == scopeApplication {
-		s.selectors = append(own, memberSelector(s.target.Name))
+		s.selectors = slices.Concat(own, []metav1.LabelSelector{memberSelector(s.target.Name)})
 		for name := range s.neighboursDrawnIn() {
 			s.members[name], s.needsPolicy = memberSkipped, true
 		}
