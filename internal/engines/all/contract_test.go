@@ -2,6 +2,7 @@ package all
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps/stepstest"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -150,7 +152,9 @@ func firstCheckpointIsRead(t *testing.T, w *world) {
 		t.Fatal(err)
 	}
 	want["kind"], want["version"] = got["kind"], int64(1)
-	if diff := cmp.Diff(want, got); diff != "" || got["kind"] == "" {
+	if version := got["version"]; version != int64(1) {
+		stepstest.CompareGolden(t, fmt.Sprintf("testdata/checkpoints/v%d/%s.json", version, w.template.Name), current.Raw)
+	} else if diff := cmp.Diff(want, got); diff != "" || got["kind"] == "" {
 		t.Errorf("the checkpoint needs a kind, and a changed format a new version:\n%s", diff)
 	}
 	w.run.Operation.Status.Checkpoint = first

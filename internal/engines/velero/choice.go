@@ -123,7 +123,7 @@ func (c *choice) chooseApplication(ctx context.Context, run engines.Run) (*engin
 				instance.Release, sibling.Name)), nil
 		}
 	}
-	c.instances, c.selectors, c.claims = []claims.InstanceRecord{*instance}, applicationSelectors(instance), instance.Claims
+	c.instances, c.selectors, c.claims = []claims.InstanceRecord{*instance}, applicationSelectors(instance, c.isRecorded), instance.Claims
 	return nil, nil
 }
 

@@ -106,8 +106,8 @@ func namespaceSelectors() []metav1.LabelSelector {
 
 // applicationSelectors match one application's objects. Flux labels neither Pods nor a
 // StatefulSet's claims, and without the Pods a file-system restore moves no data.
-// What no other label marks as the application's, its Backup has labelled.
-func applicationSelectors(instance *claims.InstanceRecord) []metav1.LabelSelector {
+// What no other label marks as the application's, a Backup with a record has labelled.
+func applicationSelectors(instance *claims.InstanceRecord, isRecorded bool) []metav1.LabelSelector {
 	selectors := []metav1.LabelSelector{{MatchLabels: map[string]string{appsv1alpha1.InstanceLabel: instance.Name}}}
 	if instance.Release != "" {
 		selectors = append(selectors, metav1.LabelSelector{MatchLabels: map[string]string{claims.ReleaseNameLabel: instance.Release}})
@@ -115,7 +115,10 @@ func applicationSelectors(instance *claims.InstanceRecord) []metav1.LabelSelecto
 	for _, workload := range instance.Workloads {
 		selectors = append(selectors, workloadSelector(workload))
 	}
-	return append(selectors, memberSelector(instance.Name))
+	if isRecorded {
+		selectors = append(selectors, memberSelector(instance.Name))
+	}
+	return selectors
 }
 
 // workloadSelector matches what a workload has made. A chart's own selector can be loose enough to match another release's objects.

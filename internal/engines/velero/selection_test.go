@@ -89,7 +89,7 @@ func TestApplicationBackupTakesItsOwnAndNoOther(t *testing.T) {
 		t.Errorf("record = %+v, policy = %v", record, object.Spec.ResourcePolicy)
 	}
 	// A Restore finds them by the same labels.
-	wantSelected(w, applicationSelectors(&record.Instances[0]), "PersistentVolumeClaim", "copy "+own)
+	wantSelected(w, applicationSelectors(&record.Instances[0], true), "PersistentVolumeClaim", "copy "+own)
 	w.Patch(withStatus(nightly, "phase: Completed, csiVolumeSnapshotsCompleted: 4"))
 	w.Want(nightly.Observe(), "Succeeded/VeleroBackupSucceeded: 4 of 4")
 

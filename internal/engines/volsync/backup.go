@@ -139,6 +139,18 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 	return result, err
 }
 
+// closeAttempt notes the end of a Backup that did not succeed. One that never began is not on record, and stays off it.
+func closeAttempt(ctx context.Context, run engines.Run, p backupParameters) error {
+	_, attempts, err := storedAttempts(ctx, run, p.Repository.SecretName)
+	if _, hasBegun := attempts[string(run.Operation.UID)]; err != nil || !hasBegun {
+		return err
+	}
+	return updateHistory(ctx, run, p.Repository.SecretName, func(own *attempt) bool {
+		own.End = metav1.NewTime(run.Clock.Now())
+		return true
+	})
+}
+
 // forgetAttempt is for a Backup that certainly has stored nothing.
 func forgetAttempt(ctx context.Context, run engines.Run, p backupParameters) error {
 	return updateHistory(ctx, run, p.Repository.SecretName, func(*attempt) bool { return false })
@@ -228,12 +240,8 @@ func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, erro
 	if err != nil || result.Outcome == engines.Running {
 		return result, err
 	}
-	err = updateHistory(ctx, run, p.Repository.SecretName, func(own *attempt) bool {
-		own.End = metav1.NewTime(run.Clock.Now())
-		return true
-	})
-	// A namespace that is being deleted takes no new ConfigMap.
-	if err != nil && !refusal.Final(err) {
+	// An attempt without an end hides every later snapshot, but no refusal may hold up the stop.
+	if err := closeAttempt(ctx, run, p); err != nil && !refusal.Final(err) {
 		return engines.Result{}, fmt.Errorf("recording the Backup: %w", err)
 	}
 	return stored.outcome(result), nil

@@ -106,7 +106,7 @@ func updateHistory(ctx context.Context, run engines.Run, secret string, change f
 		return run.Client.Patch(ctx, stored, client.MergeFrom(before))
 	}
 	// Brought back by Velero, it would lack the Backups since.
-	stored.Labels = map[string]string{opsv1alpha1.ExcludeFromBackupLabel: "true"}
+	stored.Labels = labels.Merge(run.Labels(), labels.Set{opsv1alpha1.ExcludeFromBackupLabel: "true"})
 	stored.Annotations = map[string]string{historyAnnotation: secret}
 	return run.Client.Create(ctx, stored)
 }

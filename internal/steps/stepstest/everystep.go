@@ -73,7 +73,7 @@ func GoldenCheckpoints(t *testing.T, dir string, newWorld func(*testing.T) World
 			step := currentStep(d)
 			if path := filepath.Join(dir, fmt.Sprintf("%s-%s.json", step.Name, step.State)); !seen[path] {
 				seen[path] = true
-				compareGolden(t, path, d.Operation.Status.Checkpoint.Raw)
+				CompareGolden(t, path, d.Operation.Status.Checkpoint.Raw)
 			}
 		}
 	}
@@ -86,7 +86,8 @@ func currentStep(d *Driver) opsv1alpha1.StepStatus {
 	})]
 }
 
-func compareGolden(t *testing.T, path string, checkpoint []byte) {
+// CompareGolden compares one checkpoint with its file, as GoldenCheckpoints does.
+func CompareGolden(t *testing.T, path string, checkpoint []byte) {
 	t.Helper()
 	var got bytes.Buffer
 	if err := json.Indent(&got, append(slices.Clone(checkpoint), '\n'), "", "  "); err != nil {

@@ -10,3 +10,13 @@ objects:
       labels: {helm.toolkit.fluxcd.io/name: app, helm.toolkit.fluxcd.io/namespace: tenant}
     spec: {volumeName: volume, resources: {requests: {storage: 1Gi}}}
     status: {phase: Bound}
+  - apiVersion: v1
+    kind: PersistentVolume
+    metadata: {name: volume}
+    spec: {csi: {driver: csi.example.com, volumeHandle: one}}
+  - apiVersion: snapshot.storage.k8s.io/v1
+    kind: VolumeSnapshotClass
+    metadata:
+      name: default
+      annotations: {snapshot.storage.kubernetes.io/is-default-class: "true"}
+    driver: csi.example.com
