@@ -26,9 +26,7 @@ type Minimum struct {
 	Engine opsv1alpha1.OperationEngine
 	// Release is the project and its version, and Lack what an older one lacks.
 	Release, Lack string
-	// Installed exists with any release.
-	Installed Definition
-	// Mark serves Version, with Field if that is set, from that release on.
+	// Mark exists with any release. It serves Version, with Field if that is set, from that release on.
 	Mark           Definition
 	Version, Field string
 }
@@ -43,18 +41,13 @@ func Minimums() []Minimum {
 	destinations := definition("volsync.backube", "ReplicationDestination", "replicationdestinations")
 	return []Minimum{{
 		Engine: opsv1alpha1.EngineSnapshot, Release: "external-snapshotter 4.0", Lack: "has no v1 API",
-		Installed: snapshots, Mark: snapshots, Version: "v1",
+		Mark: snapshots, Version: "v1",
 	}, {
 		Engine: opsv1alpha1.EngineVelero, Release: "Velero 1.17", Lack: "can't cancel a file-system copy",
-		Installed: fileRestores, Mark: fileRestores, Version: "v1", Field: "spec.cancel",
+		Mark: fileRestores, Version: "v1", Field: "spec.cancel",
 	}, {
 		Engine: opsv1alpha1.EngineVolSync, Release: "VolSync 0.11", Lack: "can't place a mover, or remove its cache",
-		Installed: destinations, Mark: destinations, Version: "v1alpha1", Field: "spec.restic.cleanupCachePVC",
-	}, {
-		// Argo's CRDs are usually installed without schemas, so only a kind can tell.
-		Engine: opsv1alpha1.EngineWorkflow, Release: "Argo Workflows 3.4", Lack: "needs rights for its steps that they don't get",
-		Installed: definition("argoproj.io", "Workflow", "workflows"),
-		Mark:      definition("argoproj.io", "WorkflowArtifactGCTask", "workflowartifactgctasks"), Version: "v1alpha1",
+		Mark: destinations, Version: "v1alpha1", Field: "spec.restic.cleanupCachePVC",
 	}}
 }
 
@@ -67,25 +60,28 @@ func MinimumOf(engine opsv1alpha1.OperationEngine) *Minimum {
 	return nil
 }
 
-// Kinds names the definitions that Shortfall reads, at any version. A nil Minimum has none.
+// Kinds names the definition that Shortfall reads, at any version. A nil Minimum has none.
 func (m *Minimum) Kinds() []schema.GroupVersionKind {
 	if m == nil {
 		return nil
 	}
-	return []schema.GroupVersionKind{m.Installed.WithVersion(""), m.Mark.WithVersion("")}
+	return []schema.GroupVersionKind{m.Mark.WithVersion("")}
 }
 
 // Shortfall says that the installed release is too old. It returns nothing if it isn't, if none is installed, or for a nil Minimum.
 // Find returns the definition of one of Kinds, or nil.
 func (m *Minimum) Shortfall(find func(schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition) string {
-	if m == nil || find(m.Installed.WithVersion("")) == nil || m.isMetBy(find(m.Mark.WithVersion(""))) {
+	if m == nil {
+		return ""
+	}
+	if mark := find(m.Mark.WithVersion("")); mark == nil || m.isMetBy(mark) {
 		return ""
 	}
 	return "needs " + m.Release + " or later, with its CRDs; the cluster's is older, and " + m.Lack
 }
 
 func (m *Minimum) isMetBy(mark *apiextensionsv1.CustomResourceDefinition) bool {
-	return mark != nil && slices.ContainsFunc(mark.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
+	return slices.ContainsFunc(mark.Spec.Versions, func(version apiextensionsv1.CustomResourceDefinitionVersion) bool {
 		hasSchema := version.Schema != nil && version.Schema.OpenAPIV3Schema != nil
 		lacksField := m.Field != "" && hasSchema && crdschema.Lacks(*version.Schema.OpenAPIV3Schema, m.Field)
 		return version.Name == m.Version && version.Served && !lacksField

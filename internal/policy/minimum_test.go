@@ -30,8 +30,7 @@ func TestShortfall(t *testing.T) {
 		{"volsync", installation{"ReplicationDestination": bare}, false},
 		{"snapshot", installation{"VolumeSnapshot": with("v1beta1", "")}, true},
 		{"snapshot", installation{"VolumeSnapshot": with("v1", "")}, false},
-		{"workflow", installation{"Workflow": bare}, true},
-		{"workflow", installation{"Workflow": bare, "WorkflowArtifactGCTask": bare}, false},
+		{"workflow", installation{"Workflow": bare}, false},
 		{"job", nil, false},
 	} {
 		got := MinimumOf(test.engine).Shortfall(func(kind schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {

@@ -39,10 +39,7 @@ func TestOperationFollowsTheCluster(t *testing.T) {
 	o.Create(t, op)
 	o.await(op, "Blocked/DependencyMissing")
 
-	var argo []client.Object
-	for _, kind := range []string{"Workflow", "WorkflowTemplate", "WorkflowArtifactGCTask"} {
-		argo = append(argo, harness.BareDefinition("argoproj.io", "v1alpha1", kind))
-	}
+	argo := []client.Object{harness.BareDefinition("argoproj.io", "v1alpha1", "Workflow"), harness.BareDefinition("argoproj.io", "v1alpha1", "WorkflowTemplate")}
 	o.Create(t, argo...)
 	defer func() {
 		for _, definition := range argo {

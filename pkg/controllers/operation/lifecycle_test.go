@@ -238,10 +238,18 @@ func TestFinalizer(t *testing.T) {
 	}
 }
 
-func TestOperationWaitsWhileItsEngineIsTooOld(t *testing.T) {
+func TestOnlyARestoreWaitsWhileItsEngineIsTooOld(t *testing.T) {
 	b := newRig(t)
 	b.shortfall = "needs a later release"
-	b.create("a", opsv1alpha1.TypeUpgrade)
+	b.create("backup", opsv1alpha1.TypeBackup)
+	b.run("backup")
+	if phase := b.get("backup").Status.Phase; phase != opsv1alpha1.PhaseRunning {
+		t.Errorf("a Backup is %s", phase)
+	}
+
+	b = newRig(t)
+	b.shortfall = "needs a later release"
+	b.create("a", opsv1alpha1.TypeRestore)
 	b.run("a")
 	b.want("a", "Pending/DependencyMissing")
 	if len(b.engine.calls) > 0 {

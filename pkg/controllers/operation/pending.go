@@ -71,7 +71,8 @@ func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (ti
 // firstWait returns what an Operation waits for, if anything, and when time alone may change that.
 func (r *reconciler) firstWait(op *opsv1alpha1.Operation, queue policy.Queue) (*policy.Wait, time.Duration) {
 	waits := queue.Waits(op, engines.Missing(r.engine, r.served))
-	if shortfall := r.shortfall(op.Spec.Engine); shortfall != "" {
+	// Backups go on: they can be restored once the engine is upgraded, and are better than none.
+	if shortfall := r.shortfall(op.Spec.Engine); shortfall != "" && op.Spec.Type == opsv1alpha1.TypeRestore {
 		tooOld := policy.Wait{Reason: opsv1alpha1.ReasonDependencyMissing, Message: "engine " + string(op.Spec.Engine) + " " + shortfall}
 		waits = append([]policy.Wait{tooOld}, waits...)
 	}

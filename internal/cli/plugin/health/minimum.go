@@ -15,39 +15,19 @@ func (c Checker) engineVersions(ctx context.Context) []Finding {
 	var findings []Finding
 	for _, minimum := range policy.Minimums() {
 		subject := "Engine " + string(minimum.Engine) + " version"
-		found, err := c.definitions(ctx, minimum.Installed, minimum.Mark)
-		shortfall := minimum.Shortfall(func(kind schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition {
-			return found[kind.GroupKind()]
-		})
+		mark := &apiextensionsv1.CustomResourceDefinition{}
+		err := c.get(ctx, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"+minimum.Mark.Name(), mark)
+		shortfall := minimum.Shortfall(func(schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinition { return mark })
 		switch {
+		case apierrors.IsNotFound(err):
 		case err != nil:
 			findings = append(findings, unread(subject, "CustomResourceDefinitions", err))
 		case shortfall != "":
-			findings = append(findings, Finding{subject, Failed, "its Operations are blocked: it " + shortfall,
+			findings = append(findings, Finding{subject, Failed, "its Restores are blocked: it " + shortfall,
 				"Upgrade to " + minimum.Release + " or later, and apply its CRDs, which helm upgrade may leave as they are."})
-		case found[minimum.Installed.GroupKind] != nil:
+		default:
 			findings = append(findings, Finding{Subject: subject, Detail: "its CRDs are those of " + minimum.Release + " or later"})
 		}
 	}
 	return findings
-}
-
-// definitions reads those of some CustomResourceDefinitions that exist.
-func (c Checker) definitions(
-	ctx context.Context, wanted ...policy.Definition,
-) (map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition, error) {
-	found := map[schema.GroupKind]*apiextensionsv1.CustomResourceDefinition{}
-	for _, one := range wanted {
-		if found[one.GroupKind] != nil {
-			continue
-		}
-		definition := &apiextensionsv1.CustomResourceDefinition{}
-		switch err := c.get(ctx, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/"+one.Name(), definition); {
-		case err == nil:
-			found[one.GroupKind] = definition
-		case !apierrors.IsNotFound(err):
-			return nil, err
-		}
-	}
-	return found, nil
 }
