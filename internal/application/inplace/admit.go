@@ -55,7 +55,7 @@ func (r *restore) preview(ctx context.Context) (warnings []string, err error) {
 		return []string{"as things stand, the Restore would fail: " + result.Message}, nil
 	}
 	for _, w := range r.Workloads {
-		if r.run.Target.Spec.Stopped {
+		if r.StaysStopped {
 			warnings = append(warnings, fmt.Sprintf("%s will stay stopped, as spec.stopped asks", w))
 		} else {
 			warnings = append(warnings, fmt.Sprintf("%s will be stopped and started again", w))

@@ -46,6 +46,8 @@ type application struct {
 	Claims       []replacedClaim `json:"claims,omitempty"`
 	// Retained names the volumes that are, or are about to be, kept from deletion.
 	Retained []string `json:"retained,omitempty"`
+	// StaysStopped is spec.stopped as the release was suspended. A later change takes effect once the restore has ended.
+	StaysStopped bool `json:"staysStopped,omitempty"`
 	// Exposed says that the application may have written to the new volumes.
 	Exposed bool `json:"exposed,omitempty"`
 	// Lost names the claims whose old volumes someone else has deleted or taken.

@@ -3,6 +3,7 @@ package inplace
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -49,6 +50,7 @@ func (r *restore) migrate() error {
 		return err
 	}
 	r.state = state{application: old.application, Caveats: old.Caveats, Former: &formerRestore{Engine: old.Engine}}
+	r.StaysStopped = !slices.ContainsFunc(r.Workloads, func(w workload) bool { return w.Was.Replicas > 0 })
 	undo := &steps.Undo{From: stepSwap, Outcome: engines.Stopped, Reason: reasonUndone}
 	switch old.Step {
 	case stepStart, stepResume:

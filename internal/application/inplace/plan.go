@@ -72,6 +72,7 @@ func (r *restore) noteContents() (staging.Contents, error) {
 func (r *restore) survey(ctx context.Context) (*engines.Result, error) {
 	target := r.run.Target
 	r.ReadyTimeout.Duration, r.Workloads, r.Remarks = minReadyTimeout, nil, nil
+	r.StaysStopped = target.Spec.Stopped
 	if release := target.Spec.Release; release != nil {
 		r.Release, r.ReadyTimeout.Duration = release.Name, max(minReadyTimeout, release.Timeout.Value())
 	}

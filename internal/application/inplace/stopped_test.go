@@ -61,3 +61,15 @@ func TestLogOfAnEndedPodGoesToItsOperation(t *testing.T) {
 		t.Errorf("kept %q", kept)
 	}
 }
+
+// Otherwise a stop would end the wait for an application that never comes up on the backup, as a success.
+func TestStopDuringARestoreWaitsForItsEnd(t *testing.T) {
+	r := newRestore(t, byMover).begin()
+	r.crashing = true
+	r.reach("StartingWorkloads").linger(3)
+	r.Patch(`{apiVersion: apps.vworkspace.io/v1alpha1, kind: ApplicationInstance, metadata: {name: app}, spec: {stopped: true}}`)
+	r.linger(10)
+	r.Want(r.driver.Result, "Running/StartingWorkloads: Deployment web")
+	r.driver.Cancel()
+	r.ends(undone)
+}

@@ -109,18 +109,15 @@ func (r *restore) vacate(ctx context.Context) (*engines.Result, error) {
 	return new(steps.Wait("waiting for %s to end", claims.Join(sets.List(awaited)))), nil
 }
 
-// startWorkloads starts those that are stopped, unless spec.stopped says otherwise, and names
+// startWorkloads starts those that are stopped, unless they are to stay so, and names
 // those that have yet to come up. One that was broken before need only have a Pod.
 func (r *restore) startWorkloads(ctx context.Context) (awaited []string, err error) {
-	staysStopped := r.run.Target != nil && r.run.Target.Spec.Stopped
 	err = r.eachWorkload(ctx, func(w *workload, object client.Object) error {
 		if err := r.edit(ctx, object, func() {
 			if w.Was.Replicas > 0 && workloads.SettingOf(object).Replicas == 0 {
 				w.Was.ApplyTo(object)
 			}
-			if staysStopped {
-				workloads.Stop(object)
-			} else {
+			if !r.StaysStopped {
 				workloads.Start(object)
 			}
 		}); err != nil {
