@@ -201,6 +201,9 @@ func (r *restore) describeWayBack() engines.Result {
 	if len(r.NotReady) > 0 {
 		message += "; not ready yet: " + claims.Join(r.NotReady)
 	}
+	if r.Exposed && r.parameters.UndoOperation != "" {
+		message += "; it was started on the volumes that Restore " + r.parameters.UndoOperation + " retains, and may have written to them"
+	}
 	if len(r.Retained) > 0 {
 		message += "; what was written during the restore is on " + claims.Join(r.Retained)
 	}

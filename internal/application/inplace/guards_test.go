@@ -71,6 +71,12 @@ func TestRefusalsChangeNothing(t *testing.T) {
 			r.runWith(busy)
 			r.Add(quota("spec: {hard: {requests.cpu: 100m}, scopes: [NotTerminating]}, status: {used: {requests.cpu: 500m}}"))
 		}, "Failed/QuotaExceeded: quota plan allows 100m of requests.cpu"},
+		"a neighbour that waits for room": {func(r *restore) {
+			r.runWith(busy)
+			r.Add(quota("spec: {hard: {requests.cpu: 500m}}, status: {used: {requests.cpu: 500m}}"),
+				`{apiVersion: apps/v1, kind: Deployment, metadata: {name: theirs}, status: {conditions: [{type: ReplicaFailure, status: "True",
+  message: 'pods "theirs-1" is forbidden: exceeded quota: plan, requested: requests.cpu=500m'}]}}`)
+		}, "Failed/QuotaExceeded: Deployment theirs is waiting for room in quota plan"},
 		"a quota that is newer than the Pods": {func(r *restore) {
 			r.runWith(busy)
 			r.Add(quota("spec: {hard: {limits.memory: 1Gi}}"))

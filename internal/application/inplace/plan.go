@@ -101,7 +101,11 @@ func (r *restore) survey(ctx context.Context) (*engines.Result, error) {
 		return refused, nil
 	}
 	if others := slices.DeleteFunc(slices.Clone(application.Claims), r.replaces); len(others) > 0 {
-		r.Remarks = append(r.Remarks, "not in the backup, and so not replaced: "+claims.Join(others))
+		why := "not in the backup"
+		if r.parameters.UndoOperation != "" {
+			why = "without a volume to put back"
+		}
+		r.Remarks = append(r.Remarks, why+", and so not replaced: "+claims.Join(others))
 	}
 	if refused, err := r.checkQuotas(ctx); refused != nil || err != nil {
 		return refused, err

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,11 +16,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
 // checkQuotas refuses a namespace whose quotas would not let the claims and Pods back in once they are deleted.
-// A quota that is just full is no obstacle, since each takes the place of its predecessor.
+// A quota that is just full is no obstacle, since each takes the place of its predecessor, unless a rival takes it first.
 func (r *restore) checkQuotas(ctx context.Context) (*engines.Result, error) {
 	var quotas corev1.ResourceQuotaList
 	if err := r.run.Client.List(ctx, &quotas, client.InNamespace(r.run.Operation.Namespace)); err != nil {
@@ -38,6 +41,33 @@ func (r *restore) checkQuotas(ctx context.Context) (*engines.Result, error) {
 		}
 		if refused, err := r.checkStatedResources(ctx, quota); refused != nil || err != nil {
 			return refused, err
+		}
+		if returning.Pods().Sign() == 0 {
+			continue
+		}
+		if refused, err := r.checkRivals(ctx, quota); refused != nil || err != nil {
+			return refused, err
+		}
+	}
+	return nil, nil
+}
+
+// checkRivals refuses a quota for whose room another workload is waiting. That one would take what the application frees by stopping.
+func (r *restore) checkRivals(ctx context.Context, quota corev1.ResourceQuota) (*engines.Result, error) {
+	for _, list := range []client.ObjectList{&appsv1.DeploymentList{}, &appsv1.StatefulSetList{}, &appsv1.DaemonSetList{}} {
+		if err := r.run.Client.List(ctx, list, client.InNamespace(quota.Namespace)); err != nil {
+			return nil, fmt.Errorf("listing workloads: %w", err)
+		}
+		for _, object := range workloads.Items(list) {
+			rival := workloads.Of(object)
+			isOurs := slices.ContainsFunc(r.Workloads, func(w workload) bool { return w.UID == rival.UID })
+			if state := workloadStateOf(object); isOurs || state.pods >= state.wanted {
+				continue
+			}
+			if strings.HasPrefix(workloads.Examiner{}.Refusal(ctx, r.run.Client, rival), "exceeded quota: "+quota.Name+",") {
+				return refuse(reasonQuota, "%s is waiting for room in quota %s, and would take the application's once that is stopped; "+
+					"scale it down or have the quota raised, and restore again", rival, quota.Name), nil
+			}
 		}
 	}
 	return nil, nil

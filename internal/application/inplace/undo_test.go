@@ -48,6 +48,9 @@ func TestCancelledUndoCanBeTriedAgain(t *testing.T) {
 			}
 			r.driver.Cancel()
 			r.ends(undone)
+			if isSaid := strings.Contains(r.driver.Result.Message, "may have written"); isSaid != (step == "StartingWorkloads") {
+				t.Errorf("cancelled at %s: %s", step, r.driver.Result.Message)
+			}
 			r.driver = stepstest.NewDriver(t, r.world("again"))
 			r.ends(restored)
 		}
