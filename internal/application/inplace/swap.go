@@ -136,6 +136,9 @@ func (r *restore) bind(ctx context.Context, claim *corev1.PersistentVolumeClaim,
 		return false, engines.Delete(ctx, r.run.Client, live)
 	case volume.Spec.ClaimRef.UID == live.UID:
 		return live.Status.Phase == corev1.ClaimBound, nil
+	case live.Status.Phase == corev1.ClaimLost:
+		// Someone has taken the claim's UID out of the volume. Kubernetes doesn't put it back.
+		return false, r.edit(ctx, volume, func() { volume.Spec.ClaimRef.UID = live.UID })
 	}
 	isAvailable, err := staging.Promise(ctx, r.run.Client, volume, client.ObjectKeyFromObject(claim))
 	if err != nil || !isAvailable || live != nil {

@@ -160,3 +160,27 @@ func TestNewVolumeIsMadeWhereTheApplicationRuns(t *testing.T) {
 	r.Patch(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {nodeSelector: {zone: east}}}}}`)
 	r.begin().endsWithoutDowntime("Failed/VolumeUnreachable: claim files")
 }
+
+// A deposed leader can find no claim, and then the volume that its successor has just bound.
+func TestBoundVolumeIsNotPromisedAgain(t *testing.T) {
+	r := newRestore(t, byMover)
+	claim := r.claim(webClaim)
+	isAvailable, err := staging.Promise(t.Context(), r.Client, r.volume(webClaim), client.ObjectKeyFromObject(claim))
+	if uid := r.volume(webClaim).Spec.ClaimRef.UID; isAvailable || err != nil || uid != claim.UID {
+		t.Errorf("available: %t, error: %v, and the volume is bound to %q", isAvailable, err, uid)
+	}
+}
+
+func TestLostClaimGetsItsVolumeAgain(t *testing.T) {
+	r := newRestore(t, byMover).begin().reach("SwappingVolumes")
+	for r.claim(webClaim) == nil || r.claim(webClaim).Spec.VolumeName == webClaim {
+		r.driver.Turn()
+	}
+	claim := r.claim(webClaim)
+	r.Patch(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: ` + claim.Spec.VolumeName + `}, spec: {claimRef: {uid: null}}}`)
+	r.Patch(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: files}, status: {phase: Lost}}`)
+	r.driver.Call()
+	if uid := r.volume(claim.Spec.VolumeName).Spec.ClaimRef.UID; uid != claim.UID {
+		t.Errorf("the volume is bound to %q, want %q", uid, claim.UID)
+	}
+}

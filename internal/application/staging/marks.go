@@ -115,8 +115,14 @@ func Staged(ctx context.Context, run engines.Run) (map[string]*corev1.Persistent
 
 // Promise reserves a volume that has no claim for the next claim of a name. It reports whether Kubernetes has
 // taken note. A claim that is created sooner is bound only at Kubernetes' next periodic look, up to 15 seconds later.
-func Promise(ctx context.Context, writer client.Writer, volume *corev1.PersistentVolume, to client.ObjectKey) (bool, error) {
-	err := edit.Object(ctx, writer, volume, func() {
+func Promise(ctx context.Context, c client.Client, volume *corev1.PersistentVolume, to client.ObjectKey) (bool, error) {
+	// The volume may have been bound since the caller looked for its claim. Taking it away would leave that claim Lost.
+	if ref := volume.Spec.ClaimRef; ref != nil && ref.UID != "" {
+		if isClaimed, err := hasClaim(ctx, c, volume); isClaimed || err != nil {
+			return false, err
+		}
+	}
+	err := edit.Object(ctx, c, volume, func() {
 		volume.Spec.ClaimRef = &corev1.ObjectReference{APIVersion: "v1", Kind: engines.ClaimKind.Kind, Namespace: to.Namespace, Name: to.Name}
 		// With this, Kubernetes may take the promise for a binding of its own, and withdraw it.
 		delete(volume.Annotations, storagevolume.AnnBoundByController)
