@@ -293,6 +293,24 @@ func TestAStopWaitsForWhatItWouldHarm(t *testing.T) {
 	}
 }
 
+func TestAStartGoesByTheLiveHold(t *testing.T) {
+	for holder, want := range map[string]int32{"restore": 0, "": 1} {
+		set := database(1, 1)
+		workloads.Stop(set)
+		b := newApplicationBench(t, set)
+		b.step(0, func(p *pass, ctx context.Context) error {
+			// The pass keeps the release as its cache had it.
+			live := p.release.DeepCopy()
+			metav1.SetMetaDataAnnotation(&live.ObjectMeta, flux.HeldByAnnotation, holder)
+			b.must(b.client.Update(ctx, live))
+			return p.start(ctx)
+		})
+		if b.must(b.client.Get(t.Context(), client.ObjectKeyFromObject(set), set)); *set.Spec.Replicas != want {
+			t.Errorf("held by %q: %d replicas, want %d", holder, *set.Spec.Replicas, want)
+		}
+	}
+}
+
 func TestARestoredStoreDoesNotUninstallALaterRelease(t *testing.T) {
 	instance := deleted(newInstance("blog"), appsv1alpha1.Finalizer)
 	instance.Status.HelmReleaseRef = &appsv1alpha1.HelmReleaseReference{Name: "web", Namespace: "team"}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	fluxmeta "github.com/fluxcd/pkg/apis/meta"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -27,6 +28,11 @@ func (p *pass) start(ctx context.Context) error {
 	wasStopped := p.instance.Status.Health == appsv1alpha1.HealthStopped || slices.ContainsFunc(p.application.stoppable, workloads.WasStopped)
 	if !wasStopped || p.instance.Spec.Stopped || !p.mayChangeApplication() {
 		return nil
+	}
+	// A restore stops workloads in the same way, and the cache may show that before it shows the restore's hold.
+	var release helmv2.HelmRelease
+	if err := p.live.Get(ctx, client.ObjectKeyFromObject(p.release), &release); err != nil || flux.HeldBy(&release) != "" {
+		return client.IgnoreNotFound(err)
 	}
 	jobs, err := p.jobs(ctx)
 	if err != nil {
