@@ -115,6 +115,10 @@ func (r *restore) settleVolumes(ctx context.Context) (expiry string, err error) 
 		if live := r.namespace.Claim(c.Name); volume == nil || live == nil || live.DeletionTimestamp != nil {
 			continue
 		}
+		// A deposed leader can come here after a later Restore has retained the volume.
+		if by := volume.Annotations[retainedAnnotation]; by != "" && by != r.parameters.UndoOperation {
+			continue
+		}
 		reclaim := c.New.Policy
 		if c.Old != nil && c.Old.Policy == corev1.PersistentVolumeReclaimRetain {
 			reclaim = c.Old.Policy

@@ -184,3 +184,13 @@ func TestLostClaimGetsItsVolumeAgain(t *testing.T) {
 		t.Errorf("the volume is bound to %q, want %q", uid, claim.UID)
 	}
 }
+
+func TestLateEndLeavesALaterRestoresVolumeRetained(t *testing.T) {
+	r := newRestore(t, byMover).begin().reach("ResumingRelease")
+	name := r.claim(webClaim).Spec.VolumeName
+	r.Patch(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: ` + name + `, annotations: {ops.vworkspace.io/retained-by: later}}}`)
+	r.driver.Call()
+	if policy := r.volume(name).Spec.PersistentVolumeReclaimPolicy; policy != corev1.PersistentVolumeReclaimRetain {
+		t.Errorf("the volume has policy %s", policy)
+	}
+}

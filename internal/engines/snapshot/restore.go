@@ -87,7 +87,8 @@ func unusable(format string, args ...any) *engines.Result {
 // pair gives each snapshot the claim that it is restored to.
 func pair(run engines.Run, p restoreParameters, namespace *claims.Namespace, snapshots []snapshotv1.VolumeSnapshot) (plan, *engines.Result) {
 	if p.PVC != "" && len(snapshots) > 1 {
-		return plan{}, unusable("pvc names one claim, but Backup %s has %d snapshots; name one in volumeSnapshotName", p.FromOperation, len(snapshots))
+		return plan{}, unusable("pvc names one claim, but Backup %s has %d snapshots; name one in volumeSnapshotName",
+			p.FromOperation, len(snapshots))
 	}
 	var work plan
 	for _, snapshot := range snapshots {
@@ -100,7 +101,8 @@ func pair(run engines.Run, p restoreParameters, namespace *claims.Namespace, sna
 		case name == "":
 			return plan{}, unusable("VolumeSnapshot %s does not say which claim it was taken of; name the new claim in pvc", snapshot.Name)
 		case foreign && name == like.Name:
-			return plan{}, unusable("VolumeSnapshot %s is of another instance's claim; make that instance the target, or name a copy in pvc", snapshot.Name)
+			return plan{}, unusable("VolumeSnapshot %s is of another instance's claim; make that instance the target, or name a copy in pvc",
+				snapshot.Name)
 		case like.Size.IsZero():
 			return plan{}, unusable("VolumeSnapshot %s reports no size, and the claim that it was taken of is gone", snapshot.Name)
 		case slices.Contains(work.names(), name):
