@@ -34,6 +34,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.CatalogEntryApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CatalogEntrySpec"):
 		return &appsv1alpha1.CatalogEntrySpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("CatalogHooks"):
+		return &appsv1alpha1.CatalogHooksApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CatalogIntegrations"):
 		return &appsv1alpha1.CatalogIntegrationsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ChartSpec"):
@@ -44,6 +46,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.FailedPodApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HelmReleaseReference"):
 		return &appsv1alpha1.HelmReleaseReferenceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Hook"):
+		return &appsv1alpha1.HookApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("IngressIntegration"):
 		return &appsv1alpha1.IngressIntegrationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Integration"):
@@ -56,8 +60,18 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.InventoryReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("KeyReference"):
 		return &appsv1alpha1.KeyReferenceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("LastRestorePoint"):
+		return &appsv1alpha1.LastRestorePointApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReleaseSpec"):
 		return &appsv1alpha1.ReleaseSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RequesterExtra"):
+		return &appsv1alpha1.RequesterExtraApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RestoreFrom"):
+		return &appsv1alpha1.RestoreFromApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RestoreRequester"):
+		return &appsv1alpha1.RestoreRequesterApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RestoreStatus"):
+		return &appsv1alpha1.RestoreStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("SecretReference"):
 		return &appsv1alpha1.SecretReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ValuesSpec"):
@@ -110,6 +124,18 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationopsv1alpha1.ProgressApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("Requester"):
 		return &applyconfigurationopsv1alpha1.RequesterApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("RestorePoint"):
+		return &applyconfigurationopsv1alpha1.RestorePointApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("RestorePointChart"):
+		return &applyconfigurationopsv1alpha1.RestorePointChartApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("RestorePointSource"):
+		return &applyconfigurationopsv1alpha1.RestorePointSourceApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("RestorePointSpec"):
+		return &applyconfigurationopsv1alpha1.RestorePointSpecApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("RestorePointStatus"):
+		return &applyconfigurationopsv1alpha1.RestorePointStatusApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("RestorePointVolume"):
+		return &applyconfigurationopsv1alpha1.RestorePointVolumeApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("StartLease"):
 		return &applyconfigurationopsv1alpha1.StartLeaseApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("StepStatus"):

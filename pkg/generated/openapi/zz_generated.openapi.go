@@ -30,19 +30,26 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.CatalogEntry{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_CatalogEntry(ref),
 		v1alpha1.CatalogEntryList{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_CatalogEntryList(ref),
 		v1alpha1.CatalogEntrySpec{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_CatalogEntrySpec(ref),
+		v1alpha1.CatalogHooks{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_CatalogHooks(ref),
 		v1alpha1.CatalogIntegrations{}.OpenAPIModelName():             schema_pkg_apis_apps_v1alpha1_CatalogIntegrations(ref),
 		v1alpha1.ChartSpec{}.OpenAPIModelName():                       schema_pkg_apis_apps_v1alpha1_ChartSpec(ref),
 		v1alpha1.Endpoint{}.OpenAPIModelName():                        schema_pkg_apis_apps_v1alpha1_Endpoint(ref),
 		v1alpha1.FailedPod{}.OpenAPIModelName():                       schema_pkg_apis_apps_v1alpha1_FailedPod(ref),
 		v1alpha1.FluxObjectReport{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_FluxObjectReport(ref),
 		v1alpha1.HelmReleaseReference{}.OpenAPIModelName():            schema_pkg_apis_apps_v1alpha1_HelmReleaseReference(ref),
+		v1alpha1.Hook{}.OpenAPIModelName():                            schema_pkg_apis_apps_v1alpha1_Hook(ref),
 		v1alpha1.IngressIntegration{}.OpenAPIModelName():              schema_pkg_apis_apps_v1alpha1_IngressIntegration(ref),
 		v1alpha1.Integration{}.OpenAPIModelName():                     schema_pkg_apis_apps_v1alpha1_Integration(ref),
 		v1alpha1.IntegrationFragment{}.OpenAPIModelName():             schema_pkg_apis_apps_v1alpha1_IntegrationFragment(ref),
 		v1alpha1.Integrations{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_Integrations(ref),
 		v1alpha1.InventoryReference{}.OpenAPIModelName():              schema_pkg_apis_apps_v1alpha1_InventoryReference(ref),
 		v1alpha1.KeyReference{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_KeyReference(ref),
+		v1alpha1.LastRestorePoint{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_LastRestorePoint(ref),
 		v1alpha1.ReleaseSpec{}.OpenAPIModelName():                     schema_pkg_apis_apps_v1alpha1_ReleaseSpec(ref),
+		v1alpha1.RequesterExtra{}.OpenAPIModelName():                  schema_pkg_apis_apps_v1alpha1_RequesterExtra(ref),
+		v1alpha1.RestoreFrom{}.OpenAPIModelName():                     schema_pkg_apis_apps_v1alpha1_RestoreFrom(ref),
+		v1alpha1.RestoreRequester{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_RestoreRequester(ref),
+		v1alpha1.RestoreStatus{}.OpenAPIModelName():                   schema_pkg_apis_apps_v1alpha1_RestoreStatus(ref),
 		v1alpha1.SecretReference{}.OpenAPIModelName():                 schema_pkg_apis_apps_v1alpha1_SecretReference(ref),
 		v1alpha1.ValuesSpec{}.OpenAPIModelName():                      schema_pkg_apis_apps_v1alpha1_ValuesSpec(ref),
 		v1alpha1.VersionRules{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_VersionRules(ref),
@@ -74,6 +81,14 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		opsv1alpha1.OperationTemplateSpec{}.OpenAPIModelName():        schema_pkg_apis_ops_v1alpha1_OperationTemplateSpec(ref),
 		opsv1alpha1.Progress{}.OpenAPIModelName():                     schema_pkg_apis_ops_v1alpha1_Progress(ref),
 		opsv1alpha1.Requester{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Requester(ref),
+		opsv1alpha1.RestorePoint{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_RestorePoint(ref),
+		opsv1alpha1.RestorePointChart{}.OpenAPIModelName():            schema_pkg_apis_ops_v1alpha1_RestorePointChart(ref),
+		opsv1alpha1.RestorePointList{}.OpenAPIModelName():             schema_pkg_apis_ops_v1alpha1_RestorePointList(ref),
+		opsv1alpha1.RestorePointManifest{}.OpenAPIModelName():         schema_pkg_apis_ops_v1alpha1_RestorePointManifest(ref),
+		opsv1alpha1.RestorePointSource{}.OpenAPIModelName():           schema_pkg_apis_ops_v1alpha1_RestorePointSource(ref),
+		opsv1alpha1.RestorePointSpec{}.OpenAPIModelName():             schema_pkg_apis_ops_v1alpha1_RestorePointSpec(ref),
+		opsv1alpha1.RestorePointStatus{}.OpenAPIModelName():           schema_pkg_apis_ops_v1alpha1_RestorePointStatus(ref),
+		opsv1alpha1.RestorePointVolume{}.OpenAPIModelName():           schema_pkg_apis_ops_v1alpha1_RestorePointVolume(ref),
 		opsv1alpha1.StartLease{}.OpenAPIModelName():                   schema_pkg_apis_ops_v1alpha1_StartLease(ref),
 		opsv1alpha1.StepStatus{}.OpenAPIModelName():                   schema_pkg_apis_ops_v1alpha1_StepStatus(ref),
 		opsv1alpha1.StopRequest{}.OpenAPIModelName():                  schema_pkg_apis_ops_v1alpha1_StopRequest(ref),
@@ -477,12 +492,18 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceSpec(ref common.ReferenceC
 							Format:      "",
 						},
 					},
+					"restoreFrom": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Starts the instance from a backup: its claims and Secrets are put in place, and Helm installs over them. It does nothing where the release or kept claims exist. Set at creation; it can only be removed.",
+							Ref:         ref(v1alpha1.RestoreFrom{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"appRef"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.AppReference{}.OpenAPIModelName(), v1alpha1.ChartSpec{}.OpenAPIModelName(), v1alpha1.Integrations{}.OpenAPIModelName(), v1alpha1.ReleaseSpec{}.OpenAPIModelName(), v1alpha1.ValuesSpec{}.OpenAPIModelName()},
+			v1alpha1.AppReference{}.OpenAPIModelName(), v1alpha1.ChartSpec{}.OpenAPIModelName(), v1alpha1.Integrations{}.OpenAPIModelName(), v1alpha1.ReleaseSpec{}.OpenAPIModelName(), v1alpha1.RestoreFrom{}.OpenAPIModelName(), v1alpha1.ValuesSpec{}.OpenAPIModelName()},
 	}
 }
 
@@ -586,11 +607,30 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceStatus(ref common.Referenc
 							Ref:         ref(v1alpha1.FailedPod{}.OpenAPIModelName()),
 						},
 					},
+					"lastRestorePoint": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The newest backup of this instance that can be restored.",
+							Ref:         ref(v1alpha1.LastRestorePoint{}.OpenAPIModelName()),
+						},
+					},
+					"restore": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What has come of spec.restoreFrom.",
+							Ref:         ref(v1alpha1.RestoreStatus{}.OpenAPIModelName()),
+						},
+					},
+					"namespaceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The UID of the namespace that this object was created in. Set by the server.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.AppliedChart{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.FailedPod{}.OpenAPIModelName(), v1alpha1.HelmReleaseReference{}.OpenAPIModelName(), v1alpha1.InventoryReference{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.AppliedChart{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.FailedPod{}.OpenAPIModelName(), v1alpha1.HelmReleaseReference{}.OpenAPIModelName(), v1alpha1.InventoryReference{}.OpenAPIModelName(), v1alpha1.LastRestorePoint{}.OpenAPIModelName(), v1alpha1.RestoreStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -857,11 +897,104 @@ func schema_pkg_apis_apps_v1alpha1_CatalogEntrySpec(ref common.ReferenceCallback
 							Ref:         ref(v1alpha1.CatalogIntegrations{}.OpenAPIModelName()),
 						},
 					},
+					"hooks": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Commands that run in the application's Pods around a backup or a restore. They need chart, and bind every instance of that chart under any catalogId.",
+							Ref:         ref(v1alpha1.CatalogHooks{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.CatalogChart{}.OpenAPIModelName(), v1alpha1.CatalogIntegrations{}.OpenAPIModelName(), v1alpha1.VersionRules{}.OpenAPIModelName()},
+			v1alpha1.CatalogChart{}.OpenAPIModelName(), v1alpha1.CatalogHooks{}.OpenAPIModelName(), v1alpha1.CatalogIntegrations{}.OpenAPIModelName(), v1alpha1.VersionRules{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_CatalogHooks(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CatalogHooks lists commands by occasion. Those of one occasion run in order, and one that fails ends the Operation.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"beforeBackup": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Bring the data to rest before a backup.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Hook{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"afterBackup": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Let the application go on. They run if any of beforeBackup began, whatever has happened since.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Hook{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"afterRestore": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Run once the application is up on restored data.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Hook{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"verify": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Check that restored data is sound.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Hook{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Hook{}.OpenAPIModelName()},
 	}
 }
 
@@ -1146,6 +1279,69 @@ func schema_pkg_apis_apps_v1alpha1_HelmReleaseReference(ref common.ReferenceCall
 	}
 }
 
+func schema_pkg_apis_apps_v1alpha1_Hook(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Hook is a command that runs in one ready Pod that a workload of the release owns. After a crash of the controller it can run again, so it must be safe to repeat.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Names the hook in messages. A DNS label that is unique in its list.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"podSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Chooses among the release's Pods. Without it, any will do.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"container": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The container to run in. By default the one that kubectl exec would choose.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"command": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The program and its arguments. No shell reads them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"timeout": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How long the command may take, such as 30s or 5m. Defaults to 1m.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name", "command"},
+			},
+		},
+		Dependencies: []string{
+			v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_apps_v1alpha1_IngressIntegration(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1314,6 +1510,36 @@ func schema_pkg_apis_apps_v1alpha1_KeyReference(ref common.ReferenceCallback) co
 	}
 }
 
+func schema_pkg_apis_apps_v1alpha1_LastRestorePoint(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "LastRestorePoint names a RestorePoint of the instance's namespace.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The RestorePoint's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"takenAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When its backup was taken.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"name", "takenAt"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_apps_v1alpha1_ReleaseSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1372,6 +1598,202 @@ func schema_pkg_apis_apps_v1alpha1_ReleaseSpec(ref common.ReferenceCallback) com
 				Required: []string{"name", "namespace"},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_RequesterExtra(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RequesterExtra is one more thing that an authenticator said about a user.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"key": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What it is about.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"values": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "What was said.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"key"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_RestoreFrom(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestoreFrom names the RestorePoint that a new instance starts from. The instance's release.name and chart version must be the point's.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The RestorePoint's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The RestorePoint's namespace, if it is not the instance's. The writer must be allowed to create Restores and Pods there, and to list its Secrets.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"storageClassMapping": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Maps the names of the backup's StorageClasses to this cluster's.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_RestoreRequester(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestoreRequester is a user, as the authenticator described them.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"username": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The user's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uid": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The user's UID, if the authenticator gave one.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"groups": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The user's groups at the time of the request.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"extra": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "What else the authenticator said about the user.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.RequesterExtra{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"username"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.RequesterExtra{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_RestoreStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestoreStatus follows spec.restoreFrom.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"phase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How far it has come.\n\nPossible enum values:\n - `\"Done\"` means that the data has been put in place.\n - `\"Pending\"` means that the data is not in place yet, and so nothing is installed.\n - `\"Skipped\"` means that the release or kept claims were there, and nothing was restored.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Done", "Pending", "Skipped"},
+						},
+					},
+					"restorePointUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The UID that the RestorePoint had when the instance was created. Set by the server.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"requestedBy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Who created the instance. The Restore needs this user's rights. Set by the server.",
+							Ref:         ref(v1alpha1.RestoreRequester{}.OpenAPIModelName()),
+						},
+					},
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Restore Operation that does the work.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.RestoreRequester{}.OpenAPIModelName()},
 	}
 }
 
@@ -2684,6 +3106,13 @@ func schema_pkg_apis_ops_v1alpha1_OperationScheduleStatus(ref common.ReferenceCa
 							Ref:         ref(opsv1alpha1.Requester{}.OpenAPIModelName()),
 						},
 					},
+					"namespaceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The UID of the namespace that this object was created in. Set by the server.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
@@ -2927,6 +3356,13 @@ func schema_pkg_apis_ops_v1alpha1_OperationStatus(ref common.ReferenceCallback) 
 									},
 								},
 							},
+						},
+					},
+					"namespaceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The UID of the namespace that this object was created in. Set by the server.",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 				},
@@ -3200,6 +3636,549 @@ func schema_pkg_apis_ops_v1alpha1_Requester(ref common.ReferenceCallback) common
 					},
 				},
 				Required: []string{"username"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_RestorePoint(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestorePoint stands for one stored backup of one instance. The controller keeps these in step with what the engines hold, so they outlive their Operations, and go when the backup goes.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard object metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether the backup is kept, and whether it may be deleted.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.RestorePointSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Where the backup is from, and what it holds. Written by the controller.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.RestorePointStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.RestorePointSpec{}.OpenAPIModelName(), opsv1alpha1.RestorePointStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_RestorePointChart(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestorePointChart is the chart and the release that a backup is of.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart's name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart's version.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"release": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The release's name, which the claims' names follow from.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_RestorePointList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestorePointList is a list of restore points.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The restore points.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.RestorePoint{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.RestorePoint{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_RestorePointManifest(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestorePointManifest is what it takes to ask for an application again, as the controller recorded it with a backup. It holds no Secret's data: spec.restoreFrom brings those back.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The RestorePoint's name, namespace and UID.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"instance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance, with the chart version and the values that were running.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.ApplicationInstance{}.OpenAPIModelName()),
+						},
+					},
+					"schedules": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The schedules whose target it was.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.OperationSchedule{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"namespaceLabels": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The labels of its namespace.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"namespaceAnnotations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Those annotations of its namespace that set this API's policy.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"hosts": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The host names that the application served.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"instance"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ApplicationInstance{}.OpenAPIModelName(), opsv1alpha1.OperationSchedule{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_RestorePointSource(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestorePointSource says where a backup was taken.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"clusterId": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The cluster's spec.clusterId, if it had one.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The namespace's name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespaceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The namespace's UID, which tells it from a later one of the same name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"instance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The ApplicationInstance's name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The name of the Backup Operation, which may be gone.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"operationUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "That Operation's UID, which the engine's objects have in the label ops.vworkspace.io/operation.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_RestorePointSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestorePointSpec says what may become of a backup.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"pinned": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Keeps the backup whatever its expiry, a retention or its Operation's deletion says. Refused where the engine's expiry can't be extended. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"deletionPolicy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Deleting a RestorePoint needs Delete here, and deletes the stored data. Setting it needs delete on operations/backup. A namespace's deletion never asks an engine to delete data. Defaults to Retain.\n\nPossible enum values:\n - `\"Delete\"` deletes the backup, unless the namespace is being deleted.\n - `\"Retain\"` keeps the backup.",
+							Default:     "Retain",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Delete", "Retain"},
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_RestorePointStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestorePointStatus describes a backup.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The generation of the spec that this status describes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Restorable says whether the backup can be restored now, and Verified whether a restore has proved it. Each gives the reason when not.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"source": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Where the backup is from.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.RestorePointSource{}.OpenAPIModelName()),
+						},
+					},
+					"engine": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The engine that holds the backup.\n\nPossible enum values:\n - `\"helm\"` upgrades the release through Flux.\n - `\"helmHookJob\"` runs a hook Job of the installed release.\n - `\"job\"` runs a Kubernetes Job.\n - `\"snapshot\"` takes and restores CSI volume snapshots.\n - `\"velero\"` backs up and restores with Velero.\n - `\"volsync\"` copies a volume to or from a restic repository with VolSync.\n - `\"workflow\"` runs an Argo Workflow from a template.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"helm", "helmHookJob", "job", "snapshot", "velero", "volsync", "workflow"},
+						},
+					},
+					"engineRef": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The engine's object that stands for the backup.",
+							Ref:         ref(opsv1alpha1.ObjectReference{}.OpenAPIModelName()),
+						},
+					},
+					"takenAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the backup was begun.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"expiresAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the engine will delete the backup. Unset if it won't.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"sizeBytes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The sum of the volumes' sizeBytes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"volumes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The claims whose data the backup holds.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.RestorePointVolume{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"chart": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart that was running, and so wrote the data. Unset for a placeholder.",
+							Ref:         ref(opsv1alpha1.RestorePointChart{}.OpenAPIModelName()),
+						},
+					},
+					"images": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The images of the application's workloads.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"consistency": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How the application was paused for the backup.\n\nPossible enum values:\n - `\"Crash\"` means that it was not paused. Each volume is as after a power cut, at best, and each of another moment.\n - `\"Hooks\"` means that the catalog's beforeBackup hooks had run.\n - `\"Stopped\"` means that its workloads were stopped.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Crash", "Hooks", "Stopped"},
+						},
+					},
+					"offsite": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether the backup survives the loss of the storage system.",
+							Default:     false,
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"contents": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether the backup holds the whole application, or only volumes.\n\nPossible enum values:\n - `\"Application\"` is the volumes, with the instance's manifest, schedules, values and Secrets.\n - `\"Volumes\"` is the data of status.volumes, and no more.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Application", "Volumes"},
+						},
+					},
+					"changedSecrets": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The backup's Secrets that this namespace now has other data in, or lacks.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"namespaceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The UID of the namespace that this object was created in. Set by the server.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.ObjectReference{}.OpenAPIModelName(), opsv1alpha1.RestorePointChart{}.OpenAPIModelName(), opsv1alpha1.RestorePointSource{}.OpenAPIModelName(), opsv1alpha1.RestorePointVolume{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_RestorePointVolume(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RestorePointVolume is one claim in a backup.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The claim's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"sizeBytes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The size of its files, or of the volume where the engine doesn't look inside.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"storageClassName": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The StorageClass that it had.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name"},
 			},
 		},
 	}

@@ -79,6 +79,10 @@ type ApplicationInstanceSpec struct {
 	// Other changes to the spec are deployed when it is started again. Defaults to false.
 	// +optional
 	Stopped bool `json:"stopped,omitempty" protobuf:"varint,10,opt,name=stopped"`
+	// Starts the instance from a backup: its claims and Secrets are put in place, and Helm installs over them.
+	// It does nothing where the release or kept claims exist. Set at creation; it can only be removed.
+	// +optional
+	RestoreFrom *RestoreFrom `json:"restoreFrom,omitempty" protobuf:"bytes,11,opt,name=restoreFrom"`
 }
 
 // AppReference names an application of the catalog.

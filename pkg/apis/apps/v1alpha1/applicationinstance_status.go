@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // ApplicationInstanceStatus reports what is running.
 type ApplicationInstanceStatus struct {
@@ -41,6 +44,25 @@ type ApplicationInstanceStatus struct {
 	// failed. It is recorded here because a rollback removes the Pod.
 	// +optional
 	FailedPod *FailedPod `json:"failedPod,omitempty" protobuf:"bytes,10,opt,name=failedPod"`
+	// The newest backup of this instance that can be restored.
+	// +optional
+	LastRestorePoint *LastRestorePoint `json:"lastRestorePoint,omitempty" protobuf:"bytes,11,opt,name=lastRestorePoint"`
+	// What has come of spec.restoreFrom.
+	// +optional
+	Restore *RestoreStatus `json:"restore,omitempty" protobuf:"bytes,12,opt,name=restore"`
+	// The UID of the namespace that this object was created in. Set by the server.
+	// +optional
+	NamespaceUID types.UID `json:"namespaceUID,omitempty" protobuf:"bytes,13,opt,name=namespaceUID,casttype=k8s.io/apimachinery/pkg/types.UID"`
+}
+
+// LastRestorePoint names a RestorePoint of the instance's namespace.
+type LastRestorePoint struct {
+	// The RestorePoint's name.
+	// +required
+	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
+	// When its backup was taken.
+	// +required
+	TakenAt metav1.Time `json:"takenAt" protobuf:"bytes,2,opt,name=takenAt"`
 }
 
 // Health says how an application is now.

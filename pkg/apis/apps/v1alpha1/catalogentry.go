@@ -48,6 +48,10 @@ type CatalogEntrySpec struct {
 	// The values that each of an instance's integrations stands for in this chart.
 	// +optional
 	Integrations *CatalogIntegrations `json:"integrations,omitempty" protobuf:"bytes,3,opt,name=integrations"`
+	// Commands that run in the application's Pods around a backup or a restore.
+	// They need chart, and bind every instance of that chart under any catalogId.
+	// +optional
+	Hooks *CatalogHooks `json:"hooks,omitempty" protobuf:"bytes,4,opt,name=hooks"`
 }
 
 // CatalogChart identifies a chart of any version.

@@ -71,6 +71,11 @@ func (in CatalogEntrySpec) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CatalogHooks) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.CatalogHooks"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in CatalogIntegrations) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.CatalogIntegrations"
 }
@@ -98,6 +103,11 @@ func (in FluxObjectReport) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in HelmReleaseReference) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.HelmReleaseReference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Hook) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.Hook"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -131,8 +141,33 @@ func (in KeyReference) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in LastRestorePoint) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.LastRestorePoint"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ReleaseSpec) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.ReleaseSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RequesterExtra) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.RequesterExtra"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestoreFrom) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.RestoreFrom"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestoreRequester) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.RestoreRequester"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestoreStatus) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.RestoreStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

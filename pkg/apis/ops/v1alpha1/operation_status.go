@@ -67,6 +67,9 @@ type OperationStatus struct {
 	// +listType=map
 	// +listMapKey=name
 	Steps []StepStatus `json:"steps,omitempty" protobuf:"bytes,15,rep,name=steps"`
+	// The UID of the namespace that this object was created in. Set by the server.
+	// +optional
+	NamespaceUID types.UID `json:"namespaceUID,omitempty" protobuf:"bytes,16,opt,name=namespaceUID,casttype=k8s.io/apimachinery/pkg/types.UID"`
 }
 
 // OperationPhase is a stage of an Operation's life.

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // +genclient
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -89,4 +92,7 @@ type OperationScheduleStatus struct {
 	// the groups recorded here. Set by the server.
 	// +optional
 	RequestedBy *Requester `json:"requestedBy,omitempty" protobuf:"bytes,6,opt,name=requestedBy"`
+	// The UID of the namespace that this object was created in. Set by the server.
+	// +optional
+	NamespaceUID types.UID `json:"namespaceUID,omitempty" protobuf:"bytes,7,opt,name=namespaceUID,casttype=k8s.io/apimachinery/pkg/types.UID"`
 }

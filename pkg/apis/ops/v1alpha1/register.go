@@ -28,6 +28,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&Operation{}, &OperationList{}, &OperationLogOptions{},
 		&OperationSchedule{}, &OperationScheduleList{},
 		&OperationTemplate{}, &OperationTemplateList{},
+		&RestorePoint{}, &RestorePointList{}, &RestorePointManifest{},
 		&Cluster{}, &ClusterList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)

@@ -19,6 +19,9 @@ func RegisterDefaults(scheme *runtime.Scheme) error {
 	scheme.AddTypeDefaultingFunc(&OperationList{}, func(obj interface{}) { SetObjectDefaults_OperationList(obj.(*OperationList)) })
 	scheme.AddTypeDefaultingFunc(&OperationSchedule{}, func(obj interface{}) { SetObjectDefaults_OperationSchedule(obj.(*OperationSchedule)) })
 	scheme.AddTypeDefaultingFunc(&OperationScheduleList{}, func(obj interface{}) { SetObjectDefaults_OperationScheduleList(obj.(*OperationScheduleList)) })
+	scheme.AddTypeDefaultingFunc(&RestorePoint{}, func(obj interface{}) { SetObjectDefaults_RestorePoint(obj.(*RestorePoint)) })
+	scheme.AddTypeDefaultingFunc(&RestorePointList{}, func(obj interface{}) { SetObjectDefaults_RestorePointList(obj.(*RestorePointList)) })
+	scheme.AddTypeDefaultingFunc(&RestorePointManifest{}, func(obj interface{}) { SetObjectDefaults_RestorePointManifest(obj.(*RestorePointManifest)) })
 	return nil
 }
 
@@ -71,6 +74,40 @@ func SetObjectDefaults_OperationSchedule(in *OperationSchedule) {
 func SetObjectDefaults_OperationScheduleList(in *OperationScheduleList) {
 	for i := range in.Items {
 		a := &in.Items[i]
+		SetObjectDefaults_OperationSchedule(a)
+	}
+}
+
+func SetObjectDefaults_RestorePoint(in *RestorePoint) {
+	if in.Spec.DeletionPolicy == "" {
+		in.Spec.DeletionPolicy = "Retain"
+	}
+}
+
+func SetObjectDefaults_RestorePointList(in *RestorePointList) {
+	for i := range in.Items {
+		a := &in.Items[i]
+		SetObjectDefaults_RestorePoint(a)
+	}
+}
+
+func SetObjectDefaults_RestorePointManifest(in *RestorePointManifest) {
+	if in.Instance.Spec.Mode == "" {
+		in.Instance.Spec.Mode = "managed"
+	}
+	if in.Instance.Spec.Release != nil {
+		if in.Instance.Spec.Release.Timeout == "" {
+			in.Instance.Spec.Release.Timeout = "5m"
+		}
+		if in.Instance.Spec.Release.DriftDetection == "" {
+			in.Instance.Spec.Release.DriftDetection = "Warn"
+		}
+	}
+	if in.Instance.Spec.DeletionPolicy == "" {
+		in.Instance.Spec.DeletionPolicy = "Delete"
+	}
+	for i := range in.Schedules {
+		a := &in.Schedules[i]
 		SetObjectDefaults_OperationSchedule(a)
 	}
 }

@@ -141,6 +141,46 @@ func (in Requester) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestorePoint) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.RestorePoint"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestorePointChart) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.RestorePointChart"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestorePointList) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.RestorePointList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestorePointManifest) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.RestorePointManifest"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestorePointSource) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.RestorePointSource"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestorePointSpec) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.RestorePointSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestorePointStatus) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.RestorePointStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RestorePointVolume) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.RestorePointVolume"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in StartLease) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.StartLease"
 }

@@ -52,6 +52,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().OperationSchedules().Informer()}, nil
 	case opsv1alpha1.SchemeGroupVersion.WithResource("operationtemplates"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().OperationTemplates().Informer()}, nil
+	case opsv1alpha1.SchemeGroupVersion.WithResource("restorepoints"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().RestorePoints().Informer()}, nil
 
 	}
 

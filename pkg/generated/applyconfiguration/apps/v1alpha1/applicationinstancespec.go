@@ -35,6 +35,9 @@ type ApplicationInstanceSpecApplyConfiguration struct {
 	// Stops every workload and CronJob of the release while true, and keeps the data.
 	// Other changes to the spec are deployed when it is started again. Defaults to false.
 	Stopped *bool `json:"stopped,omitempty"`
+	// Starts the instance from a backup: its claims and Secrets are put in place, and Helm installs over them.
+	// It does nothing where the release or kept claims exist. Set at creation; it can only be removed.
+	RestoreFrom *RestoreFromApplyConfiguration `json:"restoreFrom,omitempty"`
 }
 
 // ApplicationInstanceSpecApplyConfiguration constructs a declarative configuration of the ApplicationInstanceSpec type for use with
@@ -120,5 +123,13 @@ func (b *ApplicationInstanceSpecApplyConfiguration) WithDeletionProtection(value
 // If called multiple times, the Stopped field is set to the value of the last call.
 func (b *ApplicationInstanceSpecApplyConfiguration) WithStopped(value bool) *ApplicationInstanceSpecApplyConfiguration {
 	b.Stopped = &value
+	return b
+}
+
+// WithRestoreFrom sets the RestoreFrom field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RestoreFrom field is set to the value of the last call.
+func (b *ApplicationInstanceSpecApplyConfiguration) WithRestoreFrom(value *RestoreFromApplyConfiguration) *ApplicationInstanceSpecApplyConfiguration {
+	b.RestoreFrom = value
 	return b
 }

@@ -5,6 +5,7 @@ package v1alpha1
 import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	types "k8s.io/apimachinery/pkg/types"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
@@ -35,6 +36,12 @@ type ApplicationInstanceStatusApplyConfiguration struct {
 	// The Pod that was seen to fail in the install or upgrade that is under way or has
 	// failed. It is recorded here because a rollback removes the Pod.
 	FailedPod *FailedPodApplyConfiguration `json:"failedPod,omitempty"`
+	// The newest backup of this instance that can be restored.
+	LastRestorePoint *LastRestorePointApplyConfiguration `json:"lastRestorePoint,omitempty"`
+	// What has come of spec.restoreFrom.
+	Restore *RestoreStatusApplyConfiguration `json:"restore,omitempty"`
+	// The UID of the namespace that this object was created in. Set by the server.
+	NamespaceUID *types.UID `json:"namespaceUID,omitempty"`
 }
 
 // ApplicationInstanceStatusApplyConfiguration constructs a declarative configuration of the ApplicationInstanceStatus type for use with
@@ -130,5 +137,29 @@ func (b *ApplicationInstanceStatusApplyConfiguration) WithHealth(value appsv1alp
 // If called multiple times, the FailedPod field is set to the value of the last call.
 func (b *ApplicationInstanceStatusApplyConfiguration) WithFailedPod(value *FailedPodApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
 	b.FailedPod = value
+	return b
+}
+
+// WithLastRestorePoint sets the LastRestorePoint field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LastRestorePoint field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithLastRestorePoint(value *LastRestorePointApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
+	b.LastRestorePoint = value
+	return b
+}
+
+// WithRestore sets the Restore field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Restore field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithRestore(value *RestoreStatusApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
+	b.Restore = value
+	return b
+}
+
+// WithNamespaceUID sets the NamespaceUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the NamespaceUID field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithNamespaceUID(value types.UID) *ApplicationInstanceStatusApplyConfiguration {
+	b.NamespaceUID = &value
 	return b
 }

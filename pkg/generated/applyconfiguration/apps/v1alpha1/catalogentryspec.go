@@ -14,6 +14,9 @@ type CatalogEntrySpecApplyConfiguration struct {
 	Versions *VersionRulesApplyConfiguration `json:"versions,omitempty"`
 	// The values that each of an instance's integrations stands for in this chart.
 	Integrations *CatalogIntegrationsApplyConfiguration `json:"integrations,omitempty"`
+	// Commands that run in the application's Pods around a backup or a restore.
+	// They need chart, and bind every instance of that chart under any catalogId.
+	Hooks *CatalogHooksApplyConfiguration `json:"hooks,omitempty"`
 }
 
 // CatalogEntrySpecApplyConfiguration constructs a declarative configuration of the CatalogEntrySpec type for use with
@@ -43,5 +46,13 @@ func (b *CatalogEntrySpecApplyConfiguration) WithVersions(value *VersionRulesApp
 // If called multiple times, the Integrations field is set to the value of the last call.
 func (b *CatalogEntrySpecApplyConfiguration) WithIntegrations(value *CatalogIntegrationsApplyConfiguration) *CatalogEntrySpecApplyConfiguration {
 	b.Integrations = value
+	return b
+}
+
+// WithHooks sets the Hooks field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Hooks field is set to the value of the last call.
+func (b *CatalogEntrySpecApplyConfiguration) WithHooks(value *CatalogHooksApplyConfiguration) *CatalogEntrySpecApplyConfiguration {
+	b.Hooks = value
 	return b
 }

@@ -4,6 +4,7 @@ package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	types "k8s.io/apimachinery/pkg/types"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
@@ -25,6 +26,8 @@ type OperationScheduleStatusApplyConfiguration struct {
 	// Who last wrote the spec, suspend aside. Each Operation needs this user's rights, with
 	// the groups recorded here. Set by the server.
 	RequestedBy *RequesterApplyConfiguration `json:"requestedBy,omitempty"`
+	// The UID of the namespace that this object was created in. Set by the server.
+	NamespaceUID *types.UID `json:"namespaceUID,omitempty"`
 }
 
 // OperationScheduleStatusApplyConfiguration constructs a declarative configuration of the OperationScheduleStatus type for use with
@@ -83,5 +86,13 @@ func (b *OperationScheduleStatusApplyConfiguration) WithNextScheduleTime(value m
 // If called multiple times, the RequestedBy field is set to the value of the last call.
 func (b *OperationScheduleStatusApplyConfiguration) WithRequestedBy(value *RequesterApplyConfiguration) *OperationScheduleStatusApplyConfiguration {
 	b.RequestedBy = value
+	return b
+}
+
+// WithNamespaceUID sets the NamespaceUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the NamespaceUID field is set to the value of the last call.
+func (b *OperationScheduleStatusApplyConfiguration) WithNamespaceUID(value types.UID) *OperationScheduleStatusApplyConfiguration {
+	b.NamespaceUID = &value
 	return b
 }

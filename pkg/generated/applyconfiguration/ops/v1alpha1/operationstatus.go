@@ -6,6 +6,7 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
+	types "k8s.io/apimachinery/pkg/types"
 	v1 "k8s.io/client-go/applyconfigurations/meta/v1"
 )
 
@@ -48,6 +49,8 @@ type OperationStatusApplyConfiguration struct {
 	Execution *ExecutionApplyConfiguration `json:"execution,omitempty"`
 	// The steps of work that has several, such as an Upgrade, in order.
 	Steps []StepStatusApplyConfiguration `json:"steps,omitempty"`
+	// The UID of the namespace that this object was created in. Set by the server.
+	NamespaceUID *types.UID `json:"namespaceUID,omitempty"`
 }
 
 // OperationStatusApplyConfiguration constructs a declarative configuration of the OperationStatus type for use with
@@ -189,5 +192,13 @@ func (b *OperationStatusApplyConfiguration) WithSteps(values ...*StepStatusApply
 		}
 		b.Steps = append(b.Steps, *values[i])
 	}
+	return b
+}
+
+// WithNamespaceUID sets the NamespaceUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the NamespaceUID field is set to the value of the last call.
+func (b *OperationStatusApplyConfiguration) WithNamespaceUID(value types.UID) *OperationStatusApplyConfiguration {
+	b.NamespaceUID = &value
 	return b
 }

@@ -25,3 +25,11 @@ type OperationScheduleNamespaceListerExpansion interface{}
 // OperationTemplateListerExpansion allows custom methods to be added to
 // OperationTemplateLister.
 type OperationTemplateListerExpansion interface{}
+
+// RestorePointListerExpansion allows custom methods to be added to
+// RestorePointLister.
+type RestorePointListerExpansion interface{}
+
+// RestorePointNamespaceListerExpansion allows custom methods to be added to
+// RestorePointNamespaceLister.
+type RestorePointNamespaceListerExpansion interface{}

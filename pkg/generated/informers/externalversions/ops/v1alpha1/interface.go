@@ -16,6 +16,8 @@ type Interface interface {
 	OperationSchedules() TypedOperationScheduleInformer
 	// OperationTemplates returns a OperationTemplateInformer.
 	OperationTemplates() TypedOperationTemplateInformer
+	// RestorePoints returns a RestorePointInformer.
+	RestorePoints() TypedRestorePointInformer
 }
 
 type version struct {
@@ -47,4 +49,9 @@ func (v *version) OperationSchedules() TypedOperationScheduleInformer {
 // OperationTemplates returns a TypedOperationTemplateInformer.
 func (v *version) OperationTemplates() TypedOperationTemplateInformer {
 	return &operationTemplateInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// RestorePoints returns a TypedRestorePointInformer.
+func (v *version) RestorePoints() TypedRestorePointInformer {
+	return &restorePointInformer{factory: v.factory, namespace: v.namespace, tweakListOptions: v.tweakListOptions}
 }

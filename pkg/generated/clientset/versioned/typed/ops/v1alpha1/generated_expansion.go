@@ -9,3 +9,5 @@ type OperationExpansion interface{}
 type OperationScheduleExpansion interface{}
 
 type OperationTemplateExpansion interface{}
+
+type RestorePointExpansion interface{}

@@ -16,6 +16,7 @@ type OpsV1alpha1Interface interface {
 	OperationsGetter
 	OperationSchedulesGetter
 	OperationTemplatesGetter
+	RestorePointsGetter
 }
 
 // OpsV1alpha1Client is used to interact with features provided by the ops.vworkspace.io group.
@@ -37,6 +38,10 @@ func (c *OpsV1alpha1Client) OperationSchedules(namespace string) OperationSchedu
 
 func (c *OpsV1alpha1Client) OperationTemplates() OperationTemplateInterface {
 	return newOperationTemplates(c)
+}
+
+func (c *OpsV1alpha1Client) RestorePoints(namespace string) RestorePointInterface {
+	return newRestorePoints(c, namespace)
 }
 
 // NewForConfig creates a new OpsV1alpha1Client for the given config.

@@ -28,6 +28,10 @@ func (c *FakeOpsV1alpha1) OperationTemplates() v1alpha1.OperationTemplateInterfa
 	return newFakeOperationTemplates(c)
 }
 
+func (c *FakeOpsV1alpha1) RestorePoints(namespace string) v1alpha1.RestorePointInterface {
+	return newFakeRestorePoints(c, namespace)
+}
+
 // RESTClient returns a RESTClient that is used to communicate
 // with API server by this client implementation.
 func (c *FakeOpsV1alpha1) RESTClient() rest.Interface {
