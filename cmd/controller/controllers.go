@@ -33,7 +33,9 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 	return errors.Join(
 		namespace.Add(mgr, namespace.Options{APIs: apis}),
 		applicationinstance.Add(ctx, mgr, applicationinstance.Options{APIs: apis, TrackInventory: opts.trackInventory, Logs: logs}),
-		operation.Add(ctx, mgr, operation.Options{Engines: all.Engines(opts.engines), APIs: apis, KeepLog: logs.KeepToEnd}),
+		operation.Add(ctx, mgr, operation.Options{
+			Engines: all.Engines(opts.engines), APIs: apis, KeepLog: logs.KeepToEnd, Namespace: opts.engines.KeptLogsNamespace,
+		}),
 		leftovers.Add(ctx, mgr, leftovers.Options{APIs: apis, Logs: logs, LogsNamespace: opts.engines.KeptLogsNamespace}),
 		operationschedule.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),

@@ -23,6 +23,8 @@ type Request struct {
 	Supplied *runtime.RawExtension
 	// Reader reads live, as the server: our kinds from its store, and others from the cluster. An engine's API may not be served.
 	Reader client.Reader
+	// ControllerNamespace is the programs' own.
+	ControllerNamespace string
 	// RetainVolumesFor is how long the namespace's policy keeps the volumes that a restore replaces. Zero is for ever.
 	RetainVolumesFor time.Duration
 }

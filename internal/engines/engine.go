@@ -73,11 +73,17 @@ type Run struct {
 	Target *appsv1alpha1.ApplicationInstance
 	// ClusterID is the cluster's identity, if it has one.
 	ClusterID string
+	// ControllerNamespace is the programs' own. No tenant can read or write there.
+	ControllerNamespace string
+	// Consistency tells a Backup's engine how the application has been paused for it.
+	Consistency opsv1alpha1.Consistency
 	// DeleteData tells Cleanup to delete what a Backup stored.
 	DeleteData bool
 
 	// Client acts as the controller. Its reads are live, never from a cache.
 	Client client.Client
+	// Deployer returns a client with the rights that Helm has in the Operation's namespace.
+	Deployer func() (client.Client, error)
 	// Config is the controller's connection, for an engine that must impersonate.
 	Config *rest.Config
 	// Clock tells the time.

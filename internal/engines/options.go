@@ -18,7 +18,7 @@ const DefaultKeptLogsNamespace = "vworkspace-system"
 type Options struct {
 	// VeleroNamespace is the one namespace that Velero watches.
 	VeleroNamespace string
-	// KeptLogsNamespace holds the logs of the Pods that were removed.
+	// KeptLogsNamespace is the programs' own. It holds the logs of removed Pods, bundles, and the restore points of no other namespace.
 	KeptLogsNamespace string
 }
 
@@ -27,7 +27,8 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.VeleroNamespace, "velero-namespace", DefaultVeleroNamespace,
 		"The namespace that Velero watches. The API server and the controller must be given the same.")
 	flags.StringVar(&o.KeptLogsNamespace, "kept-logs-namespace", DefaultKeptLogsNamespace,
-		"The namespace whose Secrets keep the logs of removed Pods: the programs' own. The API server and the controller must be given the same.")
+		"The programs' own namespace. Its Secrets keep the logs of removed Pods and the Secrets of snapshot backups, and it lists "+
+			"the restore points of lost namespaces. The API server and the controller must be given the same.")
 }
 
 // Validate names the flag that is wrong.

@@ -41,7 +41,7 @@ func applyAdmission(
 	refused := rule.NewCounter()
 	pipeline := &operation.Pipeline{
 		Reader: stores, Checker: checker, Catalog: stores.Catalog, Host: hostObjects, Discovery: host.Discovery(),
-		ClaimSecretFile: o.claimSecretFile, Clock: clock.RealClock{}, Refusals: refused,
+		ControllerNamespace: o.engines.KeptLogsNamespace, ClaimSecretFile: o.claimSecretFile, Clock: clock.RealClock{}, Refusals: refused,
 	}
 	config.AdmissionControl = around{kubernetes: config.AdmissionControl, own: admission.NewChainHandler(
 		room,

@@ -45,7 +45,7 @@ func (r *review) askEngine(ctx context.Context) error {
 	}
 	answer, err := r.engine.Admit(ctx, engines.Request{
 		Operation: r.draft(), Target: r.targetOrStandIn(), Supplied: r.supplied, Reader: engineReader{r},
-		RetainVolumesFor: r.policy.RetainVolumesFor(),
+		ControllerNamespace: r.ControllerNamespace, RetainVolumesFor: r.policy.RetainVolumesFor(),
 	})
 	if apierrors.IsInvalid(err) {
 		return err

@@ -53,6 +53,8 @@ type Pipeline struct {
 	// Host reads the cluster's other kinds for engines, and Discovery says which of them it serves.
 	Host      client.Reader
 	Discovery discovery.ServerResourcesInterface
+	// ControllerNamespace is the programs' own.
+	ControllerNamespace string
 	// ClaimSecretFile is read for each approval claim, so it can be replaced without a restart. If empty, none is accepted.
 	ClaimSecretFile string
 	Clock           clock.PassiveClock

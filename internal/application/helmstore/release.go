@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 )
@@ -36,6 +37,8 @@ type Release struct {
 	// Manifest is the YAML of all objects but the hooks. It holds the data of Secrets.
 	Manifest string
 	Hooks    []Hook
+	// Values is the JSON of the values that Helm was given. It holds what came from a Secret.
+	Values []byte
 	// Inputs is the same for revisions with the same chart version and values.
 	Inputs string
 }
@@ -78,8 +81,8 @@ func Decode(secret *corev1.Secret) (Release, error) {
 	} else if err != nil {
 		return Release{}, ErrMalformed
 	}
-	inputs := sha256.Sum256(append(stored.Values, stored.Chart.Metadata.Version...))
-	return Release{Manifest: stored.Manifest, Hooks: stored.Hooks, Inputs: fmt.Sprintf("%x", inputs[:16])}, nil
+	inputs := sha256.Sum256(append(slices.Clip(stored.Values), stored.Chart.Metadata.Version...))
+	return Release{Manifest: stored.Manifest, Hooks: stored.Hooks, Values: stored.Values, Inputs: fmt.Sprintf("%x", inputs[:16])}, nil
 }
 
 // gunzip measures the stream before it keeps any, so that a bomb is refused without taking memory.

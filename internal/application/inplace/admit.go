@@ -33,7 +33,10 @@ func (w work) Admit(ctx context.Context, request engines.Request) (admission eng
 	if r.parameters.RetainFor == "" && request.RetainVolumesFor > 0 {
 		admission.Facts = labels.Merge(admission.Facts, labels.Set{factRetainFor: request.RetainVolumesFor.String()})
 	}
-	r.run = engines.Run{Operation: request.Operation.DeepCopy(), Target: request.Target, Client: readOnly{reader: request.Reader}}
+	r.run = engines.Run{
+		Operation: request.Operation.DeepCopy(), Target: request.Target, ControllerNamespace: request.ControllerNamespace,
+		Client: readOnly{reader: request.Reader},
+	}
 	r.run.Operation.Status.Admitted.Facts = admission.Facts
 	warnings, err := r.preview(ctx)
 	if err != nil {

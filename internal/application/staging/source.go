@@ -9,6 +9,7 @@ package staging
 import (
 	"context"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
@@ -55,4 +56,14 @@ func OriginOf(instance *claims.InstanceRecord) Origin {
 		return Origin{}
 	}
 	return Origin{Chart: instance.Chart, ChartVersion: instance.ChartVersion}
+}
+
+// BundleSource is a Source whose backups can hold the application's manifest and Secrets too. Its methods follow Plan.
+type BundleSource interface {
+	// Describe returns nil for a backup without a Description. It only reads, and also runs in the server.
+	Describe(ctx context.Context, run engines.Run) (*bundle.Description, error)
+	// FetchBundle is called before Fill, in an Area that is open, and only if the Description holds the application.
+	// It is called until it reports another outcome than Running, must be safe to call again, and returns the Bundle with Succeeded.
+	// Dismantle ends its work too.
+	FetchBundle(ctx context.Context, run engines.Run, area Area) (*bundle.Captured, engines.Result, error)
 }

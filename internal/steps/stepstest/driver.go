@@ -186,7 +186,10 @@ func (d *Driver) run(c client.Client) engines.Run {
 	if err := d.Client.Get(d.t.Context(), key, target); err != nil {
 		d.t.Fatal(err)
 	}
-	return engines.Run{Operation: d.Operation.DeepCopy(), Target: target, Client: c, Clock: d.Clock}
+	return engines.Run{
+		Operation: d.Operation.DeepCopy(), Target: target, ControllerNamespace: engines.DefaultKeptLogsNamespace,
+		Client: c, Deployer: func() (client.Client, error) { return c, nil }, Clock: d.Clock,
+	}
 }
 
 func (d *Driver) store(result engines.Result, err error) {

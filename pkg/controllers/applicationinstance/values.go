@@ -12,6 +12,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fairlock"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/valuesfile"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/yamlsize"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -124,7 +125,7 @@ func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReferenc
 		}
 		defer leave()
 	}
-	values, problem := parseDocument(content)
+	values, problem := valuesfile.Parse(content)
 	if problem != "" {
 		known.problem, known.malformed = fmt.Sprintf("Key %q of %s %s %s.", reference.ValuesKey, reference.Kind, reference.Name, problem), true
 		return known, nil

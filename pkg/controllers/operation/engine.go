@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -28,7 +31,10 @@ type engineMethod func(context.Context, engines.Run) (engines.Result, error)
 
 // newRun describes an Operation to its engine. Instance is whichever now has the target's name.
 func (r *reconciler) newRun(ctx context.Context, op *opsv1alpha1.Operation, instance *appsv1alpha1.ApplicationInstance) (engines.Run, error) {
-	run := engines.Run{Operation: op, Client: r.live, Config: r.config, Clock: r.clock, KeepLog: r.keepLog}
+	run := engines.Run{
+		Operation: op, ControllerNamespace: r.ownNamespace, Client: r.live, Config: r.config, Clock: r.clock, KeepLog: r.keepLog,
+	}
+	run.Deployer = sync.OnceValues(func() (client.Client, error) { return deployer.Client(r.config, r.live, op.Namespace) })
 	if instance != nil && instance.UID == op.Status.Admitted.TargetUID {
 		run.Target = instance
 	}

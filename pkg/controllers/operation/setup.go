@@ -1,6 +1,7 @@
 package operation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -43,6 +44,8 @@ type Options struct {
 	Engines []engines.Engine
 	// APIs says which of the engines' APIs are served.
 	APIs *apiwatch.Tracker
+	// Namespace is the controller's own.
+	Namespace string
 	// KeepLog keeps the log of a Pod that an engine is about to remove. If it is nil, none is kept.
 	KeepLog func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
 }
@@ -84,10 +87,11 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		shortfall: func(engine opsv1alpha1.OperationEngine) string {
 			return policy.MinimumOf(engine).Shortfall(options.APIs.Definition)
 		},
-		events:     recorder,
-		keepLog:    options.KeepLog,
-		clock:      clock.RealClock{},
-		namespaces: keymutex.NewHashed(256),
+		events:       recorder,
+		keepLog:      options.KeepLog,
+		ownNamespace: cmp.Or(options.Namespace, engines.DefaultKeptLogsNamespace),
+		clock:        clock.RealClock{},
+		namespaces:   keymutex.NewHashed(256),
 	}
 	metadataClient, err := metadata.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {

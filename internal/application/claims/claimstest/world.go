@@ -172,7 +172,10 @@ func (w *World) Operation(name string, operationType opsv1alpha1.OperationType, 
 	operation.Status.Admitted = &opsv1alpha1.Admitted{Parameters: resolved.Merged, Timeout: builtIn.Timeout}
 	w.Must(w.Client.Create(w.T.Context(), operation))
 	return &Operation{
-		Run:      engines.Run{Operation: operation, Target: w.Instance("app"), Client: w.Client, Clock: w.Clock},
+		Run: engines.Run{
+			Operation: operation, Target: w.Instance("app"), ControllerNamespace: engines.DefaultKeptLogsNamespace,
+			Client: w.Client, Deployer: func() (client.Client, error) { return w.Client, nil }, Clock: w.Clock,
+		},
 		Supplied: resolved.Supplied, Invalid: invalid, world: w,
 	}
 }
@@ -189,7 +192,9 @@ func (w *World) Instance(name string) *appsv1alpha1.ApplicationInstance {
 func (o *Operation) Admit() engines.Admission {
 	o.world.T.Helper()
 	o.world.Must(o.Invalid.ToAggregate())
-	admission, err := o.world.engine.Admit(o.world.T.Context(), engines.Request{Operation: o.Operation, Target: o.Target, Supplied: o.Supplied, Reader: o.Client})
+	admission, err := o.world.engine.Admit(o.world.T.Context(), engines.Request{
+		Operation: o.Operation, Target: o.Target, Supplied: o.Supplied, Reader: o.Client, ControllerNamespace: o.ControllerNamespace,
+	})
 	o.world.Must(err)
 	o.Operation.Status.Admitted.Facts = admission.Facts
 	return admission

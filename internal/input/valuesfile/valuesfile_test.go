@@ -1,4 +1,4 @@
-package applicationinstance
+package valuesfile
 
 import (
 	"reflect"
@@ -41,7 +41,7 @@ func TestParseDocument(t *testing.T) {
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			var problem string
-			badinput.Within(t, 8, func() { _, problem = parseDocument([]byte(tc.document)) })
+			badinput.Within(t, 8, func() { _, problem = Parse([]byte(tc.document)) })
 			if (problem == "") != (tc.problem == "") || !strings.Contains(problem, tc.problem) || strings.Contains(problem, "hunter2") {
 				t.Errorf("problem %q, want %q", problem, tc.problem)
 			}
@@ -55,7 +55,7 @@ func FuzzParseDocument(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		values, problem := parseDocument(content)
+		values, problem := Parse(content)
 		if strings.Contains(problem, "hunter2") {
 			t.Errorf("the problem quotes the document: %s", problem)
 		}

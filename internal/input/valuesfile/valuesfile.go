@@ -1,4 +1,5 @@
-package applicationinstance
+// Package valuesfile reads a document of chart values, which may come from a Secret.
+package valuesfile
 
 import (
 	"bytes"
@@ -26,9 +27,9 @@ var slips = []struct {
 	{regexp.MustCompile(`(?m)(^ *|:)\x{a0}`), "replace its no-break spaces with plain ones"},
 }
 
-// parseDocument reads values as Helm does. The problem, if any, completes a sentence
+// Parse reads values as Helm does. The problem, if any, completes a sentence
 // about the document. It never quotes it, as the parser's errors do.
-func parseDocument(content []byte) (freeform.Object, string) {
+func Parse(content []byte) (freeform.Object, string) {
 	if freeform.Blank(content) {
 		// A failed export leaves this, and the chart's defaults may have no volumes.
 		return nil, "is empty; for no values, write {}"

@@ -1,0 +1,20 @@
+package claims
+
+import (
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// RestoreFrom returns the spec.restoreFrom that a Restore was created for, or nil for any other Restore.
+// Such a Restore fills the claims of an instance that has no release yet, and its point may be another namespace's.
+func RestoreFrom(operation *opsv1alpha1.Operation, target *appsv1alpha1.ApplicationInstance) *appsv1alpha1.RestoreFrom {
+	if target == nil || !StartsInstance(operation) {
+		return nil
+	}
+	return target.Spec.RestoreFrom
+}
+
+// StartsInstance reports whether a Restore was created for spec.restoreFrom. No tenant can set the label that says so.
+func StartsInstance(operation *opsv1alpha1.Operation) bool {
+	return operation.Spec.Type == opsv1alpha1.TypeRestore && operation.Labels[opsv1alpha1.RestoreFromLabel] != ""
+}
