@@ -50,6 +50,9 @@ type Admission struct {
 	// Becomes is the target as the work will leave it, if the work edits it. The
 	// change is held to the same policy as an edit of the instance.
 	Becomes *appsv1alpha1.ApplicationInstance
+	// Reverts is set if Becomes has the chart version that wrote the data which the work brings back.
+	// A requester with the verb override on a CatalogEntry may then go against its version rules.
+	Reverts bool
 	// Children are the Operations that the work may create, all on one engine. The server picks
 	// that engine, checks that the requester may use it, and records it as FactChildEngine.
 	Children []Child
