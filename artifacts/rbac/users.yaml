@@ -22,6 +22,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/status, operations/log]
     verbs: [get]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -45,6 +51,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/backup, operations/upgrade]
     verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch, update, patch, delete, deletecollection]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -68,6 +80,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/backup, operations/restore, operations/upgrade, operations/migration, operations/runcommand, operations/runbook]
     verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch, update, patch, delete, deletecollection]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -89,6 +107,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/backup]
     verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch, update, patch, delete, deletecollection]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -110,6 +134,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/restore]
     verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -131,6 +161,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/upgrade]
     verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -152,6 +188,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/migration]
     verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -173,6 +215,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/runcommand]
     verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -194,6 +242,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/runbook]
     verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -215,6 +269,12 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/backup, operations/restore, operations/upgrade, operations/migration, operations/runcommand, operations/runbook]
     verbs: [approve]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints/manifest]
+    verbs: [get]
 ---
 # Everyone who is signed in may see what can be installed and run.
 apiVersion: rbac.authorization.k8s.io/v1

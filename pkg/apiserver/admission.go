@@ -25,6 +25,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/general"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instance"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/restorepoint"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/schedule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/storereader"
@@ -48,6 +49,7 @@ func applyAdmission(
 		refused.Rule("namespacegate", general.Gate(stores)),
 		pipeline.Plugin(),
 		refused.Rule("schedules", schedule.Plugin(pipeline)),
+		refused.Rule("restorepoints", restorepoint.Plugin(stores, checker)),
 		refused.Rule("builtintemplates", general.BuiltInTemplates()),
 		refused.Rule("deletionprotection", instance.DeletionProtection(stores)),
 		refused.Rule("orphan", instance.NoOrphaning()),

@@ -28,6 +28,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operation"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationschedule"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationtemplate"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/restorepoint"
 )
 
 // newServer takes the embedded etcd, or nil.
@@ -82,6 +83,8 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 			"operationschedules":        stores.Schedules,
 			"operationschedules/status": stores.Schedules.Status,
 			"operationtemplates":        stores.OperationTemplates,
+			"restorepoints":             stores.RestorePoints,
+			"restorepoints/status":      stores.RestorePoints.Status,
 			"clusters":                  stores.Clusters,
 			"clusters/status":           stores.Clusters.Status,
 		}}),
@@ -109,6 +112,7 @@ func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, 
 	stores.Operations = opened(operation.NewREST(scheme, config.RESTOptionsGetter))
 	stores.Schedules = opened(operationschedule.NewREST(scheme, config.RESTOptionsGetter))
 	stores.OperationTemplates = opened(operationtemplate.NewREST(scheme, config.RESTOptionsGetter, catalog))
+	stores.RestorePoints = opened(restorepoint.NewREST(scheme, config.RESTOptionsGetter))
 	stores.Clusters = opened(cluster.NewREST(scheme, config.RESTOptionsGetter))
 	return stores, errors.Join(errs...)
 }

@@ -96,6 +96,13 @@ func (r reader) ScheduleByUID(_ context.Context, _ string, uid types.UID) (*opsv
 	return current(r, func(schedule *opsv1alpha1.OperationSchedule) bool { return schedule.UID == uid }), nil
 }
 
+func (r reader) RestorePoint(_ context.Context, namespace, name string) (*opsv1alpha1.RestorePoint, error) {
+	if point := current(r, func(p *opsv1alpha1.RestorePoint) bool { return p.Namespace == namespace && p.Name == name }); point != nil {
+		return point, nil
+	}
+	return nil, apierrors.NewNotFound(opsv1alpha1.Resource("restorepoints"), name)
+}
+
 func (r reader) Template(_ context.Context, name string) (lookup.Template, error) {
 	if builtIn := r.world.Catalog.Named(name); builtIn != nil {
 		return lookup.Template{OperationTemplate: builtIn.Object, Capability: builtIn.Capability}, nil

@@ -22,7 +22,9 @@ func Gate(reader lookup.Reader) admission.Interface {
 		// The gate is the first stage of a new Operation's admission, and imported history needs none.
 		_, isOperation := r.Object.(*opsv1alpha1.Operation)
 		isNewOperation := isOperation && r.Old == nil
-		if r.GetNamespace() == "" || isNewOperation || r.Old != nil && onlyWindsDown(r.Object, r.Old) {
+		// Restore points are the controller's to place, and it lists some in its own namespace.
+		_, isPoint := r.Object.(*opsv1alpha1.RestorePoint)
+		if r.GetNamespace() == "" || isNewOperation || isPoint || r.Old != nil && onlyWindsDown(r.Object, r.Old) {
 			return nil
 		}
 		namespace, err := reader.Namespace(ctx, r.GetNamespace())

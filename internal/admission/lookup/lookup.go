@@ -16,7 +16,7 @@ import (
 // Reader reads objects for decisions. What it returns may be shared with a cache:
 // don't change it. Any error but NotFound is an API error that tells the client to retry.
 //
-// Instance, Operation, Template and the look-ups by UID are always current. The others may come from a
+// Instance, Operation, RestorePoint, Template and the look-ups by UID are always current. The others may come from a
 // cache that lacks what another replica has just stored, so a refusal that rests on them goes through Confirmed.
 type Reader interface {
 	// Live returns a Reader whose answers are all current, at a higher cost.
@@ -37,6 +37,7 @@ type Reader interface {
 	UnfinishedByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.Operation, error)
 	// ScheduleByUID returns the current state of a schedule, or nil.
 	ScheduleByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error)
+	RestorePoint(ctx context.Context, namespace, name string) (*opsv1alpha1.RestorePoint, error)
 	Template(ctx context.Context, name string) (Template, error)
 	// Templates returns all templates, by name.
 	Templates(ctx context.Context) ([]Template, error)

@@ -27,6 +27,11 @@ func (e engineReader) Get(ctx context.Context, key client.ObjectKey, into client
 		if op, err = r.Reader.Operation(ctx, key.Namespace, key.Name); err == nil {
 			op.DeepCopyInto(into)
 		}
+	case *opsv1alpha1.RestorePoint:
+		var point *opsv1alpha1.RestorePoint
+		if point, err = r.Reader.RestorePoint(ctx, key.Namespace, key.Name); err == nil {
+			point.DeepCopyInto(into)
+		}
 	case *appsv1alpha1.ApplicationInstance:
 		found := r.target
 		if found == nil || key != client.ObjectKeyFromObject(found) {

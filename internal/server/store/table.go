@@ -52,13 +52,16 @@ func (t table[T]) ConvertToTable(_ context.Context, object, options runtime.Obje
 	return result, nil
 }
 
-// all puts the age after the narrow columns, as Kubernetes' own tables do.
+// all puts the age after the narrow columns, as Kubernetes' own tables do. A kind may have an Age of its own.
 func (t table[T]) all() []Column[T] {
 	firstWide := slices.IndexFunc(t, func(c Column[T]) bool { return c.Wide })
 	if firstWide < 0 {
 		firstWide = len(t)
 	}
 	name := Column[T]{Name: "Name", Description: "The object's name.", Value: func(o T) string { return o.GetName() }}
+	if slices.ContainsFunc(t, func(c Column[T]) bool { return c.Name == "Age" }) {
+		return slices.Concat(table[T]{name}, t)
+	}
 	age := Column[T]{Name: "Age", Description: "The time since the object was created.", Value: func(o T) string {
 		return metatable.ConvertToHumanReadableDateType(o.GetCreationTimestamp())
 	}}

@@ -27,7 +27,7 @@ import (
 
 // Stores is a lookup.Reader on the server's own storage. It keeps no copy of any object.
 type Stores struct {
-	Instances, Entries, Operations, Schedules, OperationTemplates, Clusters *store.REST
+	Instances, Entries, Operations, Schedules, OperationTemplates, RestorePoints, Clusters *store.REST
 
 	Catalog         *templates.Catalog
 	NamespaceCache  corev1listers.NamespaceLister
@@ -112,6 +112,20 @@ func unfinishedIn(namespace string) fields.Selector {
 // ScheduleByUID implements lookup.Reader.
 func (s *Stores) ScheduleByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error) {
 	return byUID[*opsv1alpha1.OperationSchedule](ctx, s.Schedules, namespace, nil, uid)
+}
+
+// RestorePoint implements lookup.Reader.
+func (s *Stores) RestorePoint(ctx context.Context, namespace, name string) (*opsv1alpha1.RestorePoint, error) {
+	point, err := live[*opsv1alpha1.RestorePoint](ctx, s.RestorePoints, namespace, name)
+	if err != nil {
+		return nil, err
+	}
+	// A store that was restored from a snapshot can hold the points of a former namespace of this name.
+	home, err := s.Live().Namespace(ctx, namespace)
+	if apierrors.IsNotFound(err) || err == nil && home.UID != point.Status.NamespaceUID {
+		return nil, apierrors.NewNotFound(opsv1alpha1.Resource("restorepoints"), name)
+	}
+	return point, err
 }
 
 // Template takes a built-in template from this release's code, whatever another replica has stored.
