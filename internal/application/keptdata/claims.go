@@ -24,6 +24,7 @@ var (
 var ClaimAnnotations = []string{
 	helmstore.ReleaseNameAnnotation, helmstore.ReleaseNamespaceAnnotation, helmstore.ResourcePolicyAnnotation,
 	helmstore.HookAnnotation, appsv1alpha1.ClaimOfAnnotation, appsv1alpha1.OnUninstallAnnotation,
+	appsv1alpha1.LeftoverAnnotation, appsv1alpha1.RestoredForAnnotation,
 }
 
 // Release is a Helm release whose data is to be kept.
@@ -91,7 +92,10 @@ func (r Release) Protect(claim metav1.Object) {
 	} else if len(r.Objects) > 0 {
 		marks[appsv1alpha1.OnUninstallAnnotation] = appsv1alpha1.OnUninstallKept
 	}
-	claim.SetAnnotations(labels.Merge(annotations, marks))
+	annotations = labels.Merge(annotations, marks)
+	delete(annotations, appsv1alpha1.LeftoverAnnotation)
+	delete(annotations, appsv1alpha1.RestoredForAnnotation)
+	claim.SetAnnotations(annotations)
 	if fate.collectable || len(claim.GetOwnerReferences()) > 0 {
 		r.pin(claim)
 	}
@@ -110,6 +114,53 @@ func (r Release) Leave(claim metav1.Object) {
 	if r.Holds(claim) {
 		claim.GetAnnotations()[appsv1alpha1.OnUninstallAnnotation] = appsv1alpha1.OnUninstallKept
 	}
+}
+
+// MarkLeftover marks a claim of the release before an uninstall under deletionPolicy Delete. If it outlives that, it is not kept data.
+func (r Release) MarkLeftover(claim metav1.Object) {
+	// The release may be so new that the claim has no mark yet.
+	isUnmarked := claim.GetAnnotations()[appsv1alpha1.ClaimOfAnnotation] == ""
+	if r.Holds(claim) || isUnmarked && r.fateOf(claim).inRelease {
+		marks := labels.Set{appsv1alpha1.ClaimOfAnnotation: r.Name, appsv1alpha1.LeftoverAnnotation: "true"}
+		claim.SetAnnotations(labels.Merge(claim.GetAnnotations(), marks))
+	}
+}
+
+// MarkRestoredClaim marks a claim that a Restore puts in place for the spec.restoreFrom of an instance.
+func MarkRestoredClaim(claim metav1.Object, instance *appsv1alpha1.ApplicationInstance) {
+	annotations := labels.Merge(claim.GetAnnotations(), labels.Set{
+		appsv1alpha1.ClaimOfAnnotation: instance.Spec.Release.Name, appsv1alpha1.RestoredForAnnotation: string(instance.UID),
+	})
+	delete(annotations, appsv1alpha1.LeftoverAnnotation)
+	claim.SetAnnotations(annotations)
+}
+
+// IsRestoredFor reports whether a claim has been put in place for an instance, and the install has yet to take it.
+func IsRestoredFor(claim metav1.Object, instance *appsv1alpha1.ApplicationInstance) bool {
+	uid := claim.GetAnnotations()[appsv1alpha1.RestoredForAnnotation]
+	return uid != "" && uid == string(instance.UID)
+}
+
+// KeepRestoredClaim makes a restored claim kept data, although its release was never installed.
+func KeepRestoredClaim(claim metav1.Object) {
+	delete(claim.GetAnnotations(), appsv1alpha1.RestoredForAnnotation)
+}
+
+// KeptClaims names, in order, the claims with data that a new release of that name is meant to run on. That leaves
+// out what an uninstall under deletionPolicy Delete has left behind, and what a restore has put in place and no install has taken.
+func KeptClaims(release string, all []corev1.PersistentVolumeClaim) []string {
+	var names []string
+	for _, claim := range all {
+		marks := claim.Annotations
+		isOfRelease := marks[appsv1alpha1.ClaimOfAnnotation] == release || helmstore.Manages(release, claim.Namespace, &claim)
+		holdsData := claim.Spec.VolumeName != "" && claim.DeletionTimestamp == nil
+		mayBePartial := marks[appsv1alpha1.LeftoverAnnotation] != "" || marks[appsv1alpha1.RestoredForAnnotation] != ""
+		if isOfRelease && holdsData && !mayBePartial {
+			names = append(names, claim.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // Dropped reports whether a claim was the release's, and no longer is.

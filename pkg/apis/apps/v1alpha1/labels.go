@@ -33,6 +33,11 @@ const (
 	// OnUninstallAnnotation says what an uninstall under deletionPolicy Delete does
 	// to the claim: OnUninstallDeleted or OnUninstallKept.
 	OnUninstallAnnotation = "apps.vworkspace.io/on-uninstall"
+	// LeftoverAnnotation is "true" on a claim that an uninstall under deletionPolicy Delete
+	// has left behind, without the rest of the application's data. The next install removes it.
+	LeftoverAnnotation = "apps.vworkspace.io/leftover"
+	// RestoredForAnnotation holds the UID of the instance whose spec.restoreFrom has put the claim in place. The install removes it.
+	RestoredForAnnotation = "apps.vworkspace.io/restored-for"
 )
 
 // The values of OnUninstallAnnotation.
