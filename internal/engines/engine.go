@@ -88,6 +88,8 @@ type Run struct {
 	Config *rest.Config
 	// Clock tells the time.
 	Clock clock.PassiveClock
+	// Exec runs a command in a container.
+	Exec Exec
 	// KeepLog keeps the log of a Pod that is about to be removed, for an Operation's log subresource. It may be nil.
 	KeepLog func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
 }

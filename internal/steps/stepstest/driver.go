@@ -30,6 +30,8 @@ type World struct {
 	Engine    engines.Engine
 	Operation *opsv1alpha1.Operation
 	Client    client.WithWatch
+	// Exec stands for the containers, if the work runs commands in them.
+	Exec engines.Exec
 	// Tick lets everything but the engine act a little, and reports whether a watch would tell of a change.
 	Tick func() bool
 	// Breaks has, for each step's name, a function that makes the step fail when it is reached, or nil if it can't fail.
@@ -188,7 +190,7 @@ func (d *Driver) run(c client.Client) engines.Run {
 	}
 	return engines.Run{
 		Operation: d.Operation.DeepCopy(), Target: target, ControllerNamespace: engines.DefaultKeptLogsNamespace,
-		Client: c, Deployer: func() (client.Client, error) { return c, nil }, Clock: d.Clock,
+		Client: c, Deployer: func() (client.Client, error) { return c, nil }, Clock: d.Clock, Exec: d.Exec,
 	}
 }
 

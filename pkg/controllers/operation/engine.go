@@ -32,7 +32,7 @@ type engineMethod func(context.Context, engines.Run) (engines.Result, error)
 // newRun describes an Operation to its engine. Instance is whichever now has the target's name.
 func (r *reconciler) newRun(ctx context.Context, op *opsv1alpha1.Operation, instance *appsv1alpha1.ApplicationInstance) (engines.Run, error) {
 	run := engines.Run{
-		Operation: op, ControllerNamespace: r.ownNamespace, Client: r.live, Config: r.config, Clock: r.clock, KeepLog: r.keepLog,
+		Operation: op, ControllerNamespace: r.ownNamespace, Client: r.live, Config: r.config, Clock: r.clock, KeepLog: r.keepLog, Exec: r.exec,
 	}
 	run.Deployer = sync.OnceValues(func() (client.Client, error) { return deployer.Client(r.config, r.live, op.Namespace) })
 	if instance != nil && instance.UID == op.Status.Admitted.TargetUID {

@@ -40,6 +40,7 @@ type process struct {
 	events    events.EventRecorder
 	clock     clock.PassiveClock
 	keepLog   func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
+	exec      engines.Exec
 	// ownNamespace is the controller's.
 	ownNamespace string
 	// namespaces lets one Operation of a namespace at a time move to Running.

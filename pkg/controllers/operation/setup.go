@@ -27,6 +27,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/eventqueue"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/wakeup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podexec"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -89,6 +90,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		},
 		events:       recorder,
 		keepLog:      options.KeepLog,
+		exec:         podexec.New(mgr.GetConfig()).Exec,
 		ownNamespace: cmp.Or(options.Namespace, engines.DefaultKeptLogsNamespace),
 		clock:        clock.RealClock{},
 		namespaces:   keymutex.NewHashed(256),

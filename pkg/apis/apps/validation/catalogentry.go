@@ -1,7 +1,14 @@
 package validation
 
 import (
+	"strings"
+	"time"
+
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/chartref"
@@ -13,6 +20,11 @@ import (
 const (
 	maxVersionRules    = 256
 	maxDeprecationText = 1024
+	// An Operation keeps the hooks that it runs in its status, and a command travels in a URL.
+	maxHooks         = 8
+	maxCommandBytes  = 4096
+	maxSelectorBytes = 1024
+	maxHookTimeout   = 2 * time.Hour
 )
 
 // ValidateCatalogEntry checks a catalog entry.
@@ -37,7 +49,53 @@ func ValidateCatalogEntry(entry *appsv1alpha1.CatalogEntry) field.ErrorList {
 		errs = append(errs, validateFragment(integrations.CertManager, path.Child("certManager"))...)
 		errs = append(errs, validateFragment(integrations.ExternalSecrets, path.Child("externalSecrets"))...)
 	}
+	if hooks := entry.Spec.Hooks; hooks != nil {
+		path := specPath.Child("hooks")
+		if entry.Spec.Chart == nil {
+			errs = append(errs, field.Required(specPath.Child("chart"), "hooks run in the Pods of one chart, so name it"))
+		}
+		errs = append(errs, validateHooks(hooks.BeforeBackup, path.Child("beforeBackup"))...)
+		errs = append(errs, validateHooks(hooks.AfterBackup, path.Child("afterBackup"))...)
+		errs = append(errs, validateHooks(hooks.AfterRestore, path.Child("afterRestore"))...)
+		errs = append(errs, validateHooks(hooks.Verify, path.Child("verify"))...)
+	}
 	return errs
+}
+
+func validateHooks(hooks []appsv1alpha1.Hook, path *field.Path) field.ErrorList {
+	names := sets.New[string]()
+	return fieldcheck.Each(hooks, path, maxHooks, func(hook appsv1alpha1.Hook, path *field.Path) field.ErrorList {
+		errs := fieldcheck.Name(hook.Name, path.Child("name"), validation.IsDNS1123Label, "a name for messages, such as maintenance-on")
+		if names.Has(hook.Name) {
+			errs = append(errs, field.Duplicate(path.Child("name"), hook.Name))
+		}
+		names.Insert(hook.Name)
+		if hook.Container != "" {
+			errs = append(errs, fieldcheck.Name(hook.Container, path.Child("container"), validation.IsDNS1123Label, "")...)
+		}
+		errs = append(errs, validatePodSelector(hook.PodSelector, path.Child("podSelector"))...)
+		errs = append(errs, validateCommand(hook.Command, path.Child("command"))...)
+		return append(errs, fieldcheck.Duration(hook.Timeout, path.Child("timeout"), maxHookTimeout)...)
+	})
+}
+
+func validatePodSelector(selector *metav1.LabelSelector, path *field.Path) field.ErrorList {
+	if selector.Size() > maxSelectorBytes {
+		return field.ErrorList{field.TooLong(path, nil, maxSelectorBytes)}
+	}
+	return metavalidation.ValidateLabelSelector(selector, metavalidation.LabelSelectorValidationOptions{}, path)
+}
+
+func validateCommand(command []string, path *field.Path) field.ErrorList {
+	switch whole := strings.Join(command, " "); {
+	case len(command) == 0 || command[0] == "":
+		return field.ErrorList{field.Required(path, "the program and its arguments, such as [php, occ, status]")}
+	case len(whole) > maxCommandBytes:
+		return field.ErrorList{field.TooLong(path, nil, maxCommandBytes)}
+	case strings.ContainsRune(whole, 0):
+		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, "must not hold a NUL character, which no program can be given")}
+	}
+	return nil
 }
 
 func validateRange(rule string, path *field.Path) field.ErrorList {
