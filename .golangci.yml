@@ -102,6 +102,8 @@ linters:
             - github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/
             - github.com/vworkspace-io/vworkspace-apiserver/internal/policy
             - github.com/vworkspace-io/vworkspace-apiserver/internal/engines$
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/flux
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/application/
             - github.com/vworkspace-io/vworkspace-apiserver/internal/admission/
         server:
           list-mode: lax

@@ -64,6 +64,9 @@ type Admission struct {
 // FactChildEngine is the key in status.admitted.facts of the engine that runs the Children.
 const FactChildEngine = "stepEngine"
 
+// FactRevertTo is the key in status.admitted.facts of the chart version that a Restore has been allowed to take its target back to.
+const FactRevertTo = "revertTo"
+
 // Child is a planned child Operation, on a built-in template. The first must need no parameters.
 type Child struct {
 	Type opsv1alpha1.OperationType

@@ -26,7 +26,9 @@ func (p Instances) catalogViolations(instance *appsv1alpha1.ApplicationInstance)
 	}
 	for _, entry := range p.binding(instance) {
 		if problem := versionProblem(entry.Spec.Versions, version); problem != "" {
-			findings = append(findings, violation(versionField, chart.Version, "%s %s in CatalogEntry %q", chart.Version, problem, entry.Name))
+			finding := violation(versionField, chart.Version, "%s %s in CatalogEntry %q", chart.Version, problem, entry.Name)
+			finding.VersionRuleOf = entry.Name
+			findings = append(findings, finding)
 		}
 	}
 	return findings

@@ -20,6 +20,8 @@ type Finding struct {
 	Field  string
 	// Message names the rule and the fix. It never quotes the instance's values.
 	Message string
+	// VersionRuleOf names the CatalogEntry, if the violation is of one's rules for versions. The verb override can waive those.
+	VersionRuleOf string
 	// judged is what the rule looked at, so that a change from one refused value to another counts as new.
 	judged string
 }

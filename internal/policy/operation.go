@@ -13,6 +13,9 @@ import (
 // restoreNameLabel is what Velero puts on each object that it restores.
 const restoreNameLabel = "velero.io/restore-name"
 
+// ReasonStoreRestored is why an Operation has failed that a restored snapshot of the store had caught unfinished.
+const ReasonStoreRestored = "StoreRestored"
+
 // NewOperationUID returns a UID that sorts after those made before it (UUID version 7).
 // It orders the Operations that were created within one second.
 func NewOperationUID() types.UID {

@@ -39,6 +39,12 @@ func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.Appl
 	work, settledBy := needsPods(operation), settlingDeadline(instance)
 	isSettling := now.Before(settledBy)
 	switch {
+	case operation.Labels[opsv1alpha1.RestoreFromLabel] != "":
+		// The install waits for this Restore.
+		return nil
+	case AwaitsRestore(&instance.Status):
+		// It holds no place, or it could come before the Restore that it waits for.
+		return wait(notReady, lasts, "is not installed until its spec.restoreFrom has been restored")
 	case work != "" && instance.Spec.Stopped:
 		return wait(opsv1alpha1.ReasonTargetStopped, lasts, "is stopped, and "+work+" needs it running; set its spec.stopped to false")
 	case operation.Spec.Type == opsv1alpha1.TypeUpgrade && !isChild && hasVolumeAtRisk(instance):

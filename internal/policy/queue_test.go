@@ -29,6 +29,8 @@ func queued(description string) *opsv1alpha1.Operation {
 			op.Spec.TargetRef.Name = value
 		case "parent":
 			op.Labels[opsv1alpha1.ParentOperationLabel] = value
+		case "restoreFrom":
+			op.Labels[opsv1alpha1.RestoreFromLabel] = "app"
 		case "running":
 			op.Status.Phase = opsv1alpha1.PhaseRunning
 		case "done":
@@ -54,7 +56,7 @@ func queued(description string) *opsv1alpha1.Operation {
 
 var noon = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
 
-// queueTarget takes the Ready condition's status, or "upgrading". Further words are "deployed", "held", "stop",
+// queueTarget takes the Ready condition's status, or "upgrading". Further words are "deployed", "held", "stop", "restoring",
 // and a health, which "stuck" may follow.
 func queueTarget(description string) *appsv1alpha1.ApplicationInstance {
 	state, rest, _ := strings.Cut(description, " ")
@@ -73,6 +75,8 @@ func queueTarget(description string) *appsv1alpha1.ApplicationInstance {
 		case "held":
 			target.Status.Conditions = append(target.Status.Conditions,
 				metav1.Condition{Type: appsv1alpha1.ConditionSuspended, Status: metav1.ConditionTrue, Reason: appsv1alpha1.ReasonOperationInProgress})
+		case "restoring":
+			target.Status.Restore = &appsv1alpha1.RestoreStatus{Phase: appsv1alpha1.RestorePending}
 		case "stop":
 			target.Spec.Stopped = true
 		case "stuck":
@@ -148,6 +152,9 @@ func TestQueueWaits(t *testing.T) {
 		{name: "also when Flux is stuck", op: "b Restore", others: "a Backup", target: "Unknown"},
 		{name: "an upgrade in progress keeps the order", op: "b Restore", others: "a Backup", target: "upgrading", want: "a " + notReady},
 		{name: "all wait for Helm", op: "a Restore", target: "upgrading", want: notReady},
+		{name: "an install waits for its restore, which passes all", op: "c Restore restoreFrom", others: "a Backup, b Restore", target: "upgrading restoring"},
+		{name: "nothing else changes what has yet to be restored", op: "a Restore", target: "False restoring", want: notReady},
+		{name: "that restore waits for approval too", op: "a Restore restoreFrom unapproved", target: "upgrading restoring", want: "AwaitingApproval"},
 		{name: "a child runs beside its ancestors", op: "c Backup parent=b", others: "a Migration running, b Upgrade parent=a running"},
 		{name: "and passes what waits for its parent", op: "d Backup parent=b", others: "a Upgrade, b Migration running, c Restore"},
 		{name: "another's child too", op: "d Backup parent=b", others: "a Runbook running, b Migration running, c Upgrade parent=a"},

@@ -60,6 +60,7 @@ func applyAdmission(
 		refused.Rule("instancepolicy", instance.Policy(stores, checker)),
 		instance.WarnOfDataLoss(stores, hostObjects),
 		instance.WarnOfLateEffects(),
+		instance.IgnoreAppliedRestoreFrom(),
 		general.WarnOfIgnoredKeys(),
 	)}
 	return legacyregistry.Registerer().Register(refused)

@@ -16,8 +16,6 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-const reasonStoreRestored = "StoreRestored"
-
 // failUnfinished ends the Operations that a snapshot caught unfinished, before any controller can see
 // them. One may have run since, and would start again, or go on from a step that is long past.
 func failUnfinished(ctx context.Context, operations *store.REST) error {
@@ -37,7 +35,7 @@ func failUnfinished(ctx context.Context, operations *store.REST) error {
 			{Type: opsv1alpha1.ConditionRunning, Status: metav1.ConditionFalse},
 			{Type: opsv1alpha1.ConditionBlocked, Status: metav1.ConditionFalse},
 		} {
-			condition.Reason, condition.ObservedGeneration = reasonStoreRestored, op.Generation
+			condition.Reason, condition.ObservedGeneration = policy.ReasonStoreRestored, op.Generation
 			meta.SetStatusCondition(&op.Status.Conditions, condition)
 		}
 		meta.RemoveStatusCondition(&op.Status.Conditions, opsv1alpha1.ConditionCancelled)

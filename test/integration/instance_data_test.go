@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
 // dataChart has a claim and a generated password that the value drop leaves out, another Secret, and a Deployment that needs no node.
@@ -108,4 +109,24 @@ func TestDeletingAStoppedInstanceDeploysNothing(t *testing.T) {
 	a.edit(func() { a.inline(`{}`) }).expect("Ready=Unknown/Reconciling", "suspended").remove()
 	a.absent("configmap/app")
 	a.awaitOutput(t, "pvc/data", onUninstall, appsv1alpha1.OnUninstallKept)
+}
+
+func TestRestoreFromDoesNothingOverKeptDataButNotOverLeftovers(t *testing.T) {
+	t.Parallel()
+	a := newApp(t).ofFiles(map[string]string{"templates/claim.yaml": `
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data, annotations: {helm.sh/resource-policy: keep}}
+spec: {accessModes: [ReadWriteOnce], volumeName: "{{ .Release.Namespace }}", resources: {requests: {storage: 1Gi}}}`})
+	a.Spec.DeletionPolicy, a.Spec.Release.Wait = appsv1alpha1.DeletionPolicyKeepData, new(false)
+	again := a.sibling("app")
+	again.Spec = *a.Spec.DeepCopy()
+	again.Spec.DeletionPolicy, again.Spec.RestoreFrom = appsv1alpha1.DeletionPolicyDelete, &appsv1alpha1.RestoreFrom{Name: "gone"}
+	third := again.DeepCopy()
+	a.create().ready().remove()
+
+	again.create().ready()
+	again.equal("the phase", again.Status.Restore.Phase, appsv1alpha1.RestoreSkipped)
+	again.remove()
+	harness.WantText(t, fmt.Sprint(a.env.Client.Create(t.Context(), third)), "spec.restoreFrom.name", "no such RestorePoint")
 }

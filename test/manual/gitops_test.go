@@ -48,6 +48,8 @@ func TestHealthChecks(t *testing.T) {
 		{instance, ready("False", "HelmReleaseFailed", 2), "Degraded"},
 		{instance, ready("False", "RolledBack", 2), "Degraded"},
 		{instance, ready("False", "RolledBack", 1), "Progressing"},
+		{instance, withHealth("Progressing", ready("Unknown", "Restoring", 2)), "Progressing"},
+		{instance, withHealth("Unknown", ready("False", "RestoreFailed", 2)), "Degraded"},
 		{instance, withHealth("Healthy", deployed), "Healthy"},
 		{instance, withHealth("Progressing", deployed), "Progressing"},
 		{instance, withHealth("Degraded", deployed), "Degraded"},

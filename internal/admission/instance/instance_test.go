@@ -65,8 +65,8 @@ func TestPolicy(t *testing.T) {
 			admissiontest.Write{Object: parse(t, unlisted, edited), Old: parse(t, unlisted)}, "warned|requireCatalogEntry",
 		},
 		"the same spec": {admissiontest.Write{Object: parse(t, unlisted), Old: parse(t, unlisted)}, "admitted"},
-		"the controller's Upgrade": {
-			admissiontest.Write{Caller: "controller", Object: parse(t, unlisted, edited), Old: parse(t), Options: upgrade}, "admitted",
+		"the controller, for no Operation": {
+			admissiontest.Write{Caller: "controller", Object: parse(t, unlisted, edited), Old: parse(t), Options: upgrade}, "403 PolicyViolation",
 		},
 		"a user with its field manager": {
 			admissiontest.Write{Object: parse(t, unlisted, edited), Old: parse(t), Options: upgrade}, "403 PolicyViolation",

@@ -26,6 +26,10 @@ var delegations = []delegation{
 		label: opsv1alpha1.ScheduleLabel, rule: "scheduleticks", find: (*review).mandateOfSchedule,
 		callers: "the controller; remove it",
 	},
+	{
+		label: opsv1alpha1.RestoreFromLabel, rule: restoreFromRule, find: (*review).mandateOfInstance,
+		callers: "the controller; remove it",
+	},
 }
 
 // delegation is one way to act for a requester. An Operation's label holds the UID of
@@ -58,7 +62,8 @@ type mandate struct {
 // identifyRequester settles who the work is for, and who must hold its rights.
 func (r *review) identifyRequester(ctx context.Context) error {
 	for i := range delegations {
-		if _, labelled := r.Operation.Labels[delegations[i].label]; !labelled {
+		// The writer of a new instance is the requester of its Restore.
+		if _, labelled := r.Operation.Labels[delegations[i].label]; !labelled || r.NewTarget != nil {
 			continue
 		}
 		first := r.delegation

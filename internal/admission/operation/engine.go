@@ -74,7 +74,11 @@ func (r *review) askEngine(ctx context.Context) error {
 	}
 	var policyWarnings []string
 	if answer.Becomes != nil {
-		if policyWarnings, err = instance.CheckChange(ctx, r.Reader, answer.Becomes, r.target); err != nil {
+		var override instance.Override
+		if answer.Reverts {
+			override = func(need access.Need) error { return r.require(ctx, need) }
+		}
+		if policyWarnings, err = instance.CheckChange(ctx, r.Reader, answer.Becomes, r.target, override); err != nil {
 			return err
 		}
 	}

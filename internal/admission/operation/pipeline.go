@@ -30,6 +30,7 @@ var stages = []stage{
 	{name: "identify", run: (*review).identifyRequester}, // Its refusals count under the delegation's rule.
 	{name: "authorize", rule: "operationverbs", run: (*review).authorize, decidesCapability: true},
 	{name: "policy", rule: "operationtemplate", run: (*review).checkPolicy, decidesCapability: true},
+	{name: "restore point", rule: restoreFromRule, run: (*review).checkRestorePoint},
 	{name: "parameters", rule: "operationtemplate", run: (*review).checkParameters},
 	{name: "engine", rule: "operationtemplate", run: (*review).askEngine},
 	{name: "approval", rule: "approval", run: (*review).settleApproval},
@@ -72,6 +73,8 @@ type Request struct {
 	// Via names the write that asks for the Operation, such as "writing a schedule", if that is not the
 	// creation of the Operation itself. The caller then needs the ordinary verb create on operations too.
 	Via string
+	// NewTarget is the target, if the request is to create that instance, and the Operation is the Restore of its spec.restoreFrom.
+	NewTarget *appsv1alpha1.ApplicationInstance
 	// Tolerate is for a request that doesn't create the Operation now.
 	Tolerate Tolerance
 	// WarnOfWaits adds a warning for each thing that the Operation would wait for.

@@ -11,7 +11,8 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// Plugin returns the admission plugin for every write of an Operation. It counts its own refusals.
+// Plugin returns the admission plugin for every write of an Operation, and for the creation of an instance that calls for one.
+// It counts its own refusals.
 func (p *Pipeline) Plugin() admission.Interface {
 	for _, stage := range stages {
 		if stage.rule != "" {
@@ -24,6 +25,7 @@ func (p *Pipeline) Plugin() admission.Interface {
 	return admission.NewChainHandler(
 		p.Refusals.Rule("operationimport", rule.Early(p.admitImport, admission.Create)),
 		rule.Early(p.admitCreation, admission.Create),
+		rule.Early(p.admitNewInstance, admission.Create),
 		p.Refusals.Rule("approval", rule.Early(p.recordDecision, admission.Update)),
 		p.Refusals.Rule("operationimport", rule.Late(keepImportedData, admission.Create, admission.Update)),
 		p.Refusals.Rule("operationverbs", rule.Late(p.authorizeChange, admission.Update, admission.Delete)),

@@ -9,6 +9,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -67,6 +68,9 @@ func (r *review) tolerateCapability(err error) error {
 	case refusal.Cause(err).Type != opsv1alpha1.CauseCapabilityMissing:
 		return err
 	case r.target == nil:
+		return nil
+	case claims.StartsInstance(r.Operation):
+		// With spec.restoreFrom the target has asked for it.
 		return nil
 	case r.Tolerate.MissingCapability:
 		r.warn("this is refused unless the instance is changed first: %v", err)

@@ -59,6 +59,10 @@ func (p *Pipeline) TemplateName(ctx context.Context, op *opsv1alpha1.Operation) 
 }
 
 func (r *review) findTarget(ctx context.Context) (field.ErrorList, error) {
+	if r.NewTarget != nil {
+		r.target, r.decision.Admitted.TargetUID = r.NewTarget, r.NewTarget.UID
+		return nil, nil
+	}
 	name := r.decision.Spec.TargetRef.Name
 	target, err := r.Reader.Instance(ctx, r.namespace(), name)
 	switch {

@@ -130,3 +130,41 @@ func TestDeleteAllButData(t *testing.T) {
 		must(t, store.Get(t.Context(), client.ObjectKeyFromObject(object), object))
 	}
 }
+
+func TestWhichClaimsAreKeptData(t *testing.T) {
+	release := newRelease(t)
+	instance := &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{UID: "uid"}}
+	instance.Spec.Release = &appsv1alpha1.ReleaseSpec{Name: release.Name}
+	restore := func(claim metav1.Object) { MarkRestoredClaim(claim, instance) }
+	type changes = []func(metav1.Object)
+	for name, c := range map[string]struct {
+		claim   metav1.ObjectMeta
+		changes changes
+		isKept  bool
+	}{
+		"left by KeepData":               {object("data-plain-0"), changes{release.Protect, release.Leave}, true},
+		"left by plain Helm":             {byHelm("kept"), nil, true},
+		"nobody's":                       {object("data-plain-0"), nil, false},
+		"another release's":              {object("data", appsv1alpha1.ClaimOfAnnotation, "other"), nil, false},
+		"left by Delete":                 {object("data-plain-0"), changes{release.Protect, release.MarkLeftover}, false},
+		"left before it had a mark":      {byHelm("kept"), changes{release.MarkLeftover}, false},
+		"left, and installed over":       {object("data-plain-0"), changes{release.MarkLeftover, release.Protect}, true},
+		"restored":                       {byHelm("data"), changes{restore}, false},
+		"restored, and installed over":   {object("data-plain-0"), changes{restore, release.Protect}, true},
+		"restored over a leftover, kept": {object("data-plain-0"), changes{release.MarkLeftover, restore, KeepRestoredClaim}, true},
+		"being deleted":                  {byHelm("data"), changes{func(claim metav1.Object) { claim.SetDeletionTimestamp(&metav1.Time{}) }}, false},
+	} {
+		claim := corev1.PersistentVolumeClaim{ObjectMeta: c.claim, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "volume"}}
+		for _, change := range c.changes {
+			change(&claim)
+		}
+		neverBound := corev1.PersistentVolumeClaim{ObjectMeta: byHelm("empty")}
+		if kept := KeptClaims(release.Name, []corev1.PersistentVolumeClaim{claim, neverBound}); (len(kept) == 1) != c.isKept {
+			t.Errorf("%s: the kept claims are %q", name, kept)
+		}
+	}
+	others := object("data-plain-0", appsv1alpha1.ClaimOfAnnotation, "other")
+	if release.MarkLeftover(&others); len(others.Annotations) != 1 {
+		t.Errorf("another release's claim has been marked: %v", others.Annotations)
+	}
+}

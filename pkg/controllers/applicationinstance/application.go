@@ -77,7 +77,7 @@ func (p *pass) ownsRelease() bool {
 
 // mayChangeApplication reports whether the release's objects are ours to change now.
 func (p *pass) mayChangeApplication() bool {
-	return p.release != nil && p.ownsRelease() && policy.Gated(&p.namespace) && flux.HeldBy(p.release) == ""
+	return p.release != nil && p.ownsRelease() && policy.Gated(&p.namespace) && flux.HeldBy(p.release) == "" && !policy.AwaitsRestore(p.status)
 }
 
 // observeApplication fills p.application from the caches.

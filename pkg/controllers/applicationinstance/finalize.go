@@ -59,6 +59,11 @@ func (p *pass) finalize(ctx context.Context) error {
 			return err
 		}
 		remains = append(remains, left...)
+		if err := p.disposeOfRestoredData(ctx); refused(err) {
+			remains = append(remains, "what spec.restoreFrom had put in place ("+err.Error()+")")
+		} else if err != nil {
+			return err
+		}
 	}
 	return p.removeFinalizer(ctx, remains)
 }
@@ -135,7 +140,11 @@ func (p *pass) deleteRelease(ctx context.Context) error {
 	if p.instance.Spec.DeletionPolicy == appsv1alpha1.DeletionPolicyKeepData {
 		return p.deleteReleaseKeepingData(ctx)
 	}
-	if err := p.changeClaims(ctx, p.application.data.Unprotect); err != nil {
+	data := p.application.data
+	if err := p.changeClaims(ctx, func(claim metav1.Object) {
+		data.MarkLeftover(claim)
+		data.Unprotect(claim)
+	}); err != nil {
 		return err
 	}
 	if err := p.resumeForUninstall(ctx); err != nil {

@@ -48,6 +48,9 @@ func (p *pass) setHealth(ctx context.Context) error {
 	}
 	if !p.ownsRelease() {
 		p.status.Health, p.note.shortages = appsv1alpha1.HealthUnknown, nil
+		if p.status.Restore != nil && meta.IsStatusConditionTrue(p.status.Conditions, appsv1alpha1.ConditionReconciling) {
+			p.status.Health = appsv1alpha1.HealthProgressing
+		}
 		return nil
 	}
 	worst, unavailable, err := p.judgeWorkloads(ctx)

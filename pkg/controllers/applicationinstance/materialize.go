@@ -39,6 +39,9 @@ func (p *pass) materialize(ctx context.Context) error {
 	}
 	p.setUnblocked()
 	p.warnOfShortfalls()
+	if policy.AwaitsRestore(p.status) {
+		return p.restore(ctx)
+	}
 	input := flux.Input{
 		Instance: p.instance, Labels: p.labels(), Shard: p.namespace.Labels[flux.ShardLabel],
 		Insecure: p.policy.Insecure(p.instance.Spec.Chart), Gaps: p.gaps(),

@@ -71,6 +71,9 @@ type pass struct {
 	sources     map[appsv1alpha1.ChartSourceType]client.Object
 	application application
 
+	// lastRestore is read while spec.restoreFrom has yet to be settled.
+	lastRestore restoreAttempt
+
 	// volumeRisk says which claims are being deleted, and go when their Pods do. Nothing may restart those Pods.
 	volumeRisk string
 	// awaitsWorkloads tells that Helm has deployed the release without waiting, and that a workload is not available yet.
@@ -138,7 +141,7 @@ func (p *pass) run(ctx context.Context) error {
 
 // act makes all the changes that the spec asks for, in the order that keeps data safe.
 func (p *pass) act(ctx context.Context) error {
-	for _, step := range []func(context.Context) error{p.protectClaims, p.protectSecrets, p.start, p.materialize, p.stop} {
+	for _, step := range []func(context.Context) error{p.followRestore, p.protectClaims, p.protectSecrets, p.start, p.materialize, p.stop} {
 		if err := step(ctx); err != nil {
 			return err
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -110,13 +111,13 @@ func (r router) rivals(ctx context.Context, object client.Object) []reconcile.Re
 	return nil
 }
 
-// waitingTarget finds an Operation's target, if its deletion or its stop may be waiting for that Operation.
+// waitingTarget finds an Operation's target, if its deletion, its stop or its install may be waiting for that Operation.
 func (r router) waitingTarget(ctx context.Context, object client.Object) []reconcile.Request {
 	operation, _ := object.(*opsv1alpha1.Operation)
 	key := client.ObjectKey{Namespace: operation.Namespace, Name: operation.Spec.TargetRef.Name}
 	var target appsv1alpha1.ApplicationInstance
 	err := r.instances.Get(ctx, key, &target, client.UnsafeDisableDeepCopy)
-	if mayWait := target.DeletionTimestamp != nil || target.Spec.Stopped; err != nil || !mayWait {
+	if mayWait := target.DeletionTimestamp != nil || target.Spec.Stopped || policy.AwaitsRestore(&target.Status); err != nil || !mayWait {
 		return nil
 	}
 	return []reconcile.Request{{NamespacedName: key}}

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -43,6 +44,8 @@ func causeToEnd(op *opsv1alpha1.Operation, related relatives, now time.Time) *en
 		return failed(opsv1alpha1.ReasonTargetReplaced, "ApplicationInstance %s was deleted and created again since this Operation was admitted", target)
 	case related.instance == nil || related.instance.DeletionTimestamp != nil:
 		return cancelled(reasonTargetDeleted, "ApplicationInstance %s was deleted", target)
+	case claims.StartsInstance(op) && !claims.IsDataInPlace(op) && related.instance.Spec.RestoreFrom == nil:
+		return cancelled(reasonRestoreFromRemoved, "spec.restoreFrom was removed from ApplicationInstance %s", target)
 	case policy.ParentUID(op) != "" && stopsItsChildren(related.parent):
 		return cancelled(reasonParentStopped, "This Operation's parent was stopped")
 	}

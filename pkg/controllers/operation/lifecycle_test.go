@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -67,6 +69,23 @@ func TestEndingsFromOutside(t *testing.T) {
 			b.run("a")
 			b.want("a", test.whileRunning)
 		})
+	}
+}
+
+func TestRemovingRestoreFromEndsItsRestoreUntilTheDataIsInPlace(t *testing.T) {
+	op := &operation{Spec: opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeRestore}}
+	op.Labels, op.Status.Admitted = map[string]string{opsv1alpha1.RestoreFromLabel: "app-uid"}, &opsv1alpha1.Admitted{TargetUID: "app-uid"}
+	asking, withdrawn := relatives{instance: readyInstance()}, relatives{instance: readyInstance()}
+	asking.instance.Spec.RestoreFrom = &appsv1alpha1.RestoreFrom{Name: "monday"}
+	if cause := causeToEnd(op, asking, time.Time{}); cause != nil {
+		t.Errorf("with the field: %v", cause)
+	}
+	if cause := causeToEnd(op, withdrawn, time.Time{}); cause == nil || cause.reason != reasonRestoreFromRemoved {
+		t.Errorf("without the field: %v", cause)
+	}
+	op.Status.Steps = []opsv1alpha1.StepStatus{{Name: claims.StepSettle, State: opsv1alpha1.StepSucceeded}}
+	if cause := causeToEnd(op, withdrawn, time.Time{}); cause != nil {
+		t.Errorf("with the data in place: %v", cause)
 	}
 }
 

@@ -44,7 +44,7 @@ func ValidateApplicationInstanceUpdate(instance, old *appsv1alpha1.ApplicationIn
 	if equality.Semantic.DeepEqual(&rest, was) {
 		return validateDeletionPolicy(spec.DeletionPolicy)
 	}
-	errs := validateSpec(instance)
+	errs := append(validateSpec(instance), validateRestoreFromUpdate(instance, old)...)
 	errs = append(errs, fieldcheck.Immutable(spec.Mode, was.Mode, specPath.Child("mode"), recreate)...)
 	if spec.Chart != nil && was.Chart != nil {
 		errs = append(errs, fieldcheck.Immutable(spec.Chart.Name, was.Chart.Name, specPath.Child("chart", "name"),
@@ -66,6 +66,7 @@ func ValidateApplicationInstanceStatus(instance *appsv1alpha1.ApplicationInstanc
 	if pod := instance.Status.FailedPod; pod != nil {
 		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(pod.Revision), path.Child("failedPod", "revision"))...)
 	}
+	errs = append(errs, validateRestoreStatus(instance.Status.Restore, path.Child("restore"))...)
 	return append(errs, metavalidation.ValidateConditions(instance.Status.Conditions, path.Child("conditions"))...)
 }
 
@@ -88,6 +89,7 @@ func validateSpec(instance *appsv1alpha1.ApplicationInstance) field.ErrorList {
 	if spec.Mode != appsv1alpha1.ModePlaceholder {
 		errs = append(errs, validateChart(spec.Chart, specPath.Child("chart"))...)
 		errs = append(errs, validateRelease(spec.Release, instance.Namespace, specPath.Child("release"))...)
+		errs = append(errs, validateRestoreFrom(spec.RestoreFrom)...)
 		return append(errs, validateValues(spec.Values, specPath.Child("values"))...)
 	}
 	return append(errs, validatePlaceholder(instance)...)
@@ -108,6 +110,7 @@ func validatePlaceholder(instance *appsv1alpha1.ApplicationInstance) field.Error
 	}
 	forbid(spec.Chart != nil, specPath.Child("chart"))
 	forbid(spec.Values != nil, specPath.Child("values"))
+	forbid(spec.RestoreFrom != nil, restoreFromPath)
 	forbid(spec.Stopped, specPath.Child("stopped"))
 	if spec.Release != nil {
 		forbid(spec.Release.Wait != nil, specPath.Child("release", "wait"))

@@ -87,7 +87,10 @@ func ValidateOperationUpdate(op, old *opsv1alpha1.Operation) field.ErrorList {
 	if was.CancelRequested() && !spec.CancelRequested() {
 		errs = append(errs, field.Invalid(specPath.Child("cancel"), false, "can't be set back once it is true; "+createAnother))
 	}
-	for _, label := range []string{opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, appsv1alpha1.InstanceLabel, opsv1alpha1.ExcludeFromBackupLabel} {
+	for _, label := range []string{
+		opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, opsv1alpha1.RestoreFromLabel,
+		appsv1alpha1.InstanceLabel, opsv1alpha1.ExcludeFromBackupLabel,
+	} {
 		errs = append(errs, fieldcheck.Immutable(op.Labels[label], old.Labels[label], field.NewPath("metadata", "labels").Key(label), "leave this label as it is")...)
 	}
 	return append(errs, validateApprovalsUpdate(ptr.Deref(spec.Approvals, opsv1alpha1.Approvals{}), ptr.Deref(was.Approvals, opsv1alpha1.Approvals{}))...)

@@ -31,5 +31,6 @@ func NewREST(scheme *runtime.Scheme, options generic.RESTOptionsGetter) (*store.
 		},
 		Indexes: map[string]func(instance) string{lookup.ReleaseIndex: lookup.ReleaseKey},
 		Columns: columns,
+		Conceal: concealCredentials,
 	})
 }

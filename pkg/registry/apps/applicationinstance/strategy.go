@@ -29,11 +29,14 @@ var rules = store.Rules[instance]{
 var statusRules = store.StatusRules[instance]{
 	CopySpec:   func(to, from instance) { to.Spec = from.Spec },
 	CopyStatus: func(to, from instance) { to.Status = from.Status },
+	Prepare:    keepRestoreStamps,
 	Validate:   func(i, _ instance) field.ErrorList { return appsvalidation.ValidateApplicationInstanceStatus(i) },
 }
 
 func prepareCreate(i instance) {
 	freeform.Normalize(inline(i), nil)
+	// Admission has stamped this over whatever the client sent.
+	restore := i.Status.Restore
 	// Without any condition, kstatus would call a new object ready.
 	i.Status = appsv1alpha1.ApplicationInstanceStatus{Health: appsv1alpha1.HealthUnknown, Conditions: []metav1.Condition{{
 		Type:               appsv1alpha1.ConditionReady,
@@ -43,6 +46,9 @@ func prepareCreate(i instance) {
 		ObservedGeneration: i.Generation,
 		LastTransitionTime: i.CreationTimestamp,
 	}}}
+	if i.Spec.RestoreFrom != nil {
+		i.Status.Restore = restore
+	}
 }
 
 func inline(i instance) *runtime.RawExtension {
