@@ -148,6 +148,7 @@ linters:
             - github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/
             - github.com/vworkspace-io/vworkspace-apiserver/internal/policy
             - github.com/vworkspace-io/vworkspace-apiserver/internal/flux
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/cli/
 
 formatters:

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
+	kubescheme "k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/clientset/versioned/scheme"
@@ -73,6 +74,9 @@ func (o *output) write(out io.Writer, verb string, object runtime.Unstructured) 
 // toUnstructured gives printers what kubectl gives them. From a typed object, jsonpath rounds 64-bit integers.
 func toUnstructured(object runtime.Object) (*unstructured.Unstructured, error) {
 	kinds, _, err := scheme.Scheme.ObjectKinds(object)
+	if runtime.IsNotRegisteredError(err) {
+		kinds, _, err = kubescheme.Scheme.ObjectKinds(object)
+	}
 	if err != nil {
 		return nil, err
 	}

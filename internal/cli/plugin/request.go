@@ -62,9 +62,16 @@ func (r *request) set(key, value string) {
 
 // suggest chooses the engine, unless the user has.
 func (r *request) suggest(engine opsv1alpha1.OperationEngine) {
-	if r.template == "" && r.engine == "" {
+	if !r.choosesEngine() {
 		r.engine = string(engine)
 	}
+}
+
+func (r *request) choosesEngine() bool { return r.template != "" || r.engine != "" }
+
+// hasParam reports whether --param gives a parameter.
+func (r *request) hasParam(key string) bool {
+	return slices.ContainsFunc(r.params, func(param string) bool { return strings.HasPrefix(param, key+"=") })
 }
 
 // describes adds the flags that fill an Operation's spec.

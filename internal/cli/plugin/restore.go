@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,43 +15,52 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
+var releaseChoices = []string{"Keep", "Revert"}
+
 // restoreFlags are the flags that only the restore command has.
 type restoreFlags struct {
-	from, undo, retainFor string
-	yes, inPlace          bool
+	from, undo, retainFor, release string
+	yes, inPlace, restoreSecrets   bool
 }
 
 func (s *session) restore() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "restore NAME (--from OPERATION | --undo OPERATION) [flags]",
+		Use:   "restore NAME (--from latest|POINT|OPERATION | --undo OPERATION) [flags]",
 		Short: "Restore an application from a backup",
 		Long: `Restore an application from a backup, or undo a restore in place.
 
 It shows what the server would run, and asks before it creates the Operation. If the server warns
 that the Restore would fail, nothing is created, even with --yes.`,
-		Example: `  # Put the application's volumes back as a Backup Operation stored them, and keep the present ones for a week
-  kubectl vworkspace restore blog --from blog-backup-x7k2p --in-place --retain-for 168h --wait
+		Example: `  # Put the application's volumes back as its newest backup has them, and keep the present ones for a week
+  kubectl vworkspace restore blog --from latest --retain-for 168h --wait
 
-  # Put back the volumes that this Restore replaced
+  # Go back to an older backup with its chart version, values and Secrets
+  kubectl vworkspace backups blog
+  kubectl vworkspace restore blog --from nightly-3f9a1c07b2e4 --release Revert --wait
+
+  # Put back all that this Restore replaced
   kubectl vworkspace restore blog --undo blog-restore-m4q8z --wait
 
-  # From a Velero backup whose Operation is gone, without the question
-  kubectl vworkspace restore blog --engine velero --param backupName=nightly-1 --yes`,
+  # From a Backup Operation, without the question
+  kubectl vworkspace restore blog --from blog-backup-x7k2p --in-place --yes`,
 	}
 	var f restoreFlags
 	flags := cmd.Flags()
-	flags.StringVar(&f.from, "from", "", "The Backup `OPERATION` to restore. It also chooses the engine.")
+	flags.StringVar(&f.from, "from", "", "The `BACKUP`: latest, a RestorePoint or a Backup Operation. It also chooses the engine.")
 	flags.StringVar(&f.undo, "undo", "",
-		"Put back the volumes that this Restore `OPERATION` replaced. It implies --in-place, and chooses the engine.")
-	flags.BoolVar(&f.inPlace, "in-place", false, "Stop the application and replace its volumes. The present ones are retained.")
+		"Put back what this Restore `OPERATION` replaced. It implies --in-place, and chooses the engine.")
+	flags.BoolVar(&f.inPlace, "in-place", false,
+		"Stop the application and replace its volumes. The present ones are retained. It is the default for latest and a RestorePoint.")
+	flags.StringVar(&f.release, "release", "",
+		"The `CHOICE` to Keep the instance's chart version and values, or to Revert them to the backup's. It implies --in-place.")
+	flags.BoolVar(&f.restoreSecrets, "restore-secrets", false,
+		"Put the release's Secrets back with the data. It is the default with --release Revert, and implies --in-place.")
 	flags.StringVar(&f.retainFor, "retain-for", "",
 		"Delete the replaced volumes after this `duration`. By default as the namespace's policy says, or never.")
 	flags.BoolVarP(&f.yes, "yes", "y", false, "Don't ask first.")
-	for flag, kind := range map[string]opsv1alpha1.OperationType{"from": opsv1alpha1.TypeBackup, "undo": opsv1alpha1.TypeRestore} {
-		complete(cmd, flag, s.completeOperations(func(op *opsv1alpha1.Operation) bool {
-			return op.Spec.Type == kind && op.Status.Phase == opsv1alpha1.PhaseSucceeded
-		}))
-	}
+	complete(cmd, "from", s.completeBackups)
+	complete(cmd, "undo", s.completeSucceeded(opsv1alpha1.TypeRestore))
+	complete(cmd, "release", cobra.FixedCompletions(releaseChoices, cobra.ShellCompDirectiveNoFileComp))
 
 	r := newRequest(opsv1alpha1.TypeRestore)
 	r.prepare = func(ctx context.Context, target string) error { return s.prepareRestore(ctx, cmd, f, r, target) }
@@ -67,24 +75,51 @@ that the Restore would fail, nothing is created, even with --yes.`,
 
 // prepareRestore turns the flags into parameters and an engine.
 func (s *session) prepareRestore(ctx context.Context, cmd *cobra.Command, f restoreFlags, r *request, target string) error {
-	isInPlace := f.inPlace || f.undo != ""
 	// Either of these may name the backup, or set inPlace.
 	hasOtherInput := len(r.params) > 0 || r.template != ""
+	choosesSecrets, choosesPlace := cmd.Flags().Changed("restore-secrets"), cmd.Flags().Changed("in-place")
+	isBeyondVolumes := f.release != "" || choosesSecrets
+	release, err := choose("--release", f.release, releaseChoices)
 	switch {
+	case err != nil:
+		return err
 	case f.undo != "" && f.from != "":
 		return errors.New("give either --from or --undo: an undo reads no backup")
-	case f.undo != "" && cmd.Flags().Changed("in-place") && !f.inPlace:
-		return errors.New("--undo is always in place; leave --in-place=false out")
-	case f.retainFor != "" && !isInPlace && !hasOtherInput:
-		return errors.New("--retain-for needs --in-place: no other restore replaces volumes")
+	case f.undo != "" && isBeyondVolumes:
+		return errors.New("--undo puts back all that its Restore replaced; leave --release and --restore-secrets out")
+	case (f.undo != "" || isBeyondVolumes) && choosesPlace && !f.inPlace:
+		return errors.New("--undo, --release and --restore-secrets are always in place; leave --in-place=false out")
 	case f.undo == "" && f.from == "" && !hasOtherInput:
 		return s.whichBackup(ctx, target, r.engine, repeatFlags(cmd))
+	}
+	var point *opsv1alpha1.RestorePoint
+	if f.from != "" {
+		if point, err = s.pointNamedBy(ctx, r, target, f.from); err != nil {
+			return fmt.Errorf("--from: %w", err)
+		}
+	}
+	// The parameter pvc asks for a copy beside the application.
+	isInPlaceByDefault := point != nil && !choosesPlace && r.template == "" && !r.hasParam("pvc") && !r.hasParam("inPlace")
+	isInPlace := f.inPlace || f.undo != "" || isBeyondVolumes || isInPlaceByDefault
+	if f.retainFor != "" && !isInPlace && !hasOtherInput {
+		return errors.New("--retain-for needs --in-place: no other restore replaces volumes")
 	}
 	if isInPlace {
 		r.own["inPlace"] = true
 	}
+	if choosesSecrets {
+		r.own["restoreSecrets"] = f.restoreSecrets
+	}
+	r.set("release", release)
 	r.set("retainFor", f.retainFor)
+	if point != nil {
+		return s.fromPoint(ctx, r, target, point)
+	}
+	return s.fromOperation(ctx, cmd, f, r, target)
+}
 
+// fromOperation makes a request restore the Backup that --from names, or undo the Restore that --undo does.
+func (s *session) fromOperation(ctx context.Context, cmd *cobra.Command, f restoreFlags, r *request, target string) error {
 	flag, given, parameter, kind := "--from", f.from, "fromOperation", opsv1alpha1.TypeBackup
 	if f.undo != "" {
 		flag, given, parameter, kind = "--undo", f.undo, "undoOperation", opsv1alpha1.TypeRestore
@@ -97,7 +132,7 @@ func (s *session) prepareRestore(ctx context.Context, cmd *cobra.Command, f rest
 		return fmt.Errorf("%s: %w", flag, err)
 	}
 	r.set(parameter, name)
-	if r.template != "" || r.engine != "" {
+	if r.choosesEngine() {
 		return nil
 	}
 	source, err := s.operations().Get(ctx, name, metav1.GetOptions{})
@@ -107,7 +142,12 @@ func (s *session) prepareRestore(ctx context.Context, cmd *cobra.Command, f rest
 	case source.Spec.Type != kind:
 		return fmt.Errorf("%s: %s is of type %s, not a %s", flag, name, source.Spec.Type, kind)
 	case kind == opsv1alpha1.TypeBackup && source.Spec.Engine == opsv1alpha1.EngineVolSync:
-		return s.fromRepository(target, source, repeatFlags(cmd))
+		point := source.Status.Outputs["restorePoint"]
+		if point == "" {
+			return s.fromRepository(target, source, repeatFlags(cmd))
+		}
+		delete(r.own, parameter)
+		r.set("restorePoint", point)
 	}
 	r.suggest(source.Spec.Engine)
 	return nil
@@ -151,8 +191,8 @@ func repeatFlags(cmd *cobra.Command) []string {
 	return words
 }
 
-// fromRepository shows how to restore a VolSync Backup. It doesn't run that command: VolSync
-// picks a snapshot by time, and takes an older one if this Backup's has been forgotten.
+// fromRepository shows how to restore a VolSync Backup that names no restore point. It doesn't run that command:
+// VolSync picks a snapshot by time, and takes an older one if this Backup's has been forgotten.
 func (s *session) fromRepository(target string, backup *opsv1alpha1.Operation, flags []string) error {
 	status := backup.Status
 	if status.Phase != opsv1alpha1.PhaseSucceeded || status.FinishedAt == nil || status.Admitted == nil || status.Admitted.Parameters == nil {
@@ -174,15 +214,4 @@ func (s *session) fromRepository(target string, backup *opsv1alpha1.Operation, f
 	words = append(words, flags...)
 	return withHint(errors.New("--from: volsync restores by repository and time, not by Operation"),
 		"For the snapshot of %s, or an older one if retain has forgotten it: %s", backup.Name, s.command(words...))
-}
-
-// whichBackup never chooses for the user: the newest backup may hold the very damage to be undone.
-func (s *session) whichBackup(ctx context.Context, target, engine string, flags []string) error {
-	missing := errors.New("name the backup with --from, or with --param")
-	ops, err := s.operationsOf(ctx, target)
-	ops = slices.DeleteFunc(ops, func(op opsv1alpha1.Operation) bool { return engine != "" && string(op.Spec.Engine) != engine })
-	if last := view.LastBackup(ops, opsv1alpha1.PhaseSucceeded); err == nil && last != nil {
-		return withHint(missing, "For the last good one: %s", s.command(append([]string{"restore", target, "--from", last.Name}, flags...)...))
-	}
-	return withHint(missing, "To list the Operations: %s", s.command("history", target))
 }

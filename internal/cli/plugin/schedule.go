@@ -18,6 +18,7 @@ func (s *session) schedule() *cobra.Command {
 	var spec opsv1alpha1.OperationScheduleSpec
 	var keep, keepFailed int32
 	var deleteBackups bool
+	var quiesce quiesceFlags
 	r := newRequest(opsv1alpha1.TypeBackup)
 	cmd := &cobra.Command{
 		Use:   "schedule NAME --cron EXPRESSION [flags]",
@@ -40,6 +41,7 @@ kubectl get, patch and delete on operationschedules.`,
 	flags.Int32Var(&keep, "keep", 3, "How many succeeded Operations to keep.")
 	flags.Int32Var(&keepFailed, "keep-failed", 1, "How many failed or cancelled Operations to keep.")
 	flags.BoolVar(&deleteBackups, "delete-backups", false, "Delete a backup's stored data with its Operation, so that only the kept ones remain.")
+	quiesce.addFlags(cmd)
 	s.describes(cmd, r)
 	flags.StringVar(&r.name, "name", "", "The schedule's `NAME`. By default the instance's, followed by the type.")
 	r.dryRun.addFlag(cmd)
@@ -54,6 +56,9 @@ kubectl get, patch and delete on operationschedules.`,
 			return usageError(cmd, fmt.Errorf("--type can't be %q; the types are %s", r.kind, strings.Join(typeNames(), ", ")))
 		}
 		r.kind = kind
+		if err := quiesce.applyTo(r); err != nil {
+			return err
+		}
 		if spec.Operation, err = s.spec(ctx, r, target); err != nil {
 			return err
 		}

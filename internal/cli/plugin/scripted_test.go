@@ -61,7 +61,12 @@ func (s *script) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // run runs a command line against the script. It wants an exit status, and each text in standard output or standard error.
 func (s *script) run(t *testing.T, line string, status int, texts ...string) (stdout string) {
 	t.Helper()
-	server := httptest.NewServer(s)
+	return runAgainst(t, s, line, status, texts...)
+}
+
+func runAgainst(t *testing.T, handler http.Handler, line string, status int, texts ...string) (stdout string) {
+	t.Helper()
+	server := httptest.NewServer(handler)
 	defer server.Close()
 	kubeconfig := filepath.Join(t.TempDir(), "config")
 	if err := os.WriteFile(kubeconfig, []byte(strings.Replace(offline, "https://127.0.0.1:0", server.URL, 1)), 0o600); err != nil {
@@ -74,8 +79,11 @@ func (s *script) run(t *testing.T, line string, status int, texts ...string) (st
 	if got != status {
 		t.Errorf("%s: exit status %d, want %d:\n%s", line, got, status, printed)
 	}
+	if strings.Contains(printed, "\x1b") {
+		t.Errorf("%s: an escape reached the screen: %q", line, printed)
+	}
 	for _, text := range texts {
-		if !strings.Contains(printed, text) {
+		if !strings.Contains(printed, text) && !strings.Contains(strings.Join(strings.Fields(printed), " "), text) {
 			t.Errorf("%s: no %q in:\n%s", line, text, printed)
 		}
 	}
@@ -122,17 +130,6 @@ func TestApproveSaysWhatIsStillWaitedFor(t *testing.T) {
 		later:  []string{operationWith("approvals: {required: true, decision: Approved}", blocked)},
 	}
 	server.run(t, "approve work --yes", 0, "Waiting (OutsideMaintenanceWindow): the next opens on Saturday")
-}
-
-func TestTheSuggestedRestoreKeepsItsFlags(t *testing.T) {
-	backup := func(name, engine, day string) string {
-		return fmt.Sprintf(`{metadata: {name: %s}, spec: {type: Backup, engine: %s}, status: {phase: Succeeded, finishedAt: "2026-01-%sT00:00:00Z"}}`,
-			name, engine, day)
-	}
-	server := &script{answer: "{apiVersion: ops.vworkspace.io/v1alpha1, kind: OperationList, items: [" +
-		backup("mon", "velero", "05") + "," + backup("tue", "snapshot", "06") + "]}"}
-	server.run(t, "restore blog --in-place --yes", 1, "restore blog --from tue --in-place -n team\n")
-	server.run(t, "restore blog --engine velero --dry-run=server -n other", 1, "restore blog --from mon --engine=velero --dry-run=server -n other\n")
 }
 
 func TestWaitPrintsTheOutput(t *testing.T) {

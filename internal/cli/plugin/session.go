@@ -89,6 +89,14 @@ func (s *session) warn(text string) {
 	}
 }
 
+// in returns a connected session for another namespace.
+func (s *session) in(namespace string) *session {
+	return &session{
+		streams: s.streams, out: s.out, errOut: s.errOut, config: s.config, clock: s.clock,
+		namespace: namespace, restConfig: s.restConfig, client: s.client, kube: s.kube,
+	}
+}
+
 func (s *session) instances() appsclient.ApplicationInstanceInterface {
 	return s.client.AppsV1alpha1().ApplicationInstances(s.namespace)
 }

@@ -23,8 +23,8 @@ func (s *session) status() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status NAME [flags]",
 		Short: "Show an application's state and, if something is wrong, what to do",
-		Long: `Show an application's state, health, versions, endpoints, last good backup, objects and recent
-Operations. If something is wrong, it shows the cause and the next step.
+		Long: `Show an application's state, health, versions, endpoints, newest restore point, objects and
+recent Operations. If something is wrong, it shows the cause and the next step.
 
 You need no right on Flux's objects or the workloads. Where values come from a Secret, Helm's own
 message is shown only if you may list the namespace's Secrets.`,
@@ -68,8 +68,9 @@ func (s *session) readStatus(ctx context.Context, name string, format output) (v
 		}
 		status.Tree = tree.Reader{Kube: s.kube, Dynamic: client}.Read(ctx, instance)
 	}
-	if status.Operations, err = s.operationsOf(ctx, name); err != nil {
-		status.NoOperations = tree.Why(err, "operations")
+	status.Operations, _ = s.operationsOf(ctx, name) // The screen does without them.
+	if status.Points, err = s.pointsOf(ctx, name); err != nil {
+		status.NoPoints = tree.Why(err, "restorepoints")
 	}
 	return status, nil
 }

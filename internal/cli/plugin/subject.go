@@ -22,6 +22,10 @@ func anInstance() subject {
 
 func anOperation() subject { return subject{"an Operation", []string{"operation", "operations", "op"}} }
 
+func aRestorePoint() subject {
+	return subject{"a RestorePoint", []string{"restorepoint", "restorepoints", "rp"}}
+}
+
 func (s subject) name(argument string) (string, error) {
 	prefix, name, found := strings.Cut(argument, "/")
 	if !found {

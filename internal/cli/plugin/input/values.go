@@ -34,7 +34,12 @@ func (v Values) Given() bool { return len(v.Files)+len(v.Set)+len(v.SetString) >
 
 // Read merges the files in order, then Set, then SetString. The file "-" is stdin.
 func (v Values) Read(stdin io.Reader) (freeform.Object, error) {
-	values, stdinUsed := freeform.Object{}, false
+	return v.ReadOver(freeform.Object{}, stdin)
+}
+
+// ReadOver is Read, with values below the first file. It may change them.
+func (v Values) ReadOver(values freeform.Object, stdin io.Reader) (freeform.Object, error) {
+	stdinUsed := false
 	for _, name := range v.Files {
 		if name == "-" && stdinUsed {
 			return nil, errors.New("-f - can be given only once")

@@ -76,6 +76,8 @@ func NextStep(instance *appsv1alpha1.ApplicationInstance, place Place) string {
 		return "Wait for that Operation to end. See: " + place.Command("history", name)
 	case appsv1alpha1.ReasonWaitingForSecret:
 		return "Create or correct that object in namespace " + namespace + "; the instance then goes on by itself."
+	case appsv1alpha1.ReasonRestoreFailed:
+		return "To start from another backup, delete the instance and create it again. Or mend the cause and run: " + retry
 	case appsv1alpha1.ReasonChartUnreachable:
 		return "Check the address, version and credentials in spec.chart. To fetch again now: " + retry
 	case appsv1alpha1.ReasonRolledBack, appsv1alpha1.ReasonUpgradeFailed:

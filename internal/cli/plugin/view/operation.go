@@ -65,12 +65,13 @@ func SortOperations(ops []opsv1alpha1.Operation) {
 	})
 }
 
-// LastBackup returns the Backup that last ended in a phase, or nil.
-func LastBackup(ops []opsv1alpha1.Operation, phase opsv1alpha1.OperationPhase) *opsv1alpha1.Operation {
+// lastFailedBackup returns the Backup that failed last, or nil.
+func lastFailedBackup(ops []opsv1alpha1.Operation) *opsv1alpha1.Operation {
 	var last *opsv1alpha1.Operation
 	for i := range ops {
 		op := &ops[i]
-		if op.Spec.Type == opsv1alpha1.TypeBackup && op.Status.Phase == phase && op.Status.FinishedAt != nil && op.DeletionTimestamp == nil &&
+		hasFailed := op.Status.Phase == opsv1alpha1.PhaseFailed && op.Status.FinishedAt != nil
+		if op.Spec.Type == opsv1alpha1.TypeBackup && hasFailed && op.DeletionTimestamp == nil &&
 			(last == nil || !op.Status.FinishedAt.Before(last.Status.FinishedAt)) {
 			last = op
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/points"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -30,8 +31,9 @@ type Status struct {
 	MessagesWithheld bool
 	// Operations has the oldest first.
 	Operations []opsv1alpha1.Operation
-	// NoOperations says why they couldn't be read.
-	NoOperations string
+	// Points has the newest first, and NoPoints says why they couldn't be read.
+	Points   []opsv1alpha1.RestorePoint
+	NoPoints string
 }
 
 // Render adds the screen to a page.
@@ -108,15 +110,17 @@ func (s Status) summary(now time.Time) []terminal.Row {
 }
 
 func (s Status) backup(now time.Time) (terminal.Style, string) {
-	if s.NoOperations != "" {
-		return terminal.Faint, "unknown: " + s.NoOperations
+	text, takenAt := "none", time.Time{}
+	// The points come before the instance's status, which can't tell that one has expired while the controller is down.
+	switch newest, last := points.Newest(s.Points, now), s.Instance.Status.LastRestorePoint; {
+	case newest != nil:
+		text, takenAt = fmt.Sprintf("%s, %s ago, by %s", newest.Name, PointAge(newest, now), newest.Status.Engine), points.TakenAt(newest)
+	case s.NoPoints != "" && last != nil:
+		text, takenAt = fmt.Sprintf("%s, %s ago", last.Name, since(last.TakenAt, now)), last.TakenAt.Time
+	case s.NoPoints != "":
+		return terminal.Faint, "unknown: " + s.NoPoints
 	}
-	good, failed := LastBackup(s.Operations, opsv1alpha1.PhaseSucceeded), LastBackup(s.Operations, opsv1alpha1.PhaseFailed)
-	text := "none"
-	if good != nil {
-		text = fmt.Sprintf("%s, %s ago, by %s", good.Name, since(*good.Status.FinishedAt, now), good.Spec.Engine)
-	}
-	if failed != nil && (good == nil || good.Status.FinishedAt.Before(failed.Status.FinishedAt)) {
+	if failed := lastFailedBackup(s.Operations); failed != nil && takenAt.Before(failed.Status.FinishedAt.Time) {
 		return terminal.Warn, fmt.Sprintf("%s; %s failed %s ago", text, failed.Name, since(*failed.Status.FinishedAt, now))
 	}
 	return terminal.Plain, text

@@ -132,6 +132,13 @@ func TestStatusScreen(t *testing.T) {
 		Place:      Place{Namespace: "team"},
 		Tree:       []Node{{"a", good, []Node{{"b", good, []Node{{Name: "c", State: good}}}, {Name: "d", State: good}}}},
 		Operations: []opsv1alpha1.Operation{backup("mon", "Succeeded", 72*time.Hour), backup("tue", "Succeeded", 48*time.Hour), backup("wed", "Failed", 24*time.Hour)},
+		Points: []opsv1alpha1.RestorePoint{{
+			ObjectMeta: metav1.ObjectMeta{Name: "tue-1"},
+			Status: opsv1alpha1.RestorePointStatus{
+				Engine: opsv1alpha1.EngineVelero, TakenAt: new(metav1.NewTime(now.Add(-48 * time.Hour))),
+				Conditions: instanceWith("Restorable=True/Available").Status.Conditions,
+			},
+		}},
 	}.Render(page, now)
 	const want = `Name:         blog
 Namespace:    team
@@ -139,7 +146,7 @@ State:        ! Suspended (ManuallySuspended)
 Cause:        Why.
 Health:       - Unknown
 Next step:    To deploy changes again: kubectl vworkspace resume blog -n team
-Last backup:  tue, 2d ago, by velero; wed failed 24h ago
+Last backup:  tue-1, 2d ago, by velero; wed failed 24h ago
 
 OBJECT   STATE
 a        ✔ Ready
