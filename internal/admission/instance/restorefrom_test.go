@@ -32,9 +32,11 @@ func TestOverrideWaivesOnlyTheVersionOfARestore(t *testing.T) {
 			object: parse(t, fromMonday, pending), denied: []string{"ann override catalogentries app"},
 			want: `403 PolicyViolation|1.0.0 is below 2.0.0|cannot override resource "catalogentries"|with name "app"`,
 		},
-		"without restoreFrom":    {object: parse(t), want: "403 PolicyViolation"},
-		"where it does nothing":  {object: parse(t, fromMonday, `{status: {restore: {phase: Skipped}}}`), want: "403 PolicyViolation"},
-		"against any other rule": {object: parse(t, fromMonday, pending, `{spec: {chart: {url: "http://a.example"}}}`), want: "403 PolicyViolation|https"},
+		"without restoreFrom":   {object: parse(t), want: "403 PolicyViolation"},
+		"where it does nothing": {object: parse(t, fromMonday, `{status: {restore: {phase: Skipped}}}`), want: "403 PolicyViolation"},
+		"against any other rule": {
+			object: parse(t, fromMonday, pending, `{spec: {chart: {url: "http://a.example"}}}`), want: "403 PolicyViolation|https",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			world := worldWithMinimum(t)
@@ -71,18 +73,19 @@ func TestControllerGoesAgainstPolicyOnlyForARunningOperation(t *testing.T) {
 }
 
 func TestAnApplyLeavesRestoreFromAsItWas(t *testing.T) {
+	type write = admissiontest.Write
 	const installed, fromSunday = `{status: {helmReleaseRef: {name: app}}}`, `{spec: {restoreFrom: {name: sunday}}}`
 	for name, c := range map[string]struct {
-		write admissiontest.Write
+		write write
 		// want is the outcome, and the point that validation will see.
 		want string
 	}{
-		"added":             {admissiontest.Write{Apply: true, Object: parse(t, fromMonday), Old: parse(t, installed)}, "warned"},
-		"changed":           {admissiontest.Write{Apply: true, Object: parse(t, fromMonday), Old: parse(t, installed, fromSunday)}, "warned sunday"},
-		"the same":          {admissiontest.Write{Apply: true, Object: parse(t, fromMonday), Old: parse(t, installed, fromMonday)}, "admitted monday"},
-		"removed":           {admissiontest.Write{Apply: true, Object: parse(t), Old: parse(t, installed, fromMonday)}, "admitted"},
-		"before an install": {admissiontest.Write{Apply: true, Object: parse(t, fromMonday), Old: parse(t)}, "admitted monday"},
-		"by a patch":        {admissiontest.Write{Object: parse(t, fromMonday), Old: parse(t, installed)}, "admitted monday"},
+		"added":             {write{Apply: true, Object: parse(t, fromMonday), Old: parse(t, installed)}, "warned"},
+		"changed":           {write{Apply: true, Object: parse(t, fromMonday), Old: parse(t, installed, fromSunday)}, "warned sunday"},
+		"the same":          {write{Apply: true, Object: parse(t, fromMonday), Old: parse(t, installed, fromMonday)}, "admitted monday"},
+		"removed":           {write{Apply: true, Object: parse(t), Old: parse(t, installed, fromMonday)}, "admitted"},
+		"before an install": {write{Apply: true, Object: parse(t, fromMonday), Old: parse(t)}, "admitted monday"},
+		"by a patch":        {write{Object: parse(t, fromMonday), Old: parse(t, installed)}, "admitted monday"},
 	} {
 		got, _, _ := strings.Cut(c.write.Send(t.Context(), IgnoreAppliedRestoreFrom()), ":")
 		if from := c.write.Object.(object).Spec.RestoreFrom; from != nil {

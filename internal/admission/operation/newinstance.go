@@ -69,7 +69,8 @@ func (p *Pipeline) decideRestore(ctx context.Context, target *appsv1alpha1.Appli
 		restore.Phase = appsv1alpha1.RestoreSkipped
 		rule.Warn(ctx, []string{fmt.Sprintf("%s: nothing is restored, because of %s", restoreFromPath, existing)})
 		// What exists may go before the install. The controller then restores after all, if there is a point to be bound to.
-		if point, err := p.readRestorePoint(ctx, target, func(need access.Need) error { return rights.Check(ctx, caller, need.Right) }); err == nil {
+		checkQuietly := func(need access.Need) error { return rights.Check(ctx, caller, need.Right) }
+		if point, err := p.readRestorePoint(ctx, target, checkQuietly); err == nil {
 			restore.RestorePointUID = point.UID
 		}
 		return nil, nil

@@ -118,8 +118,10 @@ func TestWriterOfRestoreFromIsCheckedAsForARestore(t *testing.T) {
 			},
 			denied: "ann use", want: "403 RightMissing spec.restoreFrom.name|which spec.restoreFrom.name needs",
 		},
-		"another namespace":      {change: elsewhere, arrange: inProduction, want: "admitted"},
-		"and no right on it":     {change: elsewhere, arrange: inProduction, denied: "ann list secrets", want: "403 RightMissing spec.restoreFrom.namespace"},
+		"another namespace": {change: elsewhere, arrange: inProduction, want: "admitted"},
+		"and no right on it": {
+			change: elsewhere, arrange: inProduction, denied: "ann list secrets", want: "403 RightMissing spec.restoreFrom.namespace",
+		},
 		"its own needs no right": {change: `{spec: {restoreFrom: {namespace: team}}}`, denied: "ann list secrets", want: "admitted"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -146,7 +148,8 @@ func TestAnotherNamespacesPointsCannotBeProbed(t *testing.T) {
 		r.point.Namespace, r.Denied = "production", []string{right}
 		existing := r.create(r.instance(`{spec: {restoreFrom: {namespace: production}, chart: {version: 2.0.0}}}`))
 		admissiontest.Want(t, existing, "403 RightMissing spec.restoreFrom.namespace")
-		wantEqual(t, "the answer on a missing point", r.create(r.instance(`{spec: {restoreFrom: {namespace: production, name: none}}}`)), existing)
+		missing := r.create(r.instance(`{spec: {restoreFrom: {namespace: production, name: none}}}`))
+		wantEqual(t, "the answer on a missing point", missing, existing)
 
 		r.pipeline.Host = hostWith(&helmv2.HelmRelease{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "blog"}})
 		skipped := r.instance(`{spec: {restoreFrom: {namespace: production}}}`)

@@ -136,6 +136,7 @@ func TestWhichClaimsAreKeptData(t *testing.T) {
 	instance := &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{UID: "uid"}}
 	instance.Spec.Release = &appsv1alpha1.ReleaseSpec{Name: release.Name}
 	restore := func(claim metav1.Object) { MarkRestoredClaim(claim, instance) }
+	remove := func(claim metav1.Object) { claim.SetDeletionTimestamp(&metav1.Time{}) }
 	type changes = []func(metav1.Object)
 	for name, c := range map[string]struct {
 		claim   metav1.ObjectMeta
@@ -152,7 +153,7 @@ func TestWhichClaimsAreKeptData(t *testing.T) {
 		"restored":                       {byHelm("data"), changes{restore}, false},
 		"restored, and installed over":   {object("data-plain-0"), changes{restore, release.Protect}, true},
 		"restored over a leftover, kept": {object("data-plain-0"), changes{release.MarkLeftover, restore, KeepRestoredClaim}, true},
-		"being deleted":                  {byHelm("data"), changes{func(claim metav1.Object) { claim.SetDeletionTimestamp(&metav1.Time{}) }}, false},
+		"being deleted":                  {byHelm("data"), changes{remove}, false},
 	} {
 		claim := corev1.PersistentVolumeClaim{ObjectMeta: c.claim, Spec: corev1.PersistentVolumeClaimSpec{VolumeName: "volume"}}
 		for _, change := range c.changes {

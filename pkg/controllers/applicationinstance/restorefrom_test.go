@@ -141,7 +141,8 @@ func TestNothingIsInstalledUntilTheDataIsInPlace(t *testing.T) {
 	b := newRestoreBench(t)
 	b.want("Pending Progressing 1", "Restoring: ")
 	created := b.operations()[0]
-	if got := fmt.Sprint(created.Spec.Engine, " ", string(created.Spec.Parameters.Raw)); got != `velero {"inPlace":true,"restorePoint":"monday"}` {
+	got := fmt.Sprint(created.Spec.Engine, " ", string(created.Spec.Parameters.Raw))
+	if got != `velero {"inPlace":true,"restorePoint":"monday"}` {
 		t.Errorf("the Restore is %s", got)
 	}
 	b.move(opsv1alpha1.PhasePending, opsv1alpha1.ConditionBlocked, opsv1alpha1.ReasonAwaitingApproval)
@@ -289,7 +290,8 @@ func TestDeletionPolicyAppliesToRestoredData(t *testing.T) {
 		b.want("Pending Progressing 1")
 		b.put(restoredClaim("data", nil))
 		b.must(b.client.Delete(t.Context(), b.instance()))
-		if got, _ := b.at(b.instance().DeletionTimestamp.Sub(start), "blog", appsv1alpha1.ConditionDeleting); !strings.Contains(got, "Waiting for Operation") {
+		deletedAt := b.instance().DeletionTimestamp.Sub(start)
+		if got, _ := b.at(deletedAt, "blog", appsv1alpha1.ConditionDeleting); !strings.Contains(got, "Waiting for Operation") {
 			t.Errorf("%s: while the Restore runs: %s", c.policy, got)
 		}
 		b.move(opsv1alpha1.PhaseCancelled, opsv1alpha1.ConditionCancelled, "TargetDeleted", c.steps...)

@@ -13,7 +13,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
-// pointOf stores a RestorePoint of a release, as the controller would. It returns that and an instance, not yet created, that starts from it.
+// pointOf stores a RestorePoint of a release. It returns that and an instance, not yet created, that starts from it.
 func (n *tenant) pointOf(release string) (*opsv1alpha1.RestorePoint, *appsv1alpha1.ApplicationInstance) {
 	instance := n.Instance(n.namespace, release)
 	instance.Spec.RestoreFrom = &appsv1alpha1.RestoreFrom{Name: "monday"}

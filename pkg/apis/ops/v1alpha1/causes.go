@@ -50,7 +50,7 @@ const (
 // CauseTickOutdated comes with status 409. The schedule has changed since the controller read it, or has had this tick.
 const CauseTickOutdated metav1.CauseType = "TickOutdated"
 
-// CauseRestoreNotDue comes with status 409. The target's spec.restoreFrom doesn't call for a Restore with RestoreFromLabel, or no longer does.
+// CauseRestoreNotDue comes with status 409. The target's spec.restoreFrom doesn't call for this Restore, or no longer does.
 const CauseRestoreNotDue metav1.CauseType = "RestoreNotDue"
 
 // CauseCheckUnavailable comes with status 503. Something that admission depends on can't be read; try again.
