@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/labels"
 
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
@@ -28,6 +29,7 @@ type omission struct {
 var (
 	cacheFolder = omission{"CACHEDIR.TAG", func(path string) bool { return strings.HasPrefix(path, "cache/") }}
 	foreignName = omission{"names that aren't UTF-8", func(path string) bool { return strings.HasPrefix(path, "latin-1 ") }}
+	setgidBit   = omission{"setgid", func(path string) bool { return path == "setgid" }}
 	topFolder   = omission{"top folder", func(path string) bool { return path == "." }}
 )
 
@@ -44,7 +46,7 @@ var promisedMethods = []promisedMethod{
 	{"CSI", opsv1alpha1.EngineVelero, "scope: Application", nil},
 	{"data mover", opsv1alpha1.EngineVelero, "snapshotMoveData: true", []omission{cacheFolder, foreignName}},
 	{"snapshot", opsv1alpha1.EngineSnapshot, "", nil},
-	{"VolSync", opsv1alpha1.EngineVolSync, "retain: {daily: 1}", []omission{topFolder}},
+	{"VolSync", opsv1alpha1.EngineVolSync, "retain: {daily: 1}", []omission{topFolder, setgidBit}},
 }
 
 // TestPromise checks that each Backup which succeeds brings back the whole tree of each claim, with owners and modes.
@@ -86,7 +88,11 @@ func newPromise(t *testing.T, release promisedRelease, method promisedMethod) pr
 	if strings.Contains(release.values, existingClaim) {
 		p.Create(t, p.Claim(p.namespace, existingClaim))
 	}
-	p.create(release.values)
+	p.create(release.values, func(spec *appsv1alpha1.ApplicationInstanceSpec) {
+		// Helm would wait for the claim that is never bound, and refuse a digest in a label.
+		spec.Release.Wait = new(release.neverBound == "")
+		spec.Chart.TrackDigest = new(switchesIn(t, []byte(release.values))["versionLabel"] != true)
+	})
 	for key, value := range p.capabilities() {
 		p.kubectl("annotate", "applicationinstance/blog", key+"="+value)
 	}

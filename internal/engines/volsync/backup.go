@@ -18,7 +18,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
-const topFolderCaveat = "the owner and mode of the volume's top folder are not stored"
+const topFolderCaveat = "the owner and mode of the volume's top folder are not stored, and setgid comes back only for the mover's own groups"
 
 // savedLine is how restic says that it has stored a snapshot.
 var savedLine = regexp.MustCompile(`(?mi)^\s*snapshot (\w+) saved`)
