@@ -26,6 +26,9 @@ const (
 	// HeldByAnnotation names the Operation that keeps the release suspended. An
 	// engine writes it under its own field manager, and removes it to resume.
 	HeldByAnnotation = "apps.vworkspace.io/held-by"
+	// RedeployAnnotation lets Helm run once on a release that is held, to bring its objects to the version of restored
+	// data. That data needs no migration and the application is stopped, so Helm runs no hook and waits for nothing.
+	RedeployAnnotation = "apps.vworkspace.io/redeploy"
 	// IntegrationsAnnotation records the catalog's fragments as they were when the
 	// instance's generation was first seen.
 	IntegrationsAnnotation = "apps.vworkspace.io/integrations"
@@ -104,6 +107,11 @@ func Release(in Input, existing *helmv2.HelmRelease) *helmv2.HelmRelease {
 	}
 	release.Spec.PostRenderers = hookClaimRenderers(in, existing)
 	release.Spec.Suspend = Suspends(in.Instance) || in.Staged || HeldBy(existing) != ""
+	if MayRedeploy(existing) {
+		release.Spec.Suspend = in.Staged
+		release.Spec.Upgrade.DisableHooks, release.Spec.Upgrade.DisableWait = true, true
+		release.Spec.Rollback = &helmv2.Rollback{DisableHooks: true, DisableWait: true}
+	}
 	annotations := release.Annotations
 	annotations[chartAnnotation] = in.Instance.Spec.Chart.Name
 	if in.Integrations != "" {

@@ -28,6 +28,12 @@ func Settled(source client.Object) bool {
 	return state.artifact != nil || state.failure != ""
 }
 
+// Fetched reports whether a source has fetched its present spec, or else why it has failed to, if it has.
+func Fetched(source client.Object) (isFetched bool, failure string) {
+	state := fetchOf(source)
+	return state.artifact != nil, state.failure
+}
+
 func fetchOf(source client.Object) fetch {
 	switch source := source.(type) {
 	case *sourcev1.OCIRepository:

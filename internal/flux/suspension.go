@@ -7,3 +7,8 @@ import helmv2 "github.com/fluxcd/helm-controller/api/v2"
 func AtRest(release *helmv2.HelmRelease) bool {
 	return release.Spec.Suspend && release.Status.ObservedGeneration == release.Generation
 }
+
+// MayRedeploy reports whether the Operation that holds a release, which may be nil, wants Helm to run.
+func MayRedeploy(release *helmv2.HelmRelease) bool {
+	return HeldBy(release) != "" && release.Annotations[RedeployAnnotation] != ""
+}

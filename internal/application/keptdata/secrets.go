@@ -89,8 +89,11 @@ func (r Release) Save(ctx context.Context, deployer client.Client, name, copyNam
 // to hold it. One whose data is nowhere else goes on guarding, until a user decides by deleting it.
 func (r Release) Retire(ctx context.Context, deployer client.Client, copyName string) error {
 	saved, secret, err := r.readPair(ctx, deployer, copyName)
-	if saved == nil || len(changedKeys(saved, secret)) > 0 || isHeld(saved) {
+	if saved == nil {
 		return err
+	}
+	if takeChangedValues(saved); len(changedKeys(saved, secret)) > 0 || isHeld(saved) {
+		return nil
 	}
 	return deleteExactly(ctx, deployer, saved)
 }
@@ -99,7 +102,7 @@ func (r Release) Retire(ctx context.Context, deployer client.Client, copyName st
 // It is the newest that a user holds, or else the newest that was made for these inputs.
 func Leader(copies []metav1.PartialObjectMetadata, secret, inputs string) string {
 	copies = slices.DeleteFunc(slices.Clone(copies), func(saved metav1.PartialObjectMetadata) bool {
-		sameInputs := inputs != "" && saved.Annotations[inputsAnnotation] == inputs
+		sameInputs := inputs != "" && saved.Annotations[inputsAnnotation] == inputs || AwaitsHelm(&saved)
 		return saved.Annotations[OriginalAnnotation] != secret || !sameInputs && !isHeld(&saved)
 	})
 	if slices.ContainsFunc(copies, func(saved metav1.PartialObjectMetadata) bool { return isHeld(&saved) }) {
@@ -129,7 +132,10 @@ type Verdict struct {
 //
 // Where the same chart version and values give other data, the chart has generated it anew, and the kept data is put
 // back. With other inputs the change may be meant, so it is only reported. The copy goes if the install changed nothing.
-func (r Release) Guard(ctx context.Context, deployer client.Client, copyName string, newest helmstore.Revision, leads bool) (Verdict, error) {
+// A restore's copy takes the inputs of the first revision that is deployed after it.
+func (r Release) Guard(
+	ctx context.Context, deployer client.Client, copyName string, newest helmstore.Revision, inputs string, leads bool,
+) (Verdict, error) {
 	saved, secret, err := r.readPair(ctx, deployer, copyName)
 	// A hook's Secret is deleted and created again.
 	if saved == nil || secret == nil && newest.Status.Pending() {
@@ -138,31 +144,43 @@ func (r Release) Guard(ctx context.Context, deployer client.Client, copyName str
 	annotate := func(key, value string) error {
 		return edit.Object(ctx, deployer, saved, func() { metav1.SetMetaDataAnnotation(&saved.ObjectMeta, key, value) })
 	}
+	changedValues := takeChangedValues(saved)
 	verdict := Verdict{Overwritten: changedKeys(saved, secret)}
 	changedByHelm := saved.Annotations[checkedAnnotation] != string(newest.UID)
-	if len(verdict.Overwritten) > 0 && secret != nil && leads && (changedByHelm || isHeld(saved)) {
+	toPutBack := map[string][]byte{}
+	for _, key := range verdict.Overwritten {
+		if secret != nil && leads && (isHeld(saved) || changedByHelm && !changedValues.explain(saved.Data[key], secret.Data[key])) {
+			toPutBack[key] = saved.Data[key]
+		}
+	}
+	if len(toPutBack) > 0 {
 		if err := annotate(regeneratedAnnotation, "true"); err != nil {
 			return Verdict{}, err
 		}
+		// The answer to that write has brought them back.
+		takeChangedValues(saved)
 		if err := rewrite(ctx, deployer, secret, func() {
 			data := map[string][]byte{}
 			maps.Copy(data, secret.Data)
-			maps.Copy(data, saved.Data)
+			maps.Copy(data, toPutBack)
 			secret.Data = data
 		}); err != nil {
 			return Verdict{}, err
 		}
-		verdict = Verdict{PutBack: true}
+		verdict = Verdict{PutBack: true, Overwritten: changedKeys(saved, secret)}
 	}
 	needless := len(verdict.Overwritten) == 0 && saved.Annotations[regeneratedAnnotation] == "" && !isHeld(saved)
 	switch {
-	case newest.Status.Pending():
+	case newest.Status.Pending(), AwaitsHelm(saved) && !changedByHelm:
 		return verdict, nil
 	case needless && newest.Status == helmstore.Deployed:
 		return verdict, deleteExactly(ctx, deployer, saved)
-	default:
-		return verdict, annotate(checkedAnnotation, string(newest.UID))
+	case AwaitsHelm(saved) && newest.Status == helmstore.Deployed:
+		if err := annotate(inputsAnnotation, inputs); err != nil {
+			return verdict, err
+		}
 	}
+	return verdict, annotate(checkedAnnotation, string(newest.UID))
 }
 
 // readPair returns a copy and its Secret. Either is nil if it is gone, and both are with an error.

@@ -48,7 +48,7 @@ func (r reinstall) write(password string, immutable bool) {
 func (r reinstall) want(revision types.UID, status helmstore.Status, inputs, want string) {
 	r.t.Helper()
 	leader := Leader([]metav1.PartialObjectMetadata{{ObjectMeta: r.secret("copy").ObjectMeta}}, "password", inputs)
-	verdict, err := r.Guard(r.t.Context(), r.Client, "copy", helmstore.Revision{UID: revision, Status: status}, leader == "copy")
+	verdict, err := r.Guard(r.t.Context(), r.Client, "copy", helmstore.Revision{UID: revision, Status: status}, inputs, leader == "copy")
 	must(r.t, err)
 	if got := fmt.Sprintf("%v %s/%s", verdict, r.secret("password").Data["password"], r.secret("copy").Data["password"]); got != want {
 		r.t.Errorf("got %s, want %s", got, want)

@@ -13,6 +13,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -101,14 +102,16 @@ func (p *pass) guardSecret(ctx context.Context, name string, saved *metav1.Parti
 		return earlier, err
 	}
 	judged := fmt.Sprintln(secret.ResourceVersion, saved.ResourceVersion, newest.UID, newest.Status, leader)
-	if judged == earlier.judged || newest.UID == "" || !p.mayChangeApplication() {
+	// A restore that lets Helm run waits for its Secrets to be guarded.
+	mayGuard := p.mayChangeApplication() || flux.MayRedeploy(p.release) && p.ownsRelease()
+	if judged == earlier.judged || newest.UID == "" || !mayGuard {
 		return earlier, nil
 	}
 	deployer, err := p.deployer(p.instance.Namespace)
 	if err != nil {
 		return earlier, err
 	}
-	verdict, err := p.application.data.Guard(ctx, deployer, saved.Name, newest.Revision, leader == saved.Name)
+	verdict, err := p.application.data.Guard(ctx, deployer, saved.Name, newest.Revision, newest.inputs, leader == saved.Name)
 	if err == nil && verdict.PutBack {
 		p.events.Eventf(p.instance, nil, corev1.EventTypeNormal, "SecretKept", appsv1alpha1.ConditionReconciling,
 			"The chart gave Secret %s new data. The data that was kept has been put back.", name)
