@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"regexp"
 
-	"sigs.k8s.io/yaml"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/valuesfile"

@@ -34,7 +34,8 @@ func Describe(ctx context.Context, run engines.Run) (Description, error) {
 }
 
 // Capture reads the target's manifest, schedules, values and Secrets. If they are past a limit, a caveat says so and none is taken.
-func Capture(ctx context.Context, run engines.Run) (Captured, error) {
+// It also takes the present form of the objects in more, which a restore is about to overwrite.
+func Capture(ctx context.Context, run engines.Run, more ...Object) (Captured, error) {
 	c, err := begin(ctx, run)
 	if err != nil {
 		return Captured{}, err
@@ -44,6 +45,11 @@ func Capture(ctx context.Context, run engines.Run) (Captured, error) {
 	}
 	for _, part := range []func(context.Context) error{c.readRevision, c.addValues, c.addRepository, c.addOfChart, c.addUsed} {
 		if err := part(ctx); err != nil {
+			return Captured{}, err
+		}
+	}
+	for _, object := range more {
+		if err := c.add(ctx, object.Kind, object.Name, object.Role); err != nil {
 			return Captured{}, err
 		}
 	}
@@ -99,25 +105,14 @@ func (c *capture) releaseName() string {
 	return ptr.Deref(c.run.Target.Spec.Release, appsv1alpha1.ReleaseSpec{}).Name
 }
 
-func (c *capture) readRevision(ctx context.Context) error {
-	secrets := &metav1.PartialObjectMetadataList{}
-	secrets.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("SecretList"))
-	if err := c.run.Client.List(ctx, secrets, client.InNamespace(c.home.Name)); err != nil {
-		return fmt.Errorf("listing Secrets: %w", err)
-	}
-	c.secrets = secrets.Items
+func (c *capture) readRevision(ctx context.Context) (err error) {
+	c.secrets, err = listSecrets(ctx, c.run.Client, c.home.Name)
 	for _, revision := range helmstore.Current(c.releaseName(), c.secrets) {
-		if revision.Status != helmstore.Deployed {
-			continue
+		if revision.Status == helmstore.Deployed {
+			c.revision, err = readRelease(ctx, c.run.Client, c.home.Name, revision)
 		}
-		var secret corev1.Secret
-		if err := c.run.Client.Get(ctx, client.ObjectKey{Namespace: c.home.Name, Name: revision.Secret}, &secret); err != nil {
-			return fmt.Errorf("reading Secret %s: %w", revision.Secret, err)
-		}
-		// A record that can't be read is of no use to Helm either.
-		c.revision, _ = helmstore.Decode(&secret)
 	}
-	return nil
+	return err
 }
 
 func (c *capture) addRepository(ctx context.Context) error {

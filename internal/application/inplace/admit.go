@@ -39,6 +39,9 @@ func (w work) Admit(ctx context.Context, request engines.Request) (admission eng
 	}
 	r.run.Operation.Status.Admitted.Facts = admission.Facts
 	warnings, err := r.preview(ctx)
+	if err := r.admitChanges(ctx, request, &admission); err != nil {
+		return engines.Admission{}, err
+	}
 	if err != nil {
 		// The engine may be installed later, and the controller looks again before it acts.
 		warnings = []string{fmt.Sprintf("can't tell what would be replaced: %v", err)}
@@ -56,6 +59,21 @@ func (r *restore) preview(ctx context.Context) (warnings []string, err error) {
 	}
 	if result.Outcome != engines.Running {
 		return []string{"as things stand, the Restore would fail: " + result.Message}, nil
+	}
+	description, err := r.describeSource(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.reverts() {
+		warnings = append(warnings, fmt.Sprintf("instance %s will be set to chart version %s, with the values of that time",
+			r.run.Target.Name, description.Manifest.Instance.Spec.Chart.Version))
+	}
+	if r.restoresSecrets() && description != nil && len(description.Secrets) > 0 {
+		warnings = append(warnings, "the application's Secrets will be put back with the data")
+	}
+	differences, err := r.previewDifferences(ctx, description)
+	if err != nil {
+		return nil, err
 	}
 	for _, w := range r.Workloads {
 		if r.StaysStopped {
@@ -80,7 +98,7 @@ func (r *restore) preview(ctx context.Context) (warnings []string, err error) {
 			warnings = append(warnings, fmt.Sprintf("Pod %s has ended, and will be deleted to free its claim", pod.Name))
 		}
 	}
-	return slices.Concat(warnings, r.Remarks, r.Caveats), nil
+	return slices.Concat(warnings, r.Remarks, differences, r.Caveats), nil
 }
 
 // readOnly lets plan, which only reads, run in the server. It has no other methods to call.

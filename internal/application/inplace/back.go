@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
@@ -181,7 +182,14 @@ func (r *restore) resetReclaimPolicies(ctx context.Context) (engines.Result, err
 				r.Lost = append(r.Lost, c.Name)
 				continue
 			}
-			if err := r.stopRetaining(ctx, volume, c.Old.Policy); err != nil {
+			// A deposed leader may be about to delete the claim. This write makes that fail.
+			err := r.edit(ctx, live, func() {
+				metav1.SetMetaDataAnnotation(&live.ObjectMeta, givenBackAnnotation, string(r.run.Operation.UID))
+			})
+			if err == nil {
+				err = r.stopRetaining(ctx, volume, c.Old.Policy)
+			}
+			if err != nil {
 				return engines.Result{}, err
 			}
 		}
@@ -194,6 +202,9 @@ func (r *restore) resetReclaimPolicies(ctx context.Context) (engines.Result, err
 // describeWayBack says how things are left.
 func (r *restore) describeWayBack() engines.Result {
 	message := "The application is on the data that it had"
+	if r.startsInstance() {
+		message = "The namespace is as it was"
+	}
 	if len(r.Lost) > 0 {
 		message = fmt.Sprintf("Someone deleted or took %s or the old %s; any other claim is on the data that it had",
 			claims.Join(r.Lost), engines.Plural(len(r.Lost), "volume", "volumes"))

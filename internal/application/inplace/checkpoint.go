@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/hooks"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
@@ -26,6 +27,9 @@ type state struct {
 	Caveats []string       `json:"caveats,omitempty"`
 
 	application
+	configuration
+	// Hooks is nil unless the catalog has afterRestore hooks for the instance.
+	Hooks *hooks.Sequence `json:"hooks,omitempty"`
 	// Remarks are the caveats that the application gives rise to.
 	Remarks []string `json:"remarks,omitempty"`
 	// NotReady names the workloads that had not come up again when the way back stopped waiting.
@@ -52,6 +56,22 @@ type application struct {
 	Exposed bool `json:"exposed,omitempty"`
 	// Lost names the claims whose old volumes someone else has deleted or taken.
 	Lost []string `json:"lost,omitempty"`
+}
+
+// configuration is what a restore changes beside the volumes. The data itself is on the Operation's Shelves.
+type configuration struct {
+	// HasBundle says that the backup's Bundle has been fetched.
+	HasBundle bool `json:"hasBundle,omitempty"`
+	// Writes are the Secrets and ConfigMaps that get the backup's data.
+	Writes []write `json:"writes,omitempty"`
+	// ChangesRelease says that the backup's chart version or values differ from those that run.
+	ChangesRelease bool `json:"changesRelease,omitempty"`
+	// Generation is the instance's, once the restore has changed its spec.
+	Generation int64 `json:"generation,omitempty"`
+	// Redeploy follows a run of Helm that has begun.
+	Redeploy *redeploy `json:"redeploy,omitempty"`
+	// ClassMapping is that of spec.restoreFrom, which can be removed meanwhile.
+	ClassMapping map[string]string `json:"classMapping,omitempty"`
 }
 
 // Format implements engines.Checkpoint.

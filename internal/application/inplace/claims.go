@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -38,7 +39,7 @@ func (r *restore) noteClaim(ctx context.Context, c *replacedClaim) (*engines.Res
 	}
 	// A claim that is born with the marks of a binding is taken for lost.
 	maps.DeleteFunc(old.Annotations, func(key, _ string) bool {
-		return strings.HasPrefix(key, "pv.kubernetes.io/") || key == corev1.LastAppliedConfigAnnotation
+		return strings.HasPrefix(key, "pv.kubernetes.io/") || key == corev1.LastAppliedConfigAnnotation || key == givenBackAnnotation
 	})
 	if live.Spec.VolumeName != "" {
 		volume, err := r.volumeOf(ctx, live)
@@ -109,6 +110,9 @@ func (r *restore) metadataFor(c replacedClaim) metav1.ObjectMeta {
 	}
 	if c.Old == nil || r.isCopyFromElsewhere(c.Old.Labels) {
 		r.moveToThisRelease(&object)
+	}
+	if r.startsInstance() && r.run.Target != nil {
+		keptdata.MarkRestoredClaim(&object, r.run.Target)
 	}
 	// These tell how the old claim got its volume.
 	isOutdated := func(key, _ string) bool {

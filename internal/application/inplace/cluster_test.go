@@ -53,6 +53,8 @@ type cluster struct {
 	// readyAtRest is the instance's Ready condition while nothing holds it, by default True. IsStopped is its spec.stopped.
 	readyAtRest string
 	isStopped   bool
+	// isUninstalled says that there is no release, and so no workload.
+	isUninstalled bool
 	// writes counts the changes since the last tick.
 	writes int
 	// refuse may answer one of the engine's writes in the cluster's place.
@@ -163,9 +165,13 @@ func (c *cluster) tick() bool {
 		}
 	}
 	volumes := c.reclaim(all.Items)
-	c.runWorkloads()
+	if !c.isUninstalled {
+		c.runWorkloads()
+	}
 	c.bind(all.Items, volumes)
-	c.runFlux()
+	if !c.isUninstalled {
+		c.runFlux()
+	}
 	for directory, content := range c.used {
 		if c.data[directory] != content {
 			c.T.Fatalf("directory %s held %q when the application ran on it, and now holds %q", directory, content, c.data[directory])
@@ -241,7 +247,7 @@ func podOn(name, claim string) *corev1.Pod {
 // runFlux corrects drift at every chance, and does the instance controller's part in holding the release.
 func (c *cluster) runFlux() {
 	release := get[helmv2.HelmRelease](c, ct.Namespace, "app")
-	held := flux.HeldBy(release) != ""
+	held := flux.HeldBy(release) != "" && !flux.MayRedeploy(release)
 	switch {
 	case release.Status.ObservedGeneration == release.Generation && release.Spec.Suspend && held:
 		return

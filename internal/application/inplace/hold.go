@@ -42,7 +42,7 @@ func (r *restore) hold(ctx context.Context) (engines.Result, error) {
 			return engines.Result{}, err
 		}
 	}
-	for _, check := range []func(context.Context) (*engines.Result, error){r.survey, r.checkNewVolumes, r.awaitJobs} {
+	for _, check := range []func(context.Context) (*engines.Result, error){r.survey, r.checkNewVolumes, r.awaitJobs, r.planWrites} {
 		if result, err := check(ctx); result != nil || err != nil {
 			return orError(result, err)
 		}
@@ -53,12 +53,16 @@ func (r *restore) hold(ctx context.Context) (engines.Result, error) {
 	}); err != nil {
 		return engines.Result{}, err
 	}
+	r.noteRetained()
+	return steps.Done("the release is suspended"), nil
+}
+
+func (r *restore) noteRetained() {
 	for _, c := range r.Claims {
 		if c.oldVolume() != "" {
 			r.Retained = append(r.Retained, c.oldVolume())
 		}
 	}
-	return steps.Done("the release is suspended"), nil
 }
 
 // checkNewVolumes makes sure that each new volume is still there, can be reached, and can be given its claim.
@@ -99,7 +103,11 @@ func (r *restore) cleanUp(ctx context.Context) (engines.Result, error) {
 	if waiting, err := r.keepHolding(ctx); waiting != nil || err != nil {
 		return orError(waiting, err)
 	}
-	if err := r.resumeRelease(ctx); err != nil {
+	err := r.resumeRelease(ctx)
+	if err == nil && r.reverts() {
+		err = r.deleteChartProbe(ctx)
+	}
+	if err != nil {
 		return engines.Result{}, err
 	}
 	if waiting, err := r.removeStaged(ctx, staging.Discard); waiting != nil || err != nil {

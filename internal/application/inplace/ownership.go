@@ -67,7 +67,8 @@ func (r *restore) checkUse(application claims.Application) *engines.Result {
 	isKnown := func(c replacedClaim) bool {
 		return c.Old != nil || slices.ContainsFunc(application.Workloads, func(w claims.Workload) bool { return w.Uses(c.Name) })
 	}
-	if len(application.Claims) == 0 || slices.ContainsFunc(r.Claims, isKnown) {
+	// Another version of the chart may name its claims otherwise.
+	if len(application.Claims) == 0 || r.reverts() || r.startsInstance() || slices.ContainsFunc(r.Claims, isKnown) {
 		return nil
 	}
 	return refuse(claims.ReasonBackupNotUsable,

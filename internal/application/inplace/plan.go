@@ -1,6 +1,7 @@
 package inplace
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -22,6 +23,9 @@ func (r *restore) prepare(ctx context.Context) (engines.Result, error) {
 	if refused, err := r.Area.Place(ctx, r.run, r.namespace); refused != nil || err != nil {
 		return orError(refused, err)
 	}
+	if err := r.noteHooks(ctx); err != nil {
+		return engines.Result{}, err
+	}
 	result := r.runner().Begin()
 	result.EngineRef, result.LogsRef, result.Outputs = planned.EngineRef, planned.LogsRef, planned.Outputs
 	return result, nil
@@ -35,6 +39,9 @@ func (r *restore) plan(ctx context.Context) (engines.Result, error) {
 	if r.parameters.UndoOperation != "" {
 		return r.planUndo(ctx)
 	}
+	if r.startsInstance() {
+		r.forgetDeparting()
+	}
 	planned, err := r.delegate(ctx, &r.Engine, r.source.Plan)
 	if err != nil || planned.Outcome != engines.Running {
 		return planned, err
@@ -43,7 +50,11 @@ func (r *restore) plan(ctx context.Context) (engines.Result, error) {
 	if err != nil {
 		return engines.Result{}, err
 	}
-	if len(contents.Claims) == 0 {
+	if r.startsInstance() {
+		if refused := r.adaptToStart(&contents); refused != nil {
+			return *refused, nil
+		}
+	} else if len(contents.Claims) == 0 {
 		return fail(claims.ReasonBackupNotUsable,
 			"the backup holds no volume of instance %s, so there is nothing to replace", r.run.Target.Name), nil
 	}
@@ -51,7 +62,10 @@ func (r *restore) plan(ctx context.Context) (engines.Result, error) {
 	for _, stored := range contents.Claims {
 		r.Claims = append(r.Claims, replacedClaim{Name: stored.Name, Like: &stored})
 	}
-	refused, err := r.survey(ctx)
+	refused, err := r.checkSource(ctx)
+	if refused == nil && err == nil {
+		refused, err = r.survey(ctx)
+	}
 	if refused == nil && err == nil {
 		r.Area, refused, err = staging.Layout(ctx, r.run, r.namespace, contents)
 	}
@@ -78,6 +92,9 @@ func (r *restore) survey(ctx context.Context) (*engines.Result, error) {
 	}
 	if target.Spec.Chart != nil {
 		r.ChartVersion = target.Spec.Chart.Version
+	}
+	if r.reverts() {
+		r.ChartVersion = cmp.Or(target.Status.DeployedVersion, r.ChartVersion)
 	}
 	if refused := r.checkVersion(); refused != nil {
 		return refused, nil
@@ -119,6 +136,10 @@ func (r *restore) checkVersion() *engines.Result {
 	target, origin := r.run.Target, r.Origin
 	chart, deployed := target.Spec.Chart, target.Status.DeployedVersion
 	written := "the backup was taken"
+	otherwise := "restore with release Revert, or choose another backup"
+	if r.parameters.UndoOperation != "" || r.startsInstance() {
+		otherwise = "choose another backup"
+	}
 	if r.parameters.UndoOperation != "" {
 		written = "the replaced data was written"
 	}
@@ -127,12 +148,13 @@ func (r *restore) checkVersion() *engines.Result {
 	case origin.Chart != "" && origin.Chart != chart.Name:
 		return refuse(reasonVersion,
 			"the backup is of chart %s, and instance %s has chart %s; choose another backup", origin.Chart, target.Name, chart.Name)
+	case r.reverts():
 	case origin.ChartVersion == "":
 		r.Remarks = append(r.Remarks, "the backup's chart version is not known, and so is not checked")
 	case !flux.SameVersion(origin.ChartVersion, chart.Version):
 		return refuse(reasonVersion, "%s at chart version %s, and instance %s asks for %s; "+
-			"set its spec.chart.version to %[2]s and restore again, or choose another backup",
-			written, origin.ChartVersion, target.Name, chart.Version)
+			"set its spec.chart.version to %[2]s and restore again, or %[5]s",
+			written, origin.ChartVersion, target.Name, chart.Version, otherwise)
 	case deployed != "" && !flux.SameVersion(origin.ChartVersion, deployed):
 		return refuse(reasonVersion,
 			"%s at chart version %s, and instance %s still runs %s; restore again once its status.deployedVersion is %[2]s",

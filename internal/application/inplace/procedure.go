@@ -2,6 +2,8 @@ package inplace
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/utils/ptr"
@@ -22,11 +24,18 @@ const (
 	stepSwap    = "SwappingVolumes"
 	stepStart   = "StartingWorkloads"
 	stepResume  = "ResumingRelease"
+
+	stepRevertInstance = "RevertingInstance"
+	stepSecrets        = "ReplacingSecrets"
+	stepRevertRelease  = "RevertingRelease"
+	stepCheck          = "CheckingNamespace"
+	stepHooks          = "RunningHooks"
 )
 
 // The reasons that a Restore ends with, beside those of staging and the engine's own.
 const (
 	reasonRestored        = "RestoredInPlace"
+	reasonStarted         = "RestoredForInstall"
 	reasonNotReady        = "RestoredButNotReady"
 	reasonUndone          = "RestoreUndone"
 	reasonVersion         = "ChartVersionMismatch"
@@ -43,26 +52,59 @@ const (
 const discardBudget = 15 * time.Minute
 
 func (r *restore) runner() steps.Runner {
-	procedure := steps.Procedure{
+	procedure := r.inPlaceProcedure()
+	if r.startsInstance() {
+		procedure = r.startProcedure()
+	}
+	return steps.Runner{Run: r.run, Procedure: procedure, Checkpoint: &r.state, Position: &r.Position, UndoBudget: discardBudget}
+}
+
+func (r *restore) inPlaceProcedure() steps.Procedure {
+	procedure := slices.Concat(r.stagingSteps(), steps.Procedure{
+		{Name: stepHold, Do: r.forward(r.hold), Undo: r.releaseHold,
+			UndoReason: stepResume, UndoMessage: "Resuming the release"},
+		r.retainStep(),
+		{Name: stepRevertInstance, Do: r.forward(r.revertInstance), Undo: r.forward(r.putInstanceBack),
+			UndoReason: "ResettingInstance", UndoMessage: "Giving the instance its version and values again"},
+		{Name: stepStop, Do: r.forward(r.stopApplication), Undo: r.observing(r.restart), UndoMustFinish: true,
+			UndoReason: "RestartingWorkloads", UndoMessage: "Starting the workloads on the old volumes"},
+		r.secretsStep(),
+		r.swapStep(),
+		// Helm can't be interrupted, and here it waits for nothing.
+		{Name: stepRevertRelease, Do: r.forward(r.revertRelease), Stop: r.forward(r.revertRelease)},
+		{Name: stepStart, Do: r.forward(r.start), Stop: r.observing(r.giveUpStart)},
+		{Name: stepHooks, Do: r.forward(r.runHooks), Stop: r.stopHooks},
+		{Name: stepResume, Do: r.observing(r.resume), Stop: r.observing(r.resume), Final: true},
+	})
+	isNeedless := map[string]bool{
+		// An undo finds its volumes there already.
+		stepStage: r.parameters.UndoOperation != "", stepReserve: r.parameters.UndoOperation != "",
+		stepRevertInstance: !r.reverts(), stepRevertRelease: !r.reverts(), stepSecrets: !r.needsBundle(), stepHooks: r.Hooks == nil,
+	}
+	return slices.DeleteFunc(procedure, func(step steps.Step) bool { return isNeedless[step.Name] })
+}
+
+func (r *restore) stagingSteps() steps.Procedure {
+	return steps.Procedure{
 		{Name: stepStage, Do: r.refusable(r.stage), Undo: r.discardStaged,
 			UndoReason: "DiscardingVolumes", UndoMessage: "Discarding the new volumes"},
 		{Name: stepReserve, Do: r.refusable(r.reserve)},
-		{Name: stepHold, Do: r.forward(r.hold), Undo: r.releaseHold,
-			UndoReason: stepResume, UndoMessage: "Resuming the release"},
-		{Name: stepRetain, Do: r.forward(r.retain), Undo: r.observing(r.resetReclaimPolicies),
-			UndoReason: "ResettingVolumes", UndoMessage: "Giving the old volumes their reclaim policies again"},
-		{Name: stepStop, Do: r.forward(r.stopApplication), Undo: r.observing(r.restart), UndoMustFinish: true,
-			UndoReason: "RestartingWorkloads", UndoMessage: "Starting the workloads on the old volumes"},
-		{Name: stepSwap, Do: r.forward(r.swap), Undo: r.observing(r.swapBack), UndoMustFinish: true,
-			UndoReason: "RebindingVolumes", UndoMessage: "Binding the old volumes again"},
-		{Name: stepStart, Do: r.forward(r.start), Stop: r.observing(r.giveUpStart)},
-		{Name: stepResume, Do: r.observing(r.resume), Stop: r.observing(r.resume), Final: true},
 	}
-	if r.parameters.UndoOperation != "" {
-		// The volumes are there already.
-		procedure = procedure[2:]
-	}
-	return steps.Runner{Run: r.run, Procedure: procedure, Checkpoint: &r.state, Position: &r.Position, UndoBudget: discardBudget}
+}
+
+func (r *restore) retainStep() steps.Step {
+	return steps.Step{Name: stepRetain, Do: r.forward(r.retain), Undo: r.observing(r.resetReclaimPolicies),
+		UndoReason: "ResettingVolumes", UndoMessage: "Giving the old volumes their reclaim policies again"}
+}
+
+func (r *restore) secretsStep() steps.Step {
+	return steps.Step{Name: stepSecrets, Do: r.forward(r.replaceSecrets), Undo: r.forward(r.putSecretsBack), UndoMustFinish: true,
+		UndoReason: "ResettingSecrets", UndoMessage: "Putting the former Secrets back"}
+}
+
+func (r *restore) swapStep() steps.Step {
+	return steps.Step{Name: stepSwap, Do: r.forward(r.swap), Undo: r.observing(r.swapBack), UndoMustFinish: true,
+		UndoReason: "RebindingVolumes", UndoMessage: "Binding the old volumes again"}
 }
 
 // observing gives an action a fresh view of the namespace, and has it called again when the application changes.
@@ -81,6 +123,9 @@ func (r *restore) observing(action steps.Action) steps.Action {
 func (r *restore) refusable(action steps.Action) steps.Action {
 	return func(ctx context.Context) (engines.Result, error) {
 		result, err := action(ctx)
+		if errors.Is(err, errShelfEmpty) {
+			return fail(reasonDisturbed, "%v", err), nil
+		}
 		if refusal.Final(err) {
 			return fail(claims.ReasonObjectRefused, "the cluster refused a step: %v", err), nil
 		}

@@ -38,7 +38,10 @@ func (r *restore) resumeRelease(ctx context.Context) error {
 	if err != nil || flux.HeldBy(release) != r.run.Operation.Name {
 		return err
 	}
-	return r.edit(ctx, release, func() { delete(release.Annotations, flux.HeldByAnnotation) })
+	return r.edit(ctx, release, func() {
+		delete(release.Annotations, flux.HeldByAnnotation)
+		delete(release.Annotations, flux.RedeployAnnotation)
+	})
 }
 
 // edit is edit.Object, in a restore's name.

@@ -69,7 +69,8 @@ func (r *restore) world(name string) stepstest.World {
 		Tick: func() bool {
 			r.isTicking = true
 			r.act(r)
-			r.hasBeenDown = r.hasBeenDown || ptr.Deref(get[appsv1.Deployment](r.cluster, ct.Namespace, "web").Spec.Replicas, 1) == 0
+			web := get[appsv1.Deployment](r.cluster, ct.Namespace, "web")
+			r.hasBeenDown = r.hasBeenDown || web != nil && ptr.Deref(web.Spec.Replicas, 1) == 0
 			return r.tick()
 		},
 	}

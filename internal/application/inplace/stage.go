@@ -19,9 +19,7 @@ func (r *restore) stage(ctx context.Context) (engines.Result, error) {
 	if err := r.Area.Open(ctx, r.run); err != nil {
 		return engines.Result{}, err
 	}
-	result, err := r.delegate(ctx, &r.Engine, func(ctx context.Context, run engines.Run) (engines.Result, error) {
-		return r.source.Fill(ctx, run, r.Area)
-	})
+	result, err := r.fill(ctx)
 	if meta.IsNoMatchError(err) {
 		return fail(reasonEngineAPIIsGone, "the engine was removed from the cluster: %v", err), nil
 	}
@@ -41,6 +39,16 @@ func (r *restore) stage(ctx context.Context) (engines.Result, error) {
 	}
 	_, err = r.noteContents()
 	return result, err
+}
+
+// fill brings the Secrets first, which takes a moment, so that no copy of hours is wasted on a backup that lacks them.
+func (r *restore) fill(ctx context.Context) (engines.Result, error) {
+	if waiting, err := r.fetchBundle(ctx); waiting != nil || err != nil {
+		return orError(waiting, err)
+	}
+	return r.delegate(ctx, &r.Engine, func(ctx context.Context, run engines.Run) (engines.Result, error) {
+		return r.source.Fill(ctx, run, r.Area)
+	})
 }
 
 // reserve takes the new volumes away from the engine, and out of the claims that they were filled in.

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -20,22 +21,8 @@ import (
 
 // start is the last step that can be undone: it ends once the application works on the new data.
 func (r *restore) start(ctx context.Context) (engines.Result, error) {
-	for _, c := range r.Claims {
-		if c.New.Volume == "" {
-			continue
-		}
-		live := r.namespace.Claim(c.Name)
-		volume, err := r.newVolume(ctx, c)
-		if err != nil {
-			return engines.Result{}, err
-		}
-		if volume == nil || live == nil || live.DeletionTimestamp != nil || !c.isNew(live) {
-			return fail(claims.ReasonVolumesMissed, "claim %s was deleted after it had been restored", c.Name), nil
-		}
-		// From here on it may hold more than the backup does, and must not be discarded.
-		if err := r.edit(ctx, volume, func() { staging.Unmark(volume) }); err != nil {
-			return engines.Result{}, err
-		}
+	if missing, err := r.adoptNewVolumes(ctx); missing != nil || err != nil {
+		return orError(missing, err)
 	}
 	awaited, err := r.startWorkloads(ctx)
 	if err != nil {
@@ -50,6 +37,28 @@ func (r *restore) start(ctx context.Context) (engines.Result, error) {
 	result := steps.Done("the application runs on the restored data")
 	result.Progress = &opsv1alpha1.Progress{Completed: int64(len(r.Claims)), Total: int64(len(r.Claims))}
 	return result, nil
+}
+
+// adoptNewVolumes ends their staging. It returns a failure if a claim is no longer on its own.
+func (r *restore) adoptNewVolumes(ctx context.Context) (*engines.Result, error) {
+	for _, c := range r.Claims {
+		if c.New.Volume == "" {
+			continue
+		}
+		live := r.namespace.Claim(c.Name)
+		volume, err := r.newVolume(ctx, c)
+		if err != nil {
+			return nil, err
+		}
+		if volume == nil || live == nil || live.DeletionTimestamp != nil || !c.isNew(live) {
+			return refuse(claims.ReasonVolumesMissed, "claim %s was deleted after it had been restored", c.Name), nil
+		}
+		// From here on it may hold more than the backup does, and must not be discarded.
+		if err := r.edit(ctx, volume, func() { staging.Unmark(volume) }); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
 // giveUpStart says what didn't come up, since the way back removes those Pods.
@@ -99,10 +108,25 @@ func (r *restore) resume(ctx context.Context) (engines.Result, error) {
 	case len(awaited) > 0:
 		reason, parts = reasonNotReady, append(parts, "not ready yet: "+claims.Join(awaited))
 	}
+	return r.reportSuccess(reason, parts, expiry), nil
+}
+
+// reportSuccess adds what else was put back, where the replaced data is, and the caveats.
+func (r *restore) reportSuccess(reason string, parts []string, expiry string) engines.Result {
+	if r.ChangesRelease {
+		parts = append(parts, "the instance has chart version "+r.fact(factRevertTo)+" and its values again")
+	}
+	var secrets []string
+	for _, w := range r.writesOf(func(w write) bool { return w.Kind == bundle.KindSecret && !isValues(w) }) {
+		secrets = append(secrets, w.Name)
+	}
+	if len(secrets) > 0 {
+		parts = append(parts, "put back "+engines.Plural(len(secrets), "Secret ", "Secrets ")+claims.Join(secrets))
+	}
 	if len(r.Retained) > 0 {
 		parts = append(parts, "the replaced data is on "+claims.Join(r.Retained)+expiry)
 	}
-	return engines.Report(engines.Succeeded, reason, "%s", strings.Join(slices.Concat(parts, r.Remarks, r.Caveats), "; ")), nil
+	return engines.Report(engines.Succeeded, reason, "%s", strings.Join(slices.Concat(parts, r.Remarks, r.Caveats), "; "))
 }
 
 // settleVolumes gives the new volumes their reclaim policies, and the replaced ones their expiry, which it words for a message.

@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"slices"
 
-	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 	storagev1 "k8s.io/api/storage/v1"
+	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
@@ -88,7 +89,7 @@ func (c *cluster) volumeFor(claim *corev1.PersistentVolumeClaim, volumes []corev
 			return c.volume(volume.Name)
 		}
 	}
-	class := get[storagev1.StorageClass](c, "", "fast")
+	class := get[storagev1.StorageClass](c, "", ptr.Deref(claim.Spec.StorageClassName, "fast"))
 	waitsForNode := class.VolumeBindingMode != nil && claim.Annotations["volume.kubernetes.io/selected-node"] == ""
 	if claim.Spec.VolumeName != "" || c.outOfSpace || waitsForNode {
 		return nil
@@ -102,8 +103,9 @@ func (c *cluster) volumeFor(claim *corev1.PersistentVolumeClaim, volumes []corev
 		affinity = inZone(c.zone)
 	}
 	c.Add(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {persistentVolumeReclaimPolicy: Delete,
-  storageClassName: fast, capacity: {storage: %s}, accessModes: [ReadWriteMany], nodeAffinity: %s,
-  csi: {driver: csi.example.com, volumeHandle: %[1]s, volumeAttributes: {subDir: %[4]s}}}}`, name, claim.Spec.Resources.Requests.Storage(), affinity, directory))
+  storageClassName: %[5]s, capacity: {storage: %[2]s}, accessModes: [ReadWriteMany], nodeAffinity: %[3]s,
+  csi: {driver: csi.example.com, volumeHandle: %[1]s, volumeAttributes: {subDir: %[4]s}}}}`,
+		name, claim.Spec.Resources.Requests.Storage(), affinity, directory, class.Name))
 	c.data[directory] += ""
 	if source := claim.Spec.DataSource; source != nil {
 		imported := get[snapshotv1.VolumeSnapshot](c, claim.Namespace, source.Name)

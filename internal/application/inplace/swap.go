@@ -30,8 +30,13 @@ func (r *restore) retain(ctx context.Context) (engines.Result, error) {
 // retainOldVolumes returns a failure if a claim or its volume is no longer as noted.
 func (r *restore) retainOldVolumes(ctx context.Context) (*engines.Result, error) {
 	for _, c := range r.Claims {
-		if live := r.namespace.Claim(c.Name); live != nil && !c.isOld(live) && !c.isNew(live) {
+		switch live := r.namespace.Claim(c.Name); {
+		case live == nil:
+		case !c.isOld(live) && !c.isNew(live):
 			return refuse(reasonDisturbed, "something else created or bound claim %s during the restore", c.Name), nil
+		case live.Annotations[givenBackAnnotation] == string(r.run.Operation.UID) && r.Former == nil:
+			// Only a deposed leader comes here. A former restore turns back, and then begins anew.
+			return refuse(reasonDisturbed, "another controller has undone this restore"), nil
 		}
 		if c.oldVolume() == "" {
 			continue

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
@@ -53,7 +54,13 @@ func admitUndo(ctx context.Context, request engines.Request, name string) (engin
 	case earlier.Status.Outputs[Output] == "":
 		return invalid("replaced no volume, so there is nothing to put back")
 	}
-	return engines.Admission{Facts: map[string]string{factUndoneUID: string(earlier.UID)}}, nil
+	facts := map[string]string{factUndoneUID: string(earlier.UID)}
+	for _, key := range []string{factRevertTo, factSecrets} {
+		if value := ptr.Deref(earlier.Status.Admitted, opsv1alpha1.Admitted{}).Facts[key]; value != "" {
+			facts[key] = value
+		}
+	}
+	return engines.Admission{Facts: facts}, nil
 }
 
 // planUndo takes the volumes that an earlier Restore has retained for the new ones.
@@ -94,8 +101,10 @@ func (r *restore) planUndo(ctx context.Context) (engines.Result, error) {
 	if len(r.Claims) == 0 {
 		return fail(reasonNothingToUndo, "Restore %s replaced no volume", name), nil
 	}
-	if refused, err := r.survey(ctx); refused != nil || err != nil {
-		return orError(refused, err)
+	for _, check := range []func(context.Context) (*engines.Result, error){r.checkSource, r.survey} {
+		if refused, err := check(ctx); refused != nil || err != nil {
+			return orError(refused, err)
+		}
 	}
 	return steps.Wait("putting back what Restore %s replaced", name), nil
 }

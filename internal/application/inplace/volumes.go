@@ -24,6 +24,14 @@ const (
 	RetainUntilAnnotation = "ops.vworkspace.io/retain-until"
 )
 
+// givenBackAnnotation holds, on a claim, the UID of the last Restore that turned back and left it as it was.
+const givenBackAnnotation = "ops.vworkspace.io/given-back-by"
+
+// RetainedBy returns the name of the Restore that has retained a volume, if any.
+func RetainedBy(volume metav1.Object) string {
+	return volume.GetAnnotations()[retainedAnnotation]
+}
+
 func refTo(volume *corev1.PersistentVolume) volumeRef {
 	return volumeRef{Volume: volume.Name, VolumeUID: volume.UID, Policy: staging.ProvisionedPolicy(volume)}
 }

@@ -80,7 +80,8 @@ func chooseClass(classes []storagev1.StorageClass, claim claims.ClaimRecord) (*s
 		return nil, failure(reasonClassUnusable, "claim %s has no StorageClass that could provision a second volume; %s", claim.Name, byHand)
 	case i < 0:
 		return nil, failure(reasonClassUnusable,
-			"StorageClass %s of claim %s does not exist; an administrator can create it again", name, claim.Name)
+			"StorageClass %s of claim %s does not exist; an administrator can create it again, "+
+				"or a new instance can name another in spec.restoreFrom.storageClassMapping", name, claim.Name)
 	}
 	if obstacle := obstacleIn(&classes[i]); obstacle != "" {
 		return nil, failure(reasonClassUnusable, "StorageClass %s of claim %s %s; %s", classes[i].Name, claim.Name, obstacle, byHand)

@@ -48,6 +48,8 @@ type Contents struct {
 type Origin struct {
 	Chart        string `json:"chart,omitempty"`
 	ChartVersion string `json:"chartVersion,omitempty"`
+	// Release is the name of the release, which those of the claims follow from.
+	Release string `json:"release,omitempty"`
 }
 
 // OriginOf returns the Origin in an instance's record, which may be nil.
@@ -55,7 +57,7 @@ func OriginOf(instance *claims.InstanceRecord) Origin {
 	if instance == nil {
 		return Origin{}
 	}
-	return Origin{Chart: instance.Chart, ChartVersion: instance.ChartVersion}
+	return Origin{Chart: instance.Chart, ChartVersion: instance.ChartVersion, Release: instance.Release}
 }
 
 // BundleSource is a Source whose backups can hold the application's manifest and Secrets too. Its methods follow Plan.

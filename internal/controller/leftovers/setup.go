@@ -1,6 +1,6 @@
 // Package leftovers removes what finished Operations leave behind: a Pod that holds up the
 // deletion of a claim, the kept logs that belong to no Operation or have no room, whatever is still
-// staged, and the replaced volumes whose retention has ended.
+// staged, and the replaced volumes and Secrets whose retention has ended.
 package leftovers
 
 import (
@@ -36,14 +36,14 @@ const (
 // Options configures the controllers.
 type Options struct {
 	APIs *apiwatch.Tracker
-	// Logs stores its Secrets in LogsNamespace.
+	// Logs stores its Secrets in LogsNamespace, the controller's own, which has the Shelves too.
 	Logs          *keptlog.Keeper
 	LogsNamespace string
 }
 
 // Add adds the controllers to a manager that has not started.
 func Add(ctx context.Context, mgr manager.Manager, options Options) error {
-	return errors.Join(addPodRemover(mgr, options), addLogSweeper(mgr, options), addVolumeSweepers(ctx, mgr, options.APIs))
+	return errors.Join(addPodRemover(mgr, options), addLogSweeper(mgr, options), addVolumeSweepers(ctx, mgr, options))
 }
 
 // addPodRemover has a namespace looked at when one of its claims is being deleted, and when one of its Operations finishes.

@@ -24,25 +24,28 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// operationEnds passes an Operation that finishes or goes. At a start, each leftover's own watch reports it.
-var operationEnds = builder.WithPredicates(predicate.Funcs{
+var operationEnds = builder.WithPredicates(endsOrGoes)
+
+// endsOrGoes passes an Operation that finishes or goes. At a start, each leftover's own watch reports it.
+var endsOrGoes = predicate.Funcs{
 	CreateFunc: func(event.CreateEvent) bool { return false },
 	UpdateFunc: func(e event.UpdateEvent) bool {
 		// A watch that fell behind reports a deletion and a creation as one change.
 		isReplaced := e.ObjectOld.GetUID() != e.ObjectNew.GetUID()
 		return isReplaced || unfinishedUID(e.ObjectOld) != nil && unfinishedUID(e.ObjectNew) == nil
 	},
-})
+}
 
-// addVolumeSweepers adds the two controllers that remove volumes. Neither acts on what it has read from a cache.
-func addVolumeSweepers(ctx context.Context, mgr manager.Manager, apis *apiwatch.Tracker) error {
+// addVolumeSweepers adds the controllers that remove volumes, and the Secrets that go with them. None acts on what it has read from a cache.
+func addVolumeSweepers(ctx context.Context, mgr manager.Manager, options Options) error {
 	live, err := client.New(mgr.GetConfig(), client.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
 	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(addStagedSweeper(ctx, mgr, apis, live), addRetainedSweeper(mgr, apis, live))
+	return errors.Join(
+		addStagedSweeper(ctx, mgr, options.APIs, live), addRetainedSweeper(mgr, options.APIs, live), addBundleSweeper(mgr, options, live))
 }
 
 // addStagedSweeper has an Operation's UID looked at when it ends, and when anything that is staged for it changes.

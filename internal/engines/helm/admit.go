@@ -11,14 +11,10 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
-
-// gitOpsManagers are the field managers of tools that keep applying what Git holds.
-var gitOpsManagers = []string{
-	"kustomize-controller", "helm-controller", "argocd-controller", "argocd-application-controller", "fleetagent", "configsync.gke.io",
-}
 
 func (engine) Admit(_ context.Context, request engines.Request) (engines.Admission, error) {
 	var all, supplied parameters
@@ -74,7 +70,7 @@ func gitOpsWarnings(managed []metav1.ManagedFieldsEntry, before, after *appsv1al
 	var warnings []string
 	for _, entry := range managed {
 		var owned freeform.Object
-		if !slices.Contains(gitOpsManagers, entry.Manager) || entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) != nil {
+		if !policy.IsGitOpsManager(entry.Manager) || entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) != nil {
 			continue
 		}
 		for name, paths := range changed {
