@@ -94,6 +94,10 @@ tls:
 fluxGuard:
   enabled: true
 
+# An admission policy that lets only cluster administrators hand a namespace the backups of a former one.
+recoversGuard:
+  enabled: true
+
 # An admission policy that lets the controller create and delete only its staging namespaces.
 stagingGuard:
   enabled: true

@@ -17,6 +17,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/namespace"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/operation"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/operationschedule"
+	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/restorepoint"
 )
 
 // addControllers lists the controllers, one a line.
@@ -35,8 +36,12 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		applicationinstance.Add(ctx, mgr, applicationinstance.Options{APIs: apis, TrackInventory: opts.trackInventory, Logs: logs}),
 		operation.Add(ctx, mgr, operation.Options{
 			Engines: all.Engines(opts.engines), APIs: apis, KeepLog: logs.KeepToEnd, Namespace: opts.engines.KeptLogsNamespace,
+			Archives: all.Archives(opts.engines),
 		}),
 		leftovers.Add(ctx, mgr, leftovers.Options{APIs: apis, Logs: logs, LogsNamespace: opts.engines.KeptLogsNamespace}),
+		restorepoint.Add(ctx, mgr, restorepoint.Options{
+			Archives: all.Archives(opts.engines), APIs: apis, Namespace: opts.engines.KeptLogsNamespace,
+		}),
 		operationschedule.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		metrics.Add(mgr, all.Engines(opts.engines)),

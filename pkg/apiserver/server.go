@@ -14,6 +14,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/templates"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/archive"
 	hostscheme "github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
@@ -67,6 +68,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 		return nil, nil, err
 	}
 	logs := operation.WithKeptLogs(operation.NewLogREST(stores.Operations, host.CoreV1()), host.CoreV1().Secrets(o.engines.KeptLogsNamespace), exact)
+	manifests := restorepoint.NewManifestREST(stores, all.Archives(o.engines), archive.Uncached(hostObjects, o.engines.KeptLogsNamespace))
 
 	return server, stores, errors.Join(
 		installGroup(server, &config.Config, scheme, appsv1alpha1.GroupName, storageByVersion{"v1alpha1": {
@@ -85,6 +87,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 			"operationtemplates":        stores.OperationTemplates,
 			"restorepoints":             stores.RestorePoints,
 			"restorepoints/status":      stores.RestorePoints.Status,
+			"restorepoints/manifest":    manifests,
 			"clusters":                  stores.Clusters,
 			"clusters/status":           stores.Clusters.Status,
 		}}),

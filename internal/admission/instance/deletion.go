@@ -55,7 +55,12 @@ func DeletionProtection(reader lookup.Reader) admission.Interface {
 // WarnOfDataLoss returns the plugin that names the claims which a deletion removes. It refuses nothing. Host reads the cluster.
 func WarnOfDataLoss(reader lookup.Reader, host client.Reader) admission.Interface {
 	return rule.Late(func(ctx context.Context, r rule.Request[object]) error {
-		const fix = "to keep the data, set spec.deletionPolicy to KeepData before deleting"
+		fix := "to keep the data, set spec.deletionPolicy to KeepData before deleting"
+		if last := r.Old.Status.LastRestorePoint; last != nil {
+			fix += fmt.Sprintf("; its newest restore point, which stays, is %s of %s", last.Name, last.TakenAt.UTC().Format(time.RFC3339))
+		} else {
+			fix += "; it has no restore point"
+		}
 		limited, cancel := context.WithTimeout(ctx, claimsTimeLimit)
 		defer cancel()
 		switch names, err := claimsRemovedWith(limited, reader, host, r.Old); {

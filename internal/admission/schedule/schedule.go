@@ -37,6 +37,9 @@ func Plugin(pipeline *operation.Pipeline) admission.Interface {
 			},
 		})
 		rule.Warn(ctx, decision.Warnings)
+		if err == nil {
+			rule.Warn(ctx, expiryWarnings(pipeline, r.Object, decision))
+		}
 		return underScheduleFields(err)
 	}, admission.Create, admission.Update)
 }

@@ -2,6 +2,9 @@ package schedule
 
 import (
 	"testing"
+	"time"
+
+	clocktesting "k8s.io/utils/clock/testing"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/admissiontest"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
@@ -11,6 +14,8 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
+
+var clock = clocktesting.NewFakePassiveClock(time.Date(2026, 6, 15, 0, 0, 0, 0, time.UTC))
 
 func TestWriter(t *testing.T) {
 	catalog, err := templates.NewCatalog(all.Engines(engines.Options{}))
@@ -77,8 +82,35 @@ func TestWriter(t *testing.T) {
 			if c.before != "" {
 				write.Old = admissiontest.Parse[opsv1alpha1.OperationSchedule](t, nightly, c.before)
 			}
-			plugin := Plugin(&operation.Pipeline{Reader: world.Reader(), Checker: world.Checker(), Catalog: catalog})
+			plugin := Plugin(&operation.Pipeline{Reader: world.Reader(), Checker: world.Checker(), Catalog: catalog, Clock: clock})
 			admissiontest.Want(t, write.Send(t.Context(), plugin), c.want)
 		})
+	}
+}
+
+func TestAHistoryThatOutlastsTheExpiryDrawsAWarning(t *testing.T) {
+	catalog, err := templates.NewCatalog(all.Engines(engines.Options{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const (
+		monthly = `{metadata: {namespace: team, name: monthly},
+			spec: {schedule: "@monthly", successfulHistoryLimit: 12, operation: {type: Backup, engine: velero, targetRef: {name: app}}}}`
+		app = `{metadata: {namespace: team, name: app, annotations: {ops.vworkspace.io/backup: "velero,snapshot"}}}`
+	)
+	for change, want := range map[string]string{
+		`{}`: "warned|successfulHistoryLimit is 12|after 30d|parameters.ttl to 8761h",
+		`{spec: {operation: {parameters: {ttl: 8761h}}}}`:             "admitted",
+		`{spec: {operation: {parameters: {retention: 90d}}}}`:         "warned|after 90d",
+		`{spec: {operation: {engine: snapshot}}}`:                     "admitted",
+		`{spec: {successfulHistoryLimit: 1}}`:                         "admitted",
+		`{spec: {schedule: "0 2 * * *", successfulHistoryLimit: 30}}`: "admitted",
+		`{spec: {schedule: "0 2 * * *", successfulHistoryLimit: 31}}`: "warned|745h",
+	} {
+		world := admissiontest.NewWorld(catalog)
+		world.Add(admissiontest.Parse[appsv1alpha1.ApplicationInstance](t, app))
+		plugin := Plugin(&operation.Pipeline{Reader: world.Reader(), Checker: world.Checker(), Catalog: catalog, Clock: clock})
+		write := admissiontest.Write{Object: admissiontest.Parse[opsv1alpha1.OperationSchedule](t, monthly, change)}
+		admissiontest.Want(t, write.Send(t.Context(), plugin), want)
 	}
 }

@@ -26,7 +26,7 @@ const originalAnnotation = "ops.vworkspace.io/replaces-original"
 // its Operation and is read by later releases: add fields, and never change one.
 type Record struct {
 	Instances []InstanceRecord `json:"instances,omitempty"`
-	Claims    []ClaimRecord    `json:"claims,omitempty"`
+	Claims    claimRecords     `json:"claims,omitempty"`
 }
 
 // InstanceRecord is an application at the time of a backup.

@@ -39,6 +39,7 @@ type requestQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 type Tracker struct {
 	manager     manager.Manager
 	definitions toolscache.Indexer
+	listeners   listeners
 }
 
 // New returns the tracker of a manager that has not started yet. The manager's

@@ -215,6 +215,11 @@ func (w *Watch) startCache(definition *apiextensionsv1.CustomResourceDefinition)
 			return nil, err
 		}
 	}
+	if w.options.Namespace == "" && w.options.Selector == nil {
+		if _, err := informer.AddEventHandler(w.tracker.listeners.teller(w.kind)); err != nil {
+			return nil, err
+		}
+	}
 	ctx, stop := context.WithCancel(w.controllerCtx)
 	if err := (&source.Informer{Informer: informer, Handler: w.options.Handler}).Start(ctx, w.queue); err != nil {
 		stop()

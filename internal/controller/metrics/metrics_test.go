@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -65,22 +66,30 @@ func TestStateOf(t *testing.T) {
 	}
 }
 
-func TestLastBackupIsTheNewestGoodOneOfThisInstance(t *testing.T) {
-	imported := backup("imported", opsv1alpha1.PhaseSucceeded, "", 50)
-	imported.Spec.TargetRef.Name = "moved"
+func TestOnlyABackupThatCanBeRestoredCounts(t *testing.T) {
+	good, blog, pruned := backup("good", opsv1alpha1.PhaseSucceeded, "blog", 200), instance("blog", "backup"), instance("pruned", "")
+	blog.Status.LastRestorePoint = &appsv1alpha1.LastRestorePoint{Name: engines.Run{Operation: good}.ObjectName(), TakenAt: metav1.Unix(190, 0)}
+	pruned.Status.LastRestorePoint = &appsv1alpha1.LastRestorePoint{Name: "without-operation", TakenAt: metav1.Unix(50, 0)}
+	expired := backup("expired", opsv1alpha1.PhaseSucceeded, "lapsed", 100)
+	expired.Spec.TargetRef.Name = "lapsed"
 	cache := fake.NewClientBuilder().WithScheme(scheme.New()).WithObjects(
-		instance("blog", "backup"), instance("never", "snapshot"), instance("stateless", "upgrade"), instance("moved", "backup"), imported,
-		backup("old", opsv1alpha1.PhaseSucceeded, "blog", 100), backup("good", opsv1alpha1.PhaseSucceeded, "blog", 200),
-		backup("failed", opsv1alpha1.PhaseFailed, "blog", 300), backup("of-an-earlier-blog", opsv1alpha1.PhaseSucceeded, "gone", 400),
+		blog, pruned, instance("lapsed", "snapshot"), instance("stateless", "upgrade"), good, expired,
+		backup("failed", opsv1alpha1.PhaseFailed, "blog", 300), backup("deleted-since", opsv1alpha1.PhaseSucceeded, "blog", 400),
 	).Build()
-	const name = "vworkspace_instance_last_backup_timestamp_seconds"
-	want := strings.ReplaceAll(`# HELP M When an instance's newest Succeeded Backup finished, or 0 if it allows backups and has none.
-# TYPE M gauge
-M{name="blog",namespace="n"} 200
-M{name="moved",namespace="n"} 50
-M{name="never",namespace="n"} 0
-`, "M", name)
-	if err := testutil.CollectAndCompare(state{cache}, strings.NewReader(want), name); err != nil {
+	const last, point = "vworkspace_instance_last_backup_timestamp_seconds", "vworkspace_instance_last_restore_point_timestamp_seconds"
+	want := strings.NewReplacer("LAST", last, "POINT", point).Replace(`
+# HELP LAST When an instance's newest backup that can be restored finished, or 0 if it allows backups and has none.
+# TYPE LAST gauge
+LAST{name="blog",namespace="n"} 200
+LAST{name="lapsed",namespace="n"} 0
+LAST{name="pruned",namespace="n"} 50
+# HELP POINT An instance's status.lastRestorePoint.takenAt, or 0 if it allows backups and has none.
+# TYPE POINT gauge
+POINT{name="blog",namespace="n"} 190
+POINT{name="lapsed",namespace="n"} 0
+POINT{name="pruned",namespace="n"} 50
+`)
+	if err := testutil.CollectAndCompare(state{cache}, strings.NewReader(want), last, point); err != nil {
 		t.Error(err)
 	}
 }

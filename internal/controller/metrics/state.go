@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -26,7 +27,10 @@ var (
 	instanceHeld = prometheus.NewDesc("vworkspace_instance_held",
 		"1 while an Operation holds down an application that should run, and otherwise 0.", []string{"namespace", "name"}, nil)
 	lastBackup = prometheus.NewDesc("vworkspace_instance_last_backup_timestamp_seconds",
-		"When an instance's newest Succeeded Backup finished, or 0 if it allows backups and has none.", []string{"namespace", "name"}, nil)
+		"When an instance's newest backup that can be restored finished, or 0 if it allows backups and has none.",
+		[]string{"namespace", "name"}, nil)
+	lastRestorePoint = prometheus.NewDesc("vworkspace_instance_last_restore_point_timestamp_seconds",
+		"An instance's status.lastRestorePoint.takenAt, or 0 if it allows backups and has none.", []string{"namespace", "name"}, nil)
 	waiting = prometheus.NewDesc("vworkspace_operation_waiting",
 		"1 for each Pending Operation, with what it waits for.", []string{"namespace", "name", "type", "engine", "reason"}, nil)
 	running = prometheus.NewDesc("vworkspace_operation_running",
@@ -39,15 +43,11 @@ type state struct {
 }
 
 func (state) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{instanceState, instanceHealth, instanceHeld, lastBackup, waiting, running, scheduleState, scheduleOverdue} {
+	for _, desc := range []*prometheus.Desc{
+		instanceState, instanceHealth, instanceHeld, lastBackup, lastRestorePoint, waiting, running, scheduleState, scheduleOverdue,
+	} {
 		out <- desc
 	}
-}
-
-// target has no UID for an imported Operation, which belongs to whichever instance has the name.
-type target struct {
-	namespace, name string
-	uid             types.UID
 }
 
 func (s state) Collect(out chan<- prometheus.Metric) {
@@ -66,7 +66,8 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
 	}
 
-	backups := map[target]int64{}
+	// finished has the end of each Backup, by its restore point.
+	finished := map[types.NamespacedName]int64{}
 	for i := range operations.Items {
 		op := &operations.Items[i]
 		kind, engine := string(op.Spec.Type), string(op.Spec.Engine)
@@ -76,11 +77,7 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		case phase == opsv1alpha1.PhaseRunning:
 			gauge(running, 1, op.Namespace, op.Name, kind, engine)
 		case phase == opsv1alpha1.PhaseSucceeded && op.Spec.Type == opsv1alpha1.TypeBackup && op.Status.FinishedAt != nil:
-			key := target{namespace: op.Namespace, name: op.Spec.TargetRef.Name}
-			if op.Status.Admitted != nil {
-				key.uid = op.Status.Admitted.TargetUID
-			}
-			backups[key] = max(backups[key], op.Status.FinishedAt.Unix())
+			finished[types.NamespacedName{Namespace: op.Namespace, Name: engines.Run{Operation: op}.ObjectName()}] = op.Status.FinishedAt.Unix()
 		}
 	}
 	for i := range instances.Items {
@@ -93,8 +90,12 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 			held = 1
 		}
 		gauge(instanceHeld, held, namespace, name)
-		if last := max(backups[target{namespace, name, instance.UID}], backups[target{namespace, name, ""}]); last > 0 || allowsBackups(instance) {
-			gauge(lastBackup, last, namespace, name)
+		if last := instance.Status.LastRestorePoint; last != nil {
+			gauge(lastRestorePoint, last.TakenAt.Unix(), namespace, name)
+			gauge(lastBackup, max(last.TakenAt.Unix(), finished[types.NamespacedName{Namespace: namespace, Name: last.Name}]), namespace, name)
+		} else if allowsBackups(instance) {
+			gauge(lastRestorePoint, 0, namespace, name)
+			gauge(lastBackup, 0, namespace, name)
 		}
 	}
 	collectSchedules(gauge, schedules.Items, instances.Items)

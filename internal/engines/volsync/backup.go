@@ -197,6 +197,7 @@ func (b backup) finish(
 		own.End = cmp.Or(own.End, metav1.NewTime(run.Clock.Now()))
 		if snapshot != "" {
 			own.Snapshot, own.Record, own.settings = snapshot, &stored.Record, stored.settings
+			own.Retain = &p.Retain
 		}
 		return true
 	})

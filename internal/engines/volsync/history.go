@@ -37,6 +37,8 @@ type attempt struct {
 	// Snapshot is set if the Backup has succeeded. One that hasn't may have left a partial snapshot.
 	Snapshot string         `json:"snapshot,omitempty"`
 	Record   *claims.Record `json:"record,omitempty"`
+	// Retain tells which earlier snapshots it had restic forget.
+	Retain *retain `json:"retain,omitempty"`
 	settings
 }
 
@@ -137,13 +139,12 @@ func readHistory(ctx context.Context, run engines.Run, secret string) (history, 
 	if err != nil {
 		return nil, err
 	}
-	sources, err := engines.List[replication](ctx, run.Client, sourceKind,
-		client.InNamespace(run.Operation.Namespace), client.HasLabels{opsv1alpha1.OperationLabel})
+	sources, err := succeededSources(ctx, run.Client, run.Operation.Namespace)
 	if err != nil {
-		return nil, fmt.Errorf("listing ReplicationSources: %w", err)
+		return nil, err
 	}
 	for _, source := range sources {
-		if source.Spec.Restic.Repository == secret && source.Status.LastManualSync != "" && saved(source) != "" {
+		if source.Spec.Restic.Repository == secret {
 			attempts[source.Labels[opsv1alpha1.OperationLabel]] = attemptOf(source)
 		}
 	}
@@ -154,7 +155,7 @@ func readHistory(ctx context.Context, run engines.Run, secret string) (history, 
 func attemptOf(source replication) attempt {
 	one := attempt{
 		Operation: source.Name, Start: source.CreationTimestamp, End: source.Status.LastSyncTime,
-		Snapshot: saved(source), Record: claims.ReadRecord(&source),
+		Snapshot: saved(source), Record: claims.ReadRecord(&source), Retain: source.Spec.Restic.Retain,
 	}
 	if security := source.Spec.Restic.MoverSecurityContext; security != nil {
 		one.Mover.identity = identity{security.RunAsUser, security.RunAsGroup, security.FSGroup, security.SupplementalGroups}

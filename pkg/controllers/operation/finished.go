@@ -86,6 +86,13 @@ func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (ti
 		}
 		run.DeleteData = namespace != nil && namespace.DeletionTimestamp == nil
 	}
+	if run.DeleteData {
+		isPinned, err := r.archives.IsPinned(ctx, run)
+		if err != nil {
+			return never, err
+		}
+		run.DeleteData = !isPinned
+	}
 	result, cleanupErr := r.call(ctx, r.engine.Cleanup, run)
 	if cleanupErr == nil && result.Outcome != engines.Running {
 		if result.Outcome == engines.Failed {

@@ -165,7 +165,8 @@ func TestOptions(t *testing.T) {
 			has:  []string{"ValidatingAdmissionPolicyBinding/vworkspace-staging-guard"}, lacks: []string{"vworkspace-flux-guard"},
 		},
 		"no guards": {
-			args: []string{"--set=fluxGuard.enabled=false,stagingGuard.enabled=false,veleroGuard.enabled=false"}, lacks: []string{"ValidatingAdmissionPolicy"},
+			args:  []string{"--set=fluxGuard.enabled=false,recoversGuard.enabled=false,stagingGuard.enabled=false,veleroGuard.enabled=false"},
+			lacks: []string{"ValidatingAdmissionPolicy"},
 		},
 		"values of an earlier release": {
 			args: []string{"--set=fluxGuard=null,stagingGuard=null"},

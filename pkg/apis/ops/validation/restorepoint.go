@@ -2,6 +2,7 @@ package validation
 
 import (
 	"slices"
+	"strings"
 
 	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -29,6 +30,15 @@ func ValidateRestorePoint(point *opsv1alpha1.RestorePoint) field.ErrorList {
 	if point.Spec.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete && point.Status.Engine == opsv1alpha1.EngineVolSync {
 		errs = append(errs, field.Forbidden(specPath.Child("deletionPolicy"),
 			"VolSync can't delete one snapshot from a repository; the point goes when a later Backup's retain forgets it"))
+	}
+	if whole := point.Status.EngineRef; whole != nil && strings.HasPrefix(point.Name, whole.Name+".") {
+		shared := "this point is a part of the namespace's backup " + whole.Name + ", which is kept or deleted whole; set it on that point"
+		if point.Spec.Pinned {
+			errs = append(errs, field.Forbidden(specPath.Child("pinned"), shared))
+		}
+		if point.Spec.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete {
+			errs = append(errs, field.Forbidden(specPath.Child("deletionPolicy"), shared))
+		}
 	}
 	return errs
 }

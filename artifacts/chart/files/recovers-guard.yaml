@@ -1,0 +1,1 @@
+../../policy/recovers-guard.yaml
