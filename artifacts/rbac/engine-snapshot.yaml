@@ -46,7 +46,7 @@ subjects:
     name: vworkspace-controller
     namespace: vworkspace-system
 ---
-# Admission pins the snapshots that a Restore names.
+# Admission pins the snapshots that a Restore names, or that its RestorePoint stands for.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -54,7 +54,7 @@ metadata:
 rules:
   - apiGroups: [snapshot.storage.k8s.io]
     resources: [volumesnapshots]
-    verbs: [get]
+    verbs: [get, list]
   - apiGroups: [ops.vworkspace.io]
     resources: [operations]
     verbs: [get]

@@ -31,6 +31,8 @@ type Description struct {
 	// Secrets tells whether the Bundle's Secrets have changed since. A weak password could be guessed
 	// from a fingerprint, so none goes into a checkpoint, a status or anything else that a tenant reads.
 	Secrets []Fingerprint `json:"secrets,omitempty"`
+	// Repository is set by engine volsync alone.
+	Repository *Repository `json:"repository,omitempty"`
 }
 
 // Fingerprint stands for a Secret's data.

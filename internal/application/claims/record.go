@@ -143,11 +143,11 @@ func ownLabels(all map[string]string) map[string]string {
 	return own
 }
 
-// helmAnnotations keeps those by which Helm knows its own claim, and whether to keep it.
+// helmAnnotations keeps those by which Helm knows its own claim, whether to keep it, and that a hook made it.
 func helmAnnotations(all map[string]string) map[string]string {
 	kept := maps.Clone(all)
 	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return !strings.HasPrefix(key, "meta.helm.sh/") && key != "helm.sh/resource-policy"
+		return !strings.HasPrefix(key, "meta.helm.sh/") && key != "helm.sh/resource-policy" && key != "helm.sh/hook"
 	})
 	return kept
 }

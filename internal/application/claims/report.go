@@ -28,6 +28,12 @@ func Exists(names []string, remedy string) engines.Result {
 		engines.Plural(len(names), "an existing claim", "existing claims"), Join(names), engines.Plural(len(names), "it", "them"), remedy)
 }
 
+// Replaced fails a Restore whose backup is another by now.
+func Replaced(kind, name string) engines.Result {
+	return engines.Report(engines.Failed, ReasonBackupReplaced,
+		"%s %s is not the one that this Restore was admitted for; create a new Restore", kind, name)
+}
+
 // Join lists names for a message, the first ten of them.
 func Join(names []string) string {
 	return engines.Abridge(names, 10)

@@ -17,26 +17,30 @@ import (
 const NameSchema = `maxLength: 253
     pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$'`
 
-// OneSource checks that a restore names its backup in one way: by key, or by fromOperation.
-func OneSource(key, value, fromOperation string) field.ErrorList {
+// OneSource checks that a restore names its backup in one way: by key, by fromOperation or by restorePoint.
+func OneSource(key, value, fromOperation, restorePoint string) field.ErrorList {
 	switch {
-	case value == "" && fromOperation == "":
-		return field.ErrorList{field.Required(engines.ParametersPath(key), "set this or fromOperation")}
+	case value == "" && fromOperation == "" && restorePoint == "":
+		return field.ErrorList{field.Required(engines.ParametersPath(key), "set this or fromOperation, or restorePoint")}
+	case restorePoint != "" && value != "":
+		return field.ErrorList{field.Forbidden(engines.ParametersPath(PointKey), "may not be set together with "+key)}
+	case restorePoint != "" && fromOperation != "":
+		return field.ErrorList{field.Forbidden(engines.ParametersPath(PointKey), "may not be set together with fromOperation")}
 	case value != "" && fromOperation != "":
 		return field.ErrorList{field.Forbidden(engines.ParametersPath("fromOperation"), "may not be set together with "+key)}
 	}
 	return nil
 }
 
-// SourceOperation resolves a restore's fromOperation: a Backup by the same engine in the
+// SourceOperation resolves a restore's fromOperation, or another key that stands for it: a Backup by the same engine in the
 // same namespace. That one need not have finished, since a Restore waits for its target's Backups.
-func SourceOperation(ctx context.Context, request engines.Request, name string) (*opsv1alpha1.Operation, field.ErrorList, error) {
-	path := engines.ParametersPath("fromOperation")
+func SourceOperation(ctx context.Context, request engines.Request, key, name string) (*opsv1alpha1.Operation, field.ErrorList, error) {
+	path := engines.ParametersPath(key)
 	var source opsv1alpha1.Operation
 	err := request.Reader.Get(ctx, client.ObjectKey{Namespace: request.Operation.Namespace, Name: name}, &source)
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, field.ErrorList{field.Invalid(path, name, "no such Operation in this namespace; a backup whose Operation is gone can be restored by its own name")}, nil
+		return nil, field.ErrorList{field.Invalid(path, name, "no such Operation in this namespace; a backup whose Operation is gone can be restored by its restorePoint, or its own name")}, nil
 	case err != nil:
 		return nil, nil, fmt.Errorf("reading Operation %s: %w", name, err)
 	case source.Spec.Type != opsv1alpha1.TypeBackup || source.Spec.Engine != request.Operation.Spec.Engine:

@@ -3,6 +3,8 @@ package claims
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -39,9 +41,13 @@ func (b ByType) Admit(ctx context.Context, request engines.Request) (engines.Adm
 	return b.of(request.Operation).Admit(ctx, request)
 }
 
-// Prepare implements engines.Engine.
+// Prepare implements engines.Engine. Whatever the engine, a Backup's RestorePoint has the same name.
 func (b ByType) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
-	return b.of(run.Operation).Prepare(ctx, run)
+	result, err := b.of(run.Operation).Prepare(ctx, run)
+	if run.Operation.Spec.Type == opsv1alpha1.TypeBackup && result.Outcome == engines.Running {
+		result.Outputs = labels.Merge(result.Outputs, labels.Set{PointKey: run.ObjectName()})
+	}
+	return result, err
 }
 
 // Start implements engines.Engine.

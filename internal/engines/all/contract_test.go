@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps/stepstest"
@@ -100,7 +101,12 @@ func startFindsItsOwnWork(t *testing.T, w *world) {
 	prepared := w.run.Operation.DeepCopy()
 	w.start()
 	for _, object := range w.created {
-		for key, want := range w.run.Labels() {
+		marks := w.run.Labels()
+		if object.GetNamespace() == w.run.ControllerNamespace {
+			// A Shelf outlives its Operation, and is found by labels of its own.
+			marks = map[string]string{bundle.PartLabel: string(w.run.Operation.UID), bundle.PurposeLabel: string(bundle.OfBackup)}
+		}
+		for key, want := range marks {
 			if got := object.GetLabels()[key]; got != want {
 				t.Errorf("%s: label %s = %q, want %q", object.GetName(), key, got, want)
 			}

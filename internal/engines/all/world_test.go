@@ -95,6 +95,7 @@ func newWorld(t *testing.T, engine engines.Engine, template engines.Template) *w
 			},
 		},
 		Target: target, Clock: w.clock, Client: w.recording(), Config: &rest.Config{Host: "http://127.0.0.1", Transport: w},
+		ControllerNamespace: engines.DefaultKeptLogsNamespace, Deployer: func() (client.Client, error) { return w.run.Client, nil },
 	}
 	return w
 }

@@ -119,7 +119,7 @@ func (Archive) Description(ctx context.Context, from archive.Readers, point *ops
 func (Archive) Pin(ctx context.Context, writer client.Client, b *archive.Backup, isPinned bool) error {
 	run := archive.StandIn(b.Status.Source.Namespace, b.Name, b.Status.Source.OperationUID)
 	run.Client = writer
-	set, err := takenBy(ctx, run, run.Operation.UID)
+	set, err := takenBy(ctx, run.Client, run.Operation.Namespace, run.Operation.UID)
 	for _, snapshot := range set {
 		patch := client.MergeFrom(snapshot.DeepCopy())
 		delete(snapshot.Annotations, archive.PinnedAnnotation)

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -96,6 +97,9 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 	if err != nil {
 		return engines.Result{}, err
 	}
+	if err := record.shelve(ctx, run); err != nil {
+		return engines.Result{}, err
+	}
 	for _, claim := range record.Claims {
 		// No ownerReference: the garbage collector would destroy the backup with its Operation.
 		snapshot := &snapshotv1.VolumeSnapshot{
@@ -115,18 +119,24 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 			return abandon(ctx, run, result)
 		}
 	}
-	return b.Observe(ctx, run)
+	result, err := b.observe(ctx, run, record)
+	result.Checkpoint = record
+	return result, err
 }
 
-func (backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
 	var record backupPlan
 	if err := run.Checkpoint(&record); err != nil {
 		return engines.Result{}, err
 	}
+	return b.observe(ctx, run, record)
+}
+
+func (backup) observe(ctx context.Context, run engines.Run, record backupPlan) (engines.Result, error) {
 	if len(record.Claims) == 0 {
 		return engines.Vanished("the list of claims of Operation", run.Operation.Name), nil
 	}
-	snapshots, err := takenBy(ctx, run, run.Operation.UID)
+	snapshots, err := takenBy(ctx, run.Client, run.Operation.Namespace, run.Operation.UID)
 	if err != nil {
 		return engines.Result{}, err
 	}
@@ -186,14 +196,15 @@ func abandon(ctx context.Context, run engines.Run, failure engines.Result) (engi
 	return failure, err
 }
 
-// remove deletes the Operation's snapshots, and reports done once they are gone.
+// remove deletes the Operation's snapshots and its Shelf, and reports done once they are gone.
 func remove(ctx context.Context, run engines.Run, done engines.Outcome) (engines.Result, error) {
-	snapshots, err := takenBy(ctx, run, run.Operation.UID)
+	snapshots, err := takenBy(ctx, run.Client, run.Operation.Namespace, run.Operation.UID)
 	if err != nil {
 		return engines.Result{}, err
 	}
+	shelf := bundle.ShelfOf(run, bundle.OfBackup)
 	if len(snapshots) == 0 {
-		return engines.Report(done, reasonDeleted, "the snapshots are deleted"), nil
+		return engines.Report(done, reasonDeleted, "the snapshots are deleted"), shelf.Clear(ctx, run.Client)
 	}
 	var all corev1.PersistentVolumeClaimList
 	if err := run.Client.List(ctx, &all, client.InNamespace(run.Operation.Namespace)); err != nil {
@@ -218,5 +229,5 @@ func remove(ctx context.Context, run engines.Run, done engines.Outcome) (engines
 			return engines.Result{}, fmt.Errorf("deleting VolumeSnapshot %s: %w", snapshot.Name, err)
 		}
 	}
-	return engines.Report(engines.Running, reasonDeleting, "waiting for VolumeSnapshot %s to be deleted", snapshots[0].Name), nil
+	return engines.Report(engines.Running, reasonDeleting, "waiting for VolumeSnapshot %s to be deleted", snapshots[0].Name), shelf.Clear(ctx, run.Client)
 }

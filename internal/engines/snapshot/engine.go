@@ -44,9 +44,9 @@ func (Engine) APIs() []engines.API {
 }
 
 // takenBy lists the snapshots of one Backup Operation.
-func takenBy(ctx context.Context, run engines.Run, operation types.UID) ([]snapshotv1.VolumeSnapshot, error) {
+func takenBy(ctx context.Context, reader client.Reader, namespace string, operation types.UID) ([]snapshotv1.VolumeSnapshot, error) {
 	var list snapshotv1.VolumeSnapshotList
-	err := run.Client.List(ctx, &list, client.InNamespace(run.Operation.Namespace), client.MatchingLabels{opsv1alpha1.OperationLabel: string(operation)})
+	err := reader.List(ctx, &list, client.InNamespace(namespace), client.MatchingLabels{opsv1alpha1.OperationLabel: string(operation)})
 	if err != nil {
 		return nil, fmt.Errorf("listing VolumeSnapshots: %w", err)
 	}

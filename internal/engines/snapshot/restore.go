@@ -69,6 +69,9 @@ func choose(ctx context.Context, run engines.Run) (work plan, namespace *claims.
 	if err := run.Parameters(&p); err != nil {
 		return plan{}, nil, nil, err
 	}
+	if failure, err := claims.CheckPoint(ctx, run); failure != nil || err != nil {
+		return plan{}, nil, failure, err
+	}
 	snapshots, failure, err := sources(ctx, run, p)
 	if failure != nil || err != nil {
 		return plan{}, nil, failure, err
@@ -88,7 +91,7 @@ func unusable(format string, args ...any) *engines.Result {
 func pair(run engines.Run, p restoreParameters, namespace *claims.Namespace, snapshots []snapshotv1.VolumeSnapshot) (plan, *engines.Result) {
 	if p.PVC != "" && len(snapshots) > 1 {
 		return plan{}, unusable("pvc names one claim, but Backup %s has %d snapshots; name one in volumeSnapshotName",
-			p.FromOperation, len(snapshots))
+			cmp.Or(p.FromOperation, p.RestorePoint), len(snapshots))
 	}
 	var work plan
 	for _, snapshot := range snapshots {
@@ -109,7 +112,7 @@ func pair(run engines.Run, p restoreParameters, namespace *claims.Namespace, sna
 			return plan{}, unusable("two of the snapshots are of claim %s; name one of them", name)
 		}
 		if record := claims.ReadRecord(&snapshot); record != nil && p.InPlace {
-			origin := staging.OriginOf(record.Instance(run.Target.Name))
+			origin := staging.OriginOf(record.Instance(claims.SourceInstance(run)))
 			if work.Origin != (staging.Origin{}) && work.Origin != origin {
 				return plan{}, unusable("the snapshots were taken at different chart versions; name those of one Backup")
 			}

@@ -88,7 +88,7 @@ func TestBackupOutlastsAnError(t *testing.T) {
 	w.Patch(snapshotOf(nightly, "b", "readyToUse: true, error: null"))
 	w.Want(nightly.Observe(), "Succeeded/VolumeSnapshotReady: a, b")
 
-	snapshots, err := takenBy(t.Context(), nightly.Run, nightly.Operation.UID)
+	snapshots, err := takenBy(t.Context(), w.Client, ct.Namespace, nightly.Operation.UID)
 	w.Must(err)
 	for _, snapshot := range snapshots {
 		if record := claims.ReadRecord(&snapshot); len(snapshot.OwnerReferences) > 0 || record.Instance("app").ChartVersion != "1.0.0" || len(record.Claims) != 2 {
@@ -198,7 +198,7 @@ func TestSiblingsSnapshotOnlyMakesACopy(t *testing.T) {
 	w.Add(ct.Instance("other"))
 	for i, test := range []struct{ more, want string }{{"", "Failed/BackupNotUsable: another instance's"}, {", pvc: copy", "Running/VolumeRestoreInProgress"}} {
 		back := w.Operation(fmt.Sprint("back", i), typeRestore, "volumeSnapshotName: "+nightly.ObjectName("a")+test.more)
-		back.Target = w.Instance("other")
+		back.Target, back.Operation.Spec.TargetRef.Name = w.Instance("other"), "other"
 		w.Want(back.Begin(), test.want)
 	}
 }

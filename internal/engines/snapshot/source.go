@@ -16,20 +16,23 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
-// The facts that admission pins: the Backup Operation's UID, or each named snapshot's.
+// The facts that admission pins: the Backup Operation's UID, or that of each snapshot that is named or is a RestorePoint's.
 const (
 	factOperation      = "operationUID"
 	factSnapshotPrefix = "snapshotUID."
 )
 
-// Admit asks for no right: a snapshot can only be one of this namespace.
+// Admit asks for rights only for another namespace's RestorePoint: any other snapshot is one of this namespace.
 func (restore) Admit(ctx context.Context, request engines.Request) (engines.Admission, error) {
 	var p restoreParameters
 	if err := request.Parameters(&p); err != nil {
 		return engines.Admission{}, err
 	}
+	if p.RestorePoint != "" {
+		return admitPoint(ctx, request, p)
+	}
 	if p.FromOperation != "" {
-		source, errs, err := claims.SourceOperation(ctx, request, p.FromOperation)
+		source, errs, err := claims.SourceOperation(ctx, request, "fromOperation", p.FromOperation)
 		if source == nil {
 			return engines.Admission{Errors: errs}, err
 		}
@@ -52,11 +55,53 @@ func (restore) Admit(ctx context.Context, request engines.Request) (engines.Admi
 	return admission, nil
 }
 
+// admitPoint pins the snapshots that a RestorePoint stands for. They are in its own namespace, since none outlives that.
+func admitPoint(ctx context.Context, request engines.Request, p restoreParameters) (engines.Admission, error) {
+	point, admission, err := claims.AdmitPoint(ctx, request, p.RestorePoint)
+	if point == nil {
+		return admission, err
+	}
+	if point.Namespace != request.Operation.Namespace && !p.InPlace {
+		return claims.RefusePoint(admission, point.Name, "is in another namespace, whose snapshots only inPlace can read"), nil
+	}
+	snapshots, err := takenBy(ctx, request.Reader, point.Namespace, point.Status.Source.OperationUID)
+	if err != nil && !meta.IsNoMatchError(err) {
+		return admission, err
+	}
+	if len(snapshots) == 0 {
+		return claims.RefusePoint(admission, point.Name, "its VolumeSnapshots have been deleted; choose another"), nil
+	}
+	for _, snapshot := range snapshots {
+		admission.Facts[factSnapshotPrefix+snapshot.Name] = string(snapshot.UID)
+	}
+	return admission, nil
+}
+
+// snapshotsNamespace returns where a Restore's snapshots are.
+func snapshotsNamespace(run engines.Run) string {
+	if point := claims.PointOf(run); point != nil {
+		return point.Namespace
+	}
+	return run.Operation.Namespace
+}
+
 // sources returns the snapshots that were admitted, or a failure if one is gone or is another by now.
 func sources(ctx context.Context, run engines.Run, p restoreParameters) ([]snapshotv1.VolumeSnapshot, *engines.Result, error) {
 	facts := run.Operation.Status.Admitted.Facts
+	if point := claims.PointOf(run); point != nil {
+		snapshots, err := takenBy(ctx, run.Client, point.Namespace, point.Operation)
+		if err != nil {
+			return nil, nil, err
+		}
+		for _, snapshot := range snapshots {
+			if facts[factSnapshotPrefix+snapshot.Name] != string(snapshot.UID) {
+				return nil, new(claims.Replaced(snapshotKind, snapshot.Name)), nil
+			}
+		}
+		return snapshots, incomplete(point.Name, snapshots), nil
+	}
 	if p.FromOperation != "" {
-		snapshots, err := takenBy(ctx, run, types.UID(facts[factOperation]))
+		snapshots, err := takenBy(ctx, run.Client, run.Operation.Namespace, types.UID(facts[factOperation]))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -72,8 +117,7 @@ func sources(ctx context.Context, run engines.Run, p restoreParameters) ([]snaps
 			return nil, nil, fmt.Errorf("reading VolumeSnapshot %s: %w", name, err)
 		}
 		if uid, pinned := facts[factSnapshotPrefix+name]; pinned && uid != string(snapshots[i].UID) {
-			return nil, new(engines.Report(engines.Failed, claims.ReasonBackupReplaced,
-				"VolumeSnapshot %s is not the one that this Restore was admitted for; create a new Restore", name)), nil
+			return nil, new(claims.Replaced(snapshotKind, name)), nil
 		}
 	}
 	return snapshots, nil, nil
@@ -112,7 +156,7 @@ func shape(run engines.Run, namespace *claims.Namespace, snapshot *snapshotv1.Vo
 	}
 	if record := claims.ReadRecord(snapshot); record != nil {
 		if i := slices.Index(record.ClaimNames(), claim.Name); i >= 0 {
-			claim, foreign = record.Claims[i], record.Instance(run.Target.Name) == nil
+			claim, foreign = record.Claims[i], record.Instance(claims.SourceInstance(run)) == nil
 		}
 	}
 	if size := snapshot.Status.RestoreSize; size != nil && size.Cmp(claim.Size) > 0 {

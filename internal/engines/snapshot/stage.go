@@ -39,7 +39,7 @@ func (stager) Fill(ctx context.Context, run engines.Run, area staging.Area) (eng
 	}
 	return area.Each(func(volume staging.Volume) (engines.Result, error) {
 		snapshot := work.Claims[slices.Index(work.names(), volume.Claim)].Snapshot
-		return area.ProvisionFrom(ctx, run, volume, client.ObjectKey{Namespace: run.Operation.Namespace, Name: snapshot})
+		return area.ProvisionFrom(ctx, run, volume, client.ObjectKey{Namespace: snapshotsNamespace(run), Name: snapshot})
 	})
 }
 

@@ -35,6 +35,7 @@ properties:
 type restoreParameters struct {
 	inplace.Parameters
 	VolumeSnapshotName string `json:"volumeSnapshotName"`
+	RestorePoint       string `json:"restorePoint"`
 	FromOperation      string `json:"fromOperation"`
 	PVC                string `json:"pvc"`
 }
@@ -44,7 +45,7 @@ type: object
 properties:
   volumeSnapshotName:
     type: string
-    description: The VolumeSnapshots of this namespace to restore, comma-separated. Set this or fromOperation.
+    description: The VolumeSnapshots of this namespace to restore, comma-separated. Set one of this, fromOperation and restorePoint.
     minLength: 1
     maxLength: 16384
   fromOperation:
@@ -54,7 +55,7 @@ properties:
   pvc:
     type: string
     description: The name of the new claim, when there is one snapshot. By default, that of the claim that it was taken of.
-    ` + claims.NameSchema + inplace.Schema
+    ` + claims.NameSchema + claims.PointSchema + inplace.Schema
 
 // Templates returns backup.snapshot and restore.snapshot.
 func (Engine) Templates() []engines.Template {
@@ -64,7 +65,7 @@ func (Engine) Templates() []engines.Template {
 		Description: "Takes a CSI snapshot of each of the application's claims.",
 		Timeout:     "30m",
 		Schema:      backupSchema,
-		Outputs:     map[string]string{"volumeSnapshotName": "The VolumeSnapshots, comma-separated."},
+		Outputs:     map[string]string{"volumeSnapshotName": "The VolumeSnapshots, comma-separated.", claims.PointKey: claims.PointOutputMeaning},
 		Capability:  capability,
 	}, {
 		Name:        "restore.snapshot",
@@ -90,7 +91,7 @@ func (p restoreParameters) snapshots() []string {
 }
 
 func validateRestore(_ *opsv1alpha1.OperationSpec, p restoreParameters) field.ErrorList {
-	errs := claims.OneSource("volumeSnapshotName", p.VolumeSnapshotName, p.FromOperation)
+	errs := claims.OneSource("volumeSnapshotName", p.VolumeSnapshotName, p.FromOperation, p.RestorePoint)
 	path := engines.ParametersPath("volumeSnapshotName")
 	names := p.snapshots()
 	if len(names) > maxNamed {

@@ -22,7 +22,7 @@ import (
 // was absent has only the name, and needed the strictest rights.
 const (
 	factBackupName = "backupName"
-	// factBackupUID is the UID of the Backup that backupName named.
+	// factBackupUID is the UID of the Backup that backupName or restorePoint named.
 	factBackupUID = "backupUID"
 	// factOperationUID is the UID of the Operation that fromOperation named, whose Backup may not exist yet.
 	factOperationUID = "operationUID"
@@ -98,10 +98,13 @@ func (r restore) Admit(ctx context.Context, request engines.Request) (engines.Ad
 		from      origin
 		err       error
 	)
-	if p.FromOperation != "" {
+	switch {
+	case p.RestorePoint != "":
+		admission, from, err = r.admitPoint(ctx, request, p.RestorePoint)
+	case p.FromOperation != "":
 		from.namespace = here
-		admission, err = admitOperation(ctx, request, p.FromOperation)
-	} else {
+		admission, err = admitOperation(ctx, request, "fromOperation", p.FromOperation)
+	default:
 		// The mapping chooses among the namespaces of a backup that a template fixes.
 		chosen := supplied.BackupName != "" || len(supplied.NamespaceMapping) > 0
 		admission, from, err = r.admitBackup(ctx, request, p.BackupName)
@@ -144,8 +147,8 @@ func boundWait(ctx context.Context, request engines.Request, admission *engines.
 	return nil
 }
 
-func admitOperation(ctx context.Context, request engines.Request, name string) (engines.Admission, error) {
-	source, errs, err := claims.SourceOperation(ctx, request, name)
+func admitOperation(ctx context.Context, request engines.Request, key, name string) (engines.Admission, error) {
+	source, errs, err := claims.SourceOperation(ctx, request, key, name)
 	if source == nil {
 		return engines.Admission{Errors: errs}, err
 	}
@@ -156,18 +159,54 @@ func admitOperation(ctx context.Context, request engines.Request, name string) (
 	}}, nil
 }
 
-func (r restore) admitBackup(ctx context.Context, request engines.Request, name string) (engines.Admission, origin, error) {
-	admission := engines.Admission{Rights: rightsIn(corev1.NamespaceAll), Facts: map[string]string{factBackupName: name}}
-	object, err := find[backupObject](ctx, r.velero, request.Reader, backupKind, name)
-	switch {
-	case meta.IsNoMatchError(err):
-		return admission, origin{}, nil
-	case err != nil:
+// admitPoint pins the Backup that a RestorePoint stands for. Where the point is listed decides the rights, not where the Backup is from.
+func (r restore) admitPoint(ctx context.Context, request engines.Request, name string) (engines.Admission, origin, error) {
+	point, admission, err := claims.AdmitPoint(ctx, request, name)
+	if point == nil {
 		return admission, origin{}, err
-	case object == nil:
-		admission.Errors = field.ErrorList{field.Invalid(engines.ParametersPath("backupName"), name,
-			"no such Velero Backup; a Backup Operation has the name in status.outputs.backupName")}
-		return admission, origin{}, nil
+	}
+	var object *backupObject
+	if ref := point.Status.EngineRef; ref != nil {
+		if object, err = find[backupObject](ctx, r.velero, request.Reader, backupKind, ref.Name); err != nil && !meta.IsNoMatchError(err) {
+			return admission, origin{}, err
+		}
+	}
+	if object == nil || !isFrom(object, point.Status.Source) {
+		return claims.RefusePoint(admission, name, "its Velero Backup has expired, or has been deleted or replaced; choose another"), origin{}, nil
+	}
+	from := originOf(object)
+	admission.Facts[factBackupName], admission.Facts[factBackupUID], admission.Facts[factOrigin] = object.Name, string(object.UID), from.String()
+	return admission, from, nil
+}
+
+// isBackupOperation reports whether the request's namespace has a Backup Operation of that name.
+func isBackupOperation(ctx context.Context, request engines.Request, name string) (bool, error) {
+	var operation opsv1alpha1.Operation
+	err := request.Reader.Get(ctx, client.ObjectKey{Namespace: request.Operation.Namespace, Name: name}, &operation)
+	if client.IgnoreNotFound(err) != nil {
+		return false, fmt.Errorf("reading Operation %s: %w", name, err)
+	}
+	return operation.Spec.Type == opsv1alpha1.TypeBackup, nil
+}
+
+func (r restore) admitBackup(ctx context.Context, request engines.Request, name string) (engines.Admission, origin, error) {
+	path := engines.ParametersPath("backupName")
+	admission := engines.Admission{Rights: claims.RightsIn(corev1.NamespaceAll, path), Facts: map[string]string{factBackupName: name}}
+	object, err := find[backupObject](ctx, r.velero, request.Reader, backupKind, name)
+	isVeleroAbsent := meta.IsNoMatchError(err)
+	if err != nil && !isVeleroAbsent {
+		return admission, origin{}, err
+	}
+	if object == nil {
+		isOperation, err := isBackupOperation(ctx, request, name)
+		if isOperation {
+			admission, err = admitOperation(ctx, request, "backupName", name)
+			return admission, origin{namespace: request.Operation.Namespace}, err
+		}
+		if !isVeleroAbsent {
+			admission.Errors = field.ErrorList{field.Invalid(path, name, "no such Velero Backup, and no such Backup Operation in this namespace")}
+		}
+		return admission, origin{}, err
 	}
 	from := originOf(object)
 	admission.Facts[factBackupUID] = string(object.UID)
@@ -181,26 +220,12 @@ func (r restore) admitBackup(ctx context.Context, request engines.Request, name 
 		return admission, from, fmt.Errorf("reading the backup's namespace: %w", err)
 	}
 	if string(namespace.UID) == from.uid {
-		admission.Rights = rightsIn(from.namespace)
+		admission.Rights = claims.RightsIn(from.namespace, path)
 		if from.namespace == request.Operation.Namespace {
 			admission.Rights = nil
 		}
 	}
 	return admission, from, nil
-}
-
-// rightsIn returns what it takes to read everything that a backup of a namespace holds: its Secrets, and through a Pod its volumes.
-func rightsIn(namespace string) []engines.Right {
-	var rights []engines.Right
-	for _, attributes := range []authorizationv1.ResourceAttributes{
-		{Verb: "create", Group: opsv1alpha1.GroupName, Resource: "operations", Subresource: opsv1alpha1.TypeRestore.Subresource()},
-		{Verb: "create", Resource: "pods"},
-		{Verb: "list", Resource: "secrets"},
-	} {
-		attributes.Namespace = namespace
-		rights = append(rights, engines.Right{ResourceAttributes: attributes, Field: engines.ParametersPath("backupName")})
-	}
-	return rights
 }
 
 // admitted reports whether a Backup is still the one that admission looked at.

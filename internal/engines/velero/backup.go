@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -26,14 +25,6 @@ const caveatsAnnotation = "ops.vworkspace.io/caveats"
 
 type backup struct {
 	velero
-	// asDeployer connects with the rights that Helm has in the Operation's namespace.
-	asDeployer func(engines.Run) (client.Client, error)
-}
-
-func newBackup(v velero) backup {
-	return backup{velero: v, asDeployer: func(run engines.Run) (client.Client, error) {
-		return deployer.Client(run.Config, run.Client, run.Operation.Namespace)
-	}}
 }
 
 func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, error) {
@@ -42,14 +33,31 @@ func (b backup) Prepare(ctx context.Context, run engines.Run) (engines.Result, e
 }
 
 func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
+	// A second capture would not be the one that the Backup describes.
+	if existing, err := find[backupObject](ctx, b.velero, run.Client, backupKind, run.ObjectName()); err != nil {
+		return engines.Result{}, err
+	} else if existing != nil && run.Owns(existing) {
+		return b.announceBackup(existing.Name), nil
+	}
+	result, err := b.start(ctx, run)
+	if err == nil && result.Outcome == engines.Failed {
+		err = b.removeAids(ctx, run)
+	}
+	return result, err
+}
+
+func (b backup) start(ctx context.Context, run engines.Run) (engines.Result, error) {
 	object, chosen, result, err := b.build(ctx, run)
 	if object == nil {
 		return result, err
 	}
-	if failure, err := b.mark(ctx, run, chosen); err != nil || failure.Outcome == engines.Failed {
+	if failure, err := mark(ctx, run, chosen); err != nil || failure.Outcome == engines.Failed {
 		return failure, err
 	}
 	if err := describe(ctx, run, chosen, object); err != nil {
+		return engines.Result{}, err
+	}
+	if err := carry(ctx, run, chosen, object); err != nil {
 		return engines.Result{}, err
 	}
 	if chosen.needsPolicy {
@@ -115,10 +123,23 @@ func (b backup) build(ctx context.Context, run engines.Run) (*backupObject, *sel
 	if ttl, valid := parseTTL(p.TTL); valid {
 		object.Spec.TTL = &metav1.Duration{Duration: ttl}
 	}
-	result := object.Status.result(backupKind, object.Name)
-	result.EngineRef = b.ref(backupKind, object.Name)
-	result.Outputs = map[string]string{"backupName": object.Name}
-	return object, chosen, result, nil
+	return object, chosen, b.announceBackup(object.Name), nil
+}
+
+// announceBackup reports a Backup that Velero has not begun.
+func (b backup) announceBackup(name string) engines.Result {
+	result := status{}.result(backupKind, name)
+	result.EngineRef = b.ref(backupKind, name)
+	result.Outputs = map[string]string{"backupName": name}
+	return result
+}
+
+// removeAids deletes what exists only for Velero to read: the parts, and the volume policy.
+func (b backup) removeAids(ctx context.Context, run engines.Run) error {
+	if _, err := removeParts(ctx, run); err != nil {
+		return err
+	}
+	return b.deletePolicy(ctx, run)
 }
 
 // describe adds the annotations that say where a backup is from and what it is of.
@@ -154,8 +175,6 @@ func describe(ctx context.Context, run engines.Run, chosen *selection, object *b
 	}
 	object.Annotations[claims.RecordAnnotation] = annotations[claims.RecordAnnotation]
 	object.Annotations[namespaceUIDAnnotation] = string(home.UID)
-	if len(chosen.caveats) > 0 {
-		object.Annotations[caveatsAnnotation] = strings.Join(chosen.caveats, "\n")
-	}
+	addCaveats(object.Annotations, chosen.caveats...)
 	return nil
 }

@@ -2,7 +2,6 @@ package velero
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
@@ -10,8 +9,6 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -44,7 +41,16 @@ func (b backup) conclude(ctx context.Context, run engines.Run) (*backupObject, e
 		return nil, engines.Result{}, err
 	}
 	if object == nil || !run.Owns(object) {
-		return nil, engines.Vanished("Velero Backup", run.ObjectName()), b.deletePolicy(ctx, run)
+		return nil, engines.Vanished("Velero Backup", run.ObjectName()), b.removeAids(ctx, run)
+	}
+	var litter []string
+	if object.Status.hasReadObjects() {
+		if err := confirmParts(ctx, run, object); err != nil {
+			return nil, engines.Result{}, err
+		}
+		if litter, err = removeParts(ctx, run); err != nil {
+			return nil, engines.Result{}, err
+		}
 	}
 	if object.Status.finished() && object.Spec.ResourcePolicy != nil {
 		if err := b.deletePolicy(ctx, run); err != nil {
@@ -64,7 +70,8 @@ func (b backup) conclude(ctx context.Context, run engines.Run) (*backupObject, e
 	if err != nil {
 		return nil, engines.Result{}, err
 	}
-	if err := noteCaptured(ctx, run.Client, object, taken.captured); err != nil {
+	// That lets a Restore know beforehand which claims would come back empty.
+	if err := annotate(ctx, run.Client, object, map[string]string{capturedAnnotation: strings.Join(sets.List(taken.captured), ",")}); err != nil {
 		return nil, engines.Result{}, err
 	}
 	instance := record.Instance(run.Operation.Spec.TargetRef.Name)
@@ -72,7 +79,7 @@ func (b backup) conclude(ctx context.Context, run engines.Run) (*backupObject, e
 		return object, explain(result, taken.transfers), nil
 	}
 	caveats, err := taken.caveats(ctx, run, object, instance)
-	return object, claims.WithCaveats(result, caveats), err
+	return object, claims.WithCaveats(result, append(caveats, litter...)), err
 }
 
 // count adds how many of an application's volumes the backup holds, and fails a success that lacks one.
@@ -121,20 +128,6 @@ func (a *audit) caveats(ctx context.Context, run engines.Run, object *backupObje
 	return caveats, nil
 }
 
-// noteCaptured lets a Restore know beforehand which claims would come back empty.
-func noteCaptured(ctx context.Context, writer client.Writer, object *backupObject, captured sets.Set[string]) error {
-	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{
-		UID: object.UID, Annotations: map[string]string{capturedAnnotation: strings.Join(sets.List(captured), ",")},
-	}})
-	if err == nil {
-		err = writer.Patch(ctx, engines.Partial(backupKind, object.ObjectMeta), client.RawPatch(types.MergePatchType, patch))
-	}
-	if err != nil {
-		return fmt.Errorf("annotating Velero Backup %s: %w", object.Name, err)
-	}
-	return nil
-}
-
 // Stop also deletes the snapshots that Velero waits for, or it would go on waiting until the timeout.
 func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
 	result, err := b.stop(ctx, run, backupKind, func(ctx context.Context, run engines.Run) (engines.Result, error) {
@@ -149,7 +142,7 @@ func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, erro
 		result.Outcome, result.Reason = engines.Stopped, reason(backupKind, "Stopped")
 	}
 	if result.Outcome != engines.Running {
-		return result, b.deletePolicy(ctx, run)
+		return result, b.removeAids(ctx, run)
 	}
 	failing, watches, err := failingSnapshots(ctx, run)
 	result.WakeOn = append(result.WakeOn, watches...)

@@ -6,10 +6,8 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	ct "github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims/claimstest"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -30,10 +28,7 @@ var (
 
 func newWorld(t *testing.T, objects ...string) *ct.World {
 	t.Helper()
-	engine, backups := New(installed.namespace), newBackup(installed)
-	backups.asDeployer = func(run engines.Run) (client.Client, error) { return run.Client, nil }
-	engine.Backup = backups
-	return ct.New(t, engine, objects...)
+	return ct.New(t, New(installed.namespace), objects...)
 }
 
 // inVelero is an object in Velero's namespace; more continues its metadata, and rest the object.

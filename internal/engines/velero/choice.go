@@ -40,6 +40,9 @@ func (v velero) choose(ctx context.Context, run engines.Run) (*choice, *engines.
 	if err := run.Parameters(&p); err != nil {
 		return nil, nil, err
 	}
+	if failure, err := claims.CheckPoint(ctx, run); failure != nil || err != nil {
+		return nil, failure, err
+	}
 	facts, here := run.Operation.Status.Admitted.Facts, run.Operation.Namespace
 	name := cmp.Or(facts[factBackupName], p.BackupName)
 	backup, err := find[backupObject](ctx, v, run.Client, backupKind, name)
@@ -49,8 +52,7 @@ func (v velero) choose(ctx context.Context, run engines.Run) (*choice, *engines.
 	case backup == nil:
 		return nil, new(backupNotFound(name)), nil
 	case !admitted(facts, backup, here):
-		return nil, new(engines.Report(engines.Failed, claims.ReasonBackupReplaced,
-			"Velero Backup %s is not the one that this Restore was admitted for; create a new Restore", name)), nil
+		return nil, new(claims.Replaced("Velero Backup", name)), nil
 	case backup.Status.Phase != phaseCompleted:
 		// Velero itself would restore from it all the same.
 		return nil, new(unusable("Velero Backup %s is in phase %q, and only a Completed one is restored", name, backup.Status.Phase)), nil
@@ -106,12 +108,11 @@ func (c *choice) readRecord(target *appsv1alpha1.ApplicationInstance) {
 // chooseApplication narrows the choice to the target.
 func (c *choice) chooseApplication(ctx context.Context, run engines.Run) (*engines.Result, error) {
 	instance := c.record.Instance(run.Target.Name)
-	if instance == nil && c.source != run.Operation.Namespace {
-		// A copy's target need not have the name of its original.
-		instance = c.record.Instance(c.backup.Labels[appsv1alpha1.InstanceLabel])
+	if c.isRecorded {
+		instance = instanceIn(c.record, c.backup, run)
 	}
 	if instance == nil {
-		return new(unusable("Velero Backup %s holds no instance %s", c.backup.Name, run.Target.Name)), nil
+		return new(unusable("Velero Backup %s holds no instance %s", c.backup.Name, claims.SourceInstance(run))), nil
 	}
 	var siblings appsv1alpha1.ApplicationInstanceList
 	if err := run.Client.List(ctx, &siblings, client.InNamespace(run.Operation.Namespace)); err != nil {
@@ -125,6 +126,16 @@ func (c *choice) chooseApplication(ctx context.Context, run engines.Run) (*engin
 	}
 	c.instances, c.selectors, c.claims = []claims.InstanceRecord{*instance}, applicationSelectors(instance, c.isRecorded), instance.Claims
 	return nil, nil
+}
+
+// instanceIn returns the instance of a Backup's record that a Restore is for, or nil.
+func instanceIn(record *claims.Record, backup *backupObject, run engines.Run) *claims.InstanceRecord {
+	instance := record.Instance(claims.SourceInstance(run))
+	if instance == nil && claims.PointOf(run) == nil && originOf(backup).namespace != run.Operation.Namespace {
+		// A copy's target need not have the name of its original.
+		return record.Instance(backup.Labels[appsv1alpha1.InstanceLabel])
+	}
+	return instance
 }
 
 // copiesIn lists a Backup's completed copies of the volumes of one namespace.

@@ -18,7 +18,7 @@ const retryDeletionAfter = 30 * time.Second
 // Cleanup has Velero delete the stored backup, if asked to. Deleting the Backup
 // object would not do: the data would stay, and Velero would sync the object back.
 func (b backup) Cleanup(ctx context.Context, run engines.Run) (engines.Result, error) {
-	if err := b.deletePolicy(ctx, run); err != nil {
+	if err := b.removeAids(ctx, run); err != nil {
 		return engines.Result{}, err
 	}
 	name := run.ObjectName()

@@ -28,7 +28,7 @@ type Engine struct {
 // New returns the engine for the Velero that watches a namespace, by default velero.
 func New(namespace string) Engine {
 	v := velero{namespace: cmp.Or(namespace, engines.DefaultVeleroNamespace)}
-	return Engine{claims.ByType{Backup: newBackup(v), Restore: inplace.Wrap(restore{v}, stager{v})}}
+	return Engine{claims.ByType{Backup: backup{v}, Restore: inplace.Wrap(restore{v}, stager{v})}}
 }
 
 // Name returns velero.

@@ -57,8 +57,9 @@ var unrestorable = []string{
 
 // The names by which Velero knows a resource.
 var (
-	claimNames = []string{"persistentvolumeclaims", "persistentvolumeclaim", "pvc"}
-	podNames   = []string{"pods", "pod", "po"}
+	claimNames  = []string{"persistentvolumeclaims", "persistentvolumeclaim", "pvc"}
+	podNames    = []string{"pods", "pod", "po"}
+	secretNames = []string{secretsResource, "secret"}
 )
 
 func names(resource string, known []string) bool {
@@ -92,9 +93,14 @@ func (f filters) validate() field.ErrorList {
 
 // keepsClaims reports whether PersistentVolumeClaims pass the filters.
 func (f filters) keepsClaims() bool {
-	isClaims := func(resource string) bool { return names(resource, claimNames) }
-	included := len(f.Included) == 0 || slices.Contains(f.Included, "*") || slices.ContainsFunc(f.Included, isClaims)
-	return included && !slices.ContainsFunc(f.Excluded, isClaims)
+	return f.keeps(claimNames)
+}
+
+// keeps reports whether the resource with these names passes the filters.
+func (f filters) keeps(known []string) bool {
+	isIt := func(resource string) bool { return names(resource, known) }
+	included := len(f.Included) == 0 || slices.Contains(f.Included, "*") || slices.ContainsFunc(f.Included, isIt)
+	return included && !slices.ContainsFunc(f.Excluded, isIt)
 }
 
 // notHelmHistory keeps out Helm's release Secrets. Old ones would confuse a live release, and block a new one.

@@ -3,7 +3,6 @@ package velero
 import (
 	"context"
 	"fmt"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,8 +39,7 @@ func memberSelector(instance string) metav1.LabelSelector {
 
 // mark gives objects the labels that a selection needs, and takes away those that are out of date.
 // Its Result is a failure, or empty.
-func (b backup) mark(ctx context.Context, run engines.Run, s *selection) (engines.Result, error) {
-	asDeployer := sync.OnceValues(func() (client.Client, error) { return b.asDeployer(run) })
+func mark(ctx context.Context, run engines.Run, s *selection) (engines.Result, error) {
 	for i := range s.namespace.Claims {
 		claim := &s.namespace.Claims[i]
 		member, isUnbound := s.members[claim.Name], s.lacksVolume(claim.Name)
@@ -59,7 +57,7 @@ func (b backup) mark(ctx context.Context, run engines.Run, s *selection) (engine
 		if value == pod.Labels[withoutVolumeLabel] {
 			continue
 		}
-		writer, err := asDeployer()
+		writer, err := run.Deployer()
 		if err == nil {
 			err = setLabels(ctx, writer, &s.namespace.Pods[i], map[string]string{withoutVolumeLabel: value})
 		}
@@ -70,7 +68,7 @@ func (b backup) mark(ctx context.Context, run engines.Run, s *selection) (engine
 	if s.Scope != scopeApplication {
 		return engines.Result{}, nil
 	}
-	writer, err := asDeployer()
+	writer, err := run.Deployer()
 	if err != nil {
 		return engines.Result{}, err
 	}

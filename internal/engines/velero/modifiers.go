@@ -19,6 +19,7 @@ const (
 	podsResource    = "pods"
 	claimsResource  = "persistentvolumeclaims"
 	volumesResource = "persistentvolumes"
+	secretsResource = "secrets"
 	// originalPath is where an object's spec from the backup is kept while rules are applied.
 	originalPath = "/original"
 )

@@ -42,6 +42,11 @@ func (s status) finished() bool {
 	return false
 }
 
+// hasReadObjects reports whether a Backup will read no more of the namespace, though volumes may still be copied.
+func (s status) hasReadObjects() bool {
+	return s.finished() || strings.HasPrefix(s.Phase, "WaitingForPluginOperations") || strings.HasPrefix(s.Phase, "Finalizing")
+}
+
 // result maps a phase. Succeeded is only Velero's word: the caller still has to count the volumes.
 func (s status) result(kind schema.GroupVersionKind, name string) engines.Result {
 	subject := "Velero " + kind.Kind + " " + name

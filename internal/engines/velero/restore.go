@@ -106,7 +106,8 @@ func (r restore) start(ctx context.Context, run engines.Run, work plan, rules []
 	object := r.newRestore(run, run.ObjectName(), work.Backup, work.Source, run.Operation.Namespace)
 	spec := &object.Spec
 	spec.IncludedResources, spec.ExcludedResources = p.Included, slices.Concat(p.Excluded, unrestorable)
-	spec.OrLabelSelectors, spec.ExistingResourcePolicy, spec.RestorePVs = work.Selectors, p.ExistingResourcePolicy, new(p.wantsVolumes())
+	spec.OrLabelSelectors = withoutParts(work.Selectors)
+	spec.ExistingResourcePolicy, spec.RestorePVs = p.ExistingResourcePolicy, new(p.wantsVolumes())
 	if !p.wantsVolumes() {
 		// Whatever restorePVs says, Velero writes a restored Pod's files over the claim that it mounts.
 		spec.ExcludedResources = append(spec.ExcludedResources, podsResource)

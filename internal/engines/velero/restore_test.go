@@ -88,7 +88,7 @@ func TestRestoreOfAnInstanceThatTheBackupLacks(t *testing.T) {
 	w := backedUp(t, "", oneSnapshot)
 	w.Add(ct.Instance("new"))
 	back := w.Operation("back", typeRestore, fromNightly)
-	back.Target = w.Instance("new")
+	back.Target, back.Operation.Spec.TargetRef.Name = w.Instance("new"), "new"
 	w.Want(back.Begin(), "Failed/BackupNotUsable: no instance new")
 }
 

@@ -83,7 +83,7 @@ func TestApplicationBackupTakesItsOwnAndNoOther(t *testing.T) {
 	const own = "data data-db-0 existing of-job"
 	wantSelected(w, object.Spec.OrLabelSelectors, "PersistentVolumeClaim", own)
 	wantSelected(w, object.Spec.OrLabelSelectors, "Pod", "")
-	wantSelected(w, object.Spec.OrLabelSelectors, "Secret", "history hook released")
+	wantSelected(w, object.Spec.OrLabelSelectors, "Secret", "history hook "+partsOf(w, nightly)[0].Name+" released")
 	record := claims.ReadRecord(object)
 	if len(record.Instances) != 1 || strings.Join(record.ClaimNames(), " ") != own || object.Spec.ResourcePolicy != nil {
 		t.Errorf("record = %+v, policy = %v", record, object.Spec.ResourcePolicy)

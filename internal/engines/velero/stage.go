@@ -113,7 +113,19 @@ func (s stager) request(ctx context.Context, run engines.Run, work stagePlan, ar
 
 // Dismantle implements staging.Source. A Restore that has ended is kept, with its log, until the Operation is deleted.
 func (s stager) Dismantle(ctx context.Context, run engines.Run, area staging.Area) (engines.Result, error) {
-	name := stagingName(run)
+	fetch, err := s.dismantle(ctx, run, area, fetchName(run))
+	if err != nil {
+		return engines.Result{}, err
+	}
+	result, err := s.dismantle(ctx, run, area, stagingName(run))
+	if fetch.Outcome == engines.Running {
+		return fetch, err
+	}
+	return result, err
+}
+
+// dismantle ends one Velero Restore into the Area's namespace.
+func (s stager) dismantle(ctx context.Context, run engines.Run, area staging.Area, name string) (engines.Result, error) {
 	object, err := find[restoreObject](ctx, s.velero, run.Client, restoreKind, name)
 	if err != nil && !meta.IsNoMatchError(err) {
 		return engines.Result{}, err

@@ -64,6 +64,7 @@ type restoreParameters struct {
 	inplace.Parameters
 	filters
 	BackupName             string            `json:"backupName"`
+	RestorePoint           string            `json:"restorePoint"`
 	FromOperation          string            `json:"fromOperation"`
 	Scope                  string            `json:"scope"`
 	RestorePVs             *bool             `json:"restorePVs"`
@@ -76,7 +77,9 @@ type: object
 properties:
   backupName:
     type: string
-    description: The Velero Backup to restore. One that was not made in this namespace needs rights where it came from. Set this or fromOperation.
+    description: >-
+      The Velero Backup to restore. One that was not made in this namespace needs rights where it came from.
+      If there is none of that name, it stands for fromOperation. Set one of this, fromOperation and restorePoint.
     ` + claims.NameSchema + `
   fromOperation:
     type: string
@@ -100,7 +103,7 @@ properties:
     description: One entry, from the namespace in the backup to this one. Needed only for a backup that no Operation made.
     maxProperties: 1
     additionalProperties:
-      type: string` + filtersSchema + inplace.Schema
+      type: string` + claims.PointSchema + filtersSchema + inplace.Schema
 
 // Templates returns backup.velero and restore.velero.
 func (Engine) Templates() []engines.Template {
@@ -118,6 +121,7 @@ func (Engine) Templates() []engines.Template {
 		Refused:     map[string]string{"includedNamespaces": confined, "includeClusterResources": confined, "hooks": asAdmin + "; annotate the Pod instead"},
 		Outputs: map[string]string{
 			"backupName":      "The Velero Backup.",
+			claims.PointKey:   claims.PointOutputMeaning,
 			"volumesCaptured": "How many of the application's volumes the backup holds the data of.",
 			"volumesExpected": "How many it should hold.",
 		},
@@ -159,7 +163,7 @@ func validateBackup(_ *opsv1alpha1.OperationSpec, p backupParameters) field.Erro
 }
 
 func validateRestore(_ *opsv1alpha1.OperationSpec, p restoreParameters) field.ErrorList {
-	errs := slices.Concat(claims.OneSource("backupName", p.BackupName, p.FromOperation), p.validate(), p.validateInPlace())
+	errs := slices.Concat(claims.OneSource("backupName", p.BackupName, p.FromOperation, p.RestorePoint), p.validate(), p.validateInPlace())
 	for from := range p.NamespaceMapping {
 		// Velero would expand a glob to other namespaces.
 		if len(validation.IsDNS1123Label(from)) > 0 {

@@ -107,6 +107,21 @@ func sharingCaveat(earlier history, claim string) string {
 }
 
 func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, error) {
+	result, err := b.start(ctx, run)
+	return dropDescription(ctx, run, result, err)
+}
+
+func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+	result, err := b.observe(ctx, run)
+	return dropDescription(ctx, run, result, err)
+}
+
+func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
+	result, err := b.stop(ctx, run)
+	return dropDescription(ctx, run, result, err)
+}
+
+func (b backup) start(ctx context.Context, run engines.Run) (engines.Result, error) {
 	p, stored, err := readBackup(run)
 	if err != nil {
 		return engines.Result{}, err
@@ -128,6 +143,9 @@ func (b backup) Start(ctx context.Context, run engines.Run) (engines.Result, err
 	options.Unlock = string(run.Operation.UID)
 	// VolSync counts the days from the creation of the object, and ours run once.
 	options.PruneIntervalDays = new(int32(0))
+	if err := describe(ctx, run, p.Repository); err != nil {
+		return engines.Result{}, err
+	}
 	// From here on the repository may get a partial snapshot.
 	if err := updateHistory(ctx, run, p.Repository.SecretName, func(*attempt) bool { return true }); err != nil {
 		return claims.Refused("ConfigMap", historyName(p.Repository.SecretName), err)
@@ -156,7 +174,7 @@ func forgetAttempt(ctx context.Context, run engines.Run, p backupParameters) err
 	return updateHistory(ctx, run, p.Repository.SecretName, func(*attempt) bool { return false })
 }
 
-func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, error) {
+func (b backup) observe(ctx context.Context, run engines.Run) (engines.Result, error) {
 	p, stored, err := readBackup(run)
 	if err != nil {
 		return engines.Result{}, err
@@ -166,7 +184,7 @@ func (b backup) Observe(ctx context.Context, run engines.Run) (engines.Result, e
 	case err != nil:
 		return engines.Result{}, err
 	case stored.Failure != nil:
-		return b.Stop(ctx, run)
+		return b.stop(ctx, run)
 	case done(run, object):
 		return b.finish(ctx, run, p, stored, object)
 	case object == nil || object.DeletionTimestamp != nil:
@@ -225,7 +243,7 @@ func deleteCache(ctx context.Context, run engines.Run, object *replication) erro
 	return nil
 }
 
-func (b backup) Stop(ctx context.Context, run engines.Run) (engines.Result, error) {
+func (b backup) stop(ctx context.Context, run engines.Run) (engines.Result, error) {
 	p, stored, err := readBackup(run)
 	if err != nil {
 		return engines.Result{}, err

@@ -93,7 +93,7 @@ func readBackup(run engines.Run) (p backupParameters, stored *backupPlan, err er
 // readRestore returns a restore's parameters and checkpoint.
 func readRestore(run engines.Run) (p restoreParameters, stored *restorePlan, err error) {
 	stored = &restorePlan{}
-	if err := run.Parameters(&p); err != nil {
+	if p, err = restoreParametersOf(run); err != nil {
 		return p, nil, err
 	}
 	// Version 1 passed the parameters on as they were.

@@ -129,8 +129,17 @@ func newestFirst(a, b attempt) int {
 	return b.Start.Compare(a.Start.Time)
 }
 
-// readHistory also finds the Backups that are not in the ConfigMap, such as an earlier release's, while their Operations exist.
+func historyOf(attempts map[string]attempt) history {
+	return slices.SortedFunc(maps.Values(attempts), newestFirst)
+}
+
 func readHistory(ctx context.Context, run engines.Run, secret string) (history, error) {
+	attempts, err := readAttempts(ctx, run, secret)
+	return historyOf(attempts), err
+}
+
+// readAttempts also finds the Backups that are not in the ConfigMap, such as an earlier release's, while their Operations exist.
+func readAttempts(ctx context.Context, run engines.Run, secret string) (map[string]attempt, error) {
 	_, stored, err := storedAttempts(ctx, run, secret)
 	if err != nil {
 		return nil, err
@@ -149,7 +158,7 @@ func readHistory(ctx context.Context, run engines.Run, secret string) (history, 
 		}
 	}
 	maps.Copy(attempts, stored)
-	return slices.SortedFunc(maps.Values(attempts), newestFirst), nil
+	return attempts, nil
 }
 
 func attemptOf(source replication) attempt {

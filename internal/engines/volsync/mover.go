@@ -42,10 +42,7 @@ func (m mover) Admit(_ context.Context, request engines.Request) (engines.Admiss
 	var admission engines.Admission
 	need := func(verb, group, resource, name string, path ...string) {
 		if name != "" {
-			right := authorizationv1.ResourceAttributes{
-				Verb: verb, Group: group, Resource: resource, Namespace: request.Operation.Namespace, Name: name,
-			}
-			admission.Rights = append(admission.Rights, engines.Right{ResourceAttributes: right, Field: engines.ParametersPath(path...)})
+			admission.Rights = append(admission.Rights, rightTo(request, verb, group, resource, name, path...))
 		}
 	}
 	need("get", "", "secrets", supplied.Repository.SecretName, "repository", "secretName")
@@ -56,6 +53,12 @@ func (m mover) Admit(_ context.Context, request engines.Request) (engines.Admiss
 		need("update", appsv1alpha1.GroupName, "applicationinstances", request.Operation.Spec.TargetRef.Name, "mover")
 	}
 	return admission, nil
+}
+
+// rightTo returns the right to one object of the request's namespace, which the parameter at path needs.
+func rightTo(request engines.Request, verb, group, resource, name string, path ...string) engines.Right {
+	right := authorizationv1.ResourceAttributes{Verb: verb, Group: group, Resource: resource, Namespace: request.Operation.Namespace, Name: name}
+	return engines.Right{ResourceAttributes: right, Field: engines.ParametersPath(path...)}
 }
 
 // announce names the object that Start will create.

@@ -23,16 +23,15 @@ var restoringLine = regexp.MustCompile(`(?mi)^\s*restoring <?snapshot (\w+)(?: o
 func planRestore(
 	ctx context.Context, run engines.Run, p restoreParameters, namespace *claims.Namespace,
 ) (*restorePlan, *engines.Result, error) {
-	backups, err := readHistory(ctx, run, p.Repository.SecretName)
-	if err != nil {
-		return nil, nil, err
+	chosen, last, failure, err := chooseBackup(ctx, run, p)
+	if failure != nil || err != nil {
+		return nil, failure, err
 	}
 	policy, err := readNamespacePolicy(ctx, run)
 	if err != nil {
 		return nil, nil, err
 	}
-	application, chosen, last := namespace.Application(run.Target), backups.choose(p.selection()), backups.lastOf(run.Target.Name)
-	like := last.claim()
+	application, like := namespace.Application(run.Target), last.claim()
 	if like.Name == "" {
 		like = guessOriginal(p.PVC, namespace, application)
 	}
@@ -93,7 +92,7 @@ func (r *restorePlan) from(run engines.Run, p restoreParameters, backup attempt)
 	case "":
 		return nil
 	case r.Claim:
-		r.Origin = staging.OriginOf(backup.Record.Instance(run.Operation.Spec.TargetRef.Name))
+		r.Origin = staging.OriginOf(backup.Record.Instance(claims.SourceInstance(run)))
 		return nil
 	default:
 		return new(engines.Report(engines.Failed, claims.ReasonBackupNotUsable,
@@ -128,13 +127,16 @@ func (r *restorePlan) verdict(ctx context.Context, run engines.Run, p restorePar
 	if restored == nil {
 		return mover{kind: destinationKind}.unconfirmed(object, "restored"), nil
 	}
-	backups, err := readHistory(ctx, run, secret)
+	attempts, err := readAttempts(ctx, run, secret)
 	if err != nil {
 		return engines.Result{}, err
 	}
+	if failure := checkRestored(run, attempts, restored[1]); failure != nil {
+		return *failure, nil
+	}
 	// A time that can't be read is before every Backup.
 	taken, _ := time.Parse("2006-01-02 15:04:05 -0700", restored[2])
-	backup, isKnown := backups.maker(restored[1], taken)
+	backup, isKnown := historyOf(attempts).maker(restored[1], taken)
 	if isKnown && backup.Snapshot != restored[1] {
 		return engines.Report(engines.Failed, claims.ReasonBackupNotUsable,
 			"restic snapshot %s may be partial, as it is from a failed attempt of Backup %s; set restoreAsOf to %s for the one before",

@@ -28,8 +28,8 @@ func newStage() stage {
 }
 
 func (s stage) Plan(ctx context.Context, run engines.Run) (engines.Result, error) {
-	var p restoreParameters
-	if err := run.Parameters(&p); err != nil {
+	p, err := restoreParametersOf(run)
+	if err != nil {
 		return engines.Result{}, err
 	}
 	namespace, err := claims.Read(ctx, run.Client, run.Operation.Namespace)

@@ -70,9 +70,10 @@ properties:
 type restoreParameters struct {
 	inplace.Parameters
 	location
-	Capacity    string `json:"capacity"`
-	RestoreAsOf string `json:"restoreAsOf"`
-	Previous    int32  `json:"previous"`
+	RestorePoint string `json:"restorePoint"`
+	Capacity     string `json:"capacity"`
+	RestoreAsOf  string `json:"restoreAsOf"`
+	Previous     int32  `json:"previous"`
 }
 
 // selection goes by whole seconds in UTC, as the mover does.
@@ -108,7 +109,7 @@ properties:
   direction:
     type: string
     description: Which end of the copy the claim is. It follows from the type, so it may be left out.
-    enum: [destination]` + inplace.Schema
+    enum: [destination]` + claims.PointSchema + inplace.Schema
 
 // Templates returns backup.volsync and restore.volsync.
 func (Engine) Templates() []engines.Template {
@@ -120,7 +121,7 @@ func (Engine) Templates() []engines.Template {
 		Timeout:     "4h",
 		Schema:      backupSchema,
 		Refused:     map[string]string{"schedule": noSchedule},
-		Outputs:     map[string]string{"replicationName": "The ReplicationSource."},
+		Outputs:     map[string]string{"replicationName": "The ReplicationSource.", claims.PointKey: claims.PointOutputMeaning},
 		Capability:  capability,
 		Validate:    engines.Typed(validateBackup),
 	}, {
@@ -158,8 +159,11 @@ func validateBackup(spec *opsv1alpha1.OperationSpec, p backupParameters) field.E
 
 func validateRestore(spec *opsv1alpha1.OperationSpec, p restoreParameters) field.ErrorList {
 	errs := append(validateDeletion(spec), p.validate()...)
-	if p.Repository.SecretName == "" {
-		errs = append(errs, field.Required(engines.ParametersPath("repository"), "name the repository's Secret in repository.secretName"))
+	if p.RestorePoint != "" && (p.RestoreAsOf != "" || p.Previous != 0) {
+		errs = append(errs, field.Forbidden(engines.ParametersPath(claims.PointKey), "may not be set together with restoreAsOf or previous"))
+	}
+	if p.Repository.SecretName == "" && p.RestorePoint == "" {
+		errs = append(errs, field.Required(engines.ParametersPath("repository"), "name the repository's Secret in repository.secretName, or set restorePoint"))
 	}
 	if _, err := time.Parse(time.RFC3339, p.RestoreAsOf); p.RestoreAsOf != "" && err != nil {
 		errs = append(errs, field.Invalid(engines.ParametersPath("restoreAsOf"), p.RestoreAsOf, "must be an RFC 3339 time, such as 2026-01-31T04:00:00Z"))

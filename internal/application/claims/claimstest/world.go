@@ -211,21 +211,22 @@ func (o *Operation) Begin() engines.Result {
 }
 
 // Prepare calls the engine.
-func (o *Operation) Prepare() engines.Result { return o.call(o.world.engine.Prepare) }
+func (o *Operation) Prepare() engines.Result { return o.Call(o.world.engine.Prepare) }
 
 // Start calls the engine.
-func (o *Operation) Start() engines.Result { return o.call(o.world.engine.Start) }
+func (o *Operation) Start() engines.Result { return o.Call(o.world.engine.Start) }
 
 // Observe calls the engine.
-func (o *Operation) Observe() engines.Result { return o.call(o.world.engine.Observe) }
+func (o *Operation) Observe() engines.Result { return o.Call(o.world.engine.Observe) }
 
 // Stop calls the engine.
-func (o *Operation) Stop() engines.Result { return o.call(o.world.engine.Stop) }
+func (o *Operation) Stop() engines.Result { return o.Call(o.world.engine.Stop) }
 
 // Cleanup calls the engine.
-func (o *Operation) Cleanup() engines.Result { return o.call(o.world.engine.Cleanup) }
+func (o *Operation) Cleanup() engines.Result { return o.Call(o.world.engine.Cleanup) }
 
-func (o *Operation) call(method func(context.Context, engines.Run) (engines.Result, error)) engines.Result {
+// Call calls a method, which may also be a staging.Source's, and stores its checkpoint.
+func (o *Operation) Call(method func(context.Context, engines.Run) (engines.Result, error)) engines.Result {
 	o.world.T.Helper()
 	result, err := method(o.world.T.Context(), o.Run)
 	o.world.Must(err)
