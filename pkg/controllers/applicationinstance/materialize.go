@@ -42,6 +42,9 @@ func (p *pass) materialize(ctx context.Context) error {
 	if policy.AwaitsRestore(p.status) {
 		return p.restore(ctx)
 	}
+	if blocked, err := p.blockForLostRestore(ctx); blocked || err != nil {
+		return err
+	}
 	input := flux.Input{
 		Instance: p.instance, Labels: p.labels(), Shard: p.namespace.Labels[flux.ShardLabel],
 		Insecure: p.policy.Insecure(p.instance.Spec.Chart), Gaps: p.gaps(),

@@ -3,15 +3,18 @@ package applicationinstance
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // followRestore sets the phase of status.restore. It comes first in a pass, and reads live, since the phase
@@ -97,6 +100,35 @@ func (p *pass) awaitRestoredClaims(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// blockForLostRestore holds up an install that has had to wait, if restored claims have been deleted meanwhile.
+func (p *pass) blockForLostRestore(ctx context.Context) (bool, error) {
+	stored := p.instance.Status.Restore
+	hasWaited := stored != nil && stored.Phase == appsv1alpha1.RestoreDone && p.release == nil && p.status.HelmReleaseRef == nil
+	if !hasWaited || p.instance.Spec.RestoreFrom == nil {
+		return false, nil
+	}
+	var point opsv1alpha1.RestorePoint
+	key := policy.RestorePointOf(p.instance)
+	if found, err := find(ctx, p.live, key.Namespace, key.Name, &point); !found || point.UID != stored.RestorePointUID {
+		return false, err
+	}
+	all, err := p.liveClaims(ctx)
+	if err != nil {
+		return false, err
+	}
+	var lost []string
+	for _, volume := range point.Status.Volumes {
+		if !slices.ContainsFunc(all, func(c corev1.PersistentVolumeClaim) bool { return c.Name == volume.Name && c.DeletionTimestamp == nil }) {
+			lost = append(lost, volume.Name)
+		}
+	}
+	if len(lost) > 0 {
+		p.setRestoreFailed("Claim "+claims.Join(lost)+" has been deleted since it was restored.",
+			"To restore again, delete the instance under deletionPolicy Delete, and create it again.")
+	}
+	return len(lost) > 0, nil
 }
 
 func (p *pass) liveClaims(ctx context.Context) ([]corev1.PersistentVolumeClaim, error) {

@@ -61,7 +61,9 @@ func named(name string) metav1.ObjectMeta {
 }
 
 func monday() *opsv1alpha1.RestorePoint {
-	return &opsv1alpha1.RestorePoint{ObjectMeta: released("monday"), Status: opsv1alpha1.RestorePointStatus{Engine: opsv1alpha1.EngineVelero}}
+	return &opsv1alpha1.RestorePoint{ObjectMeta: released("monday"), Status: opsv1alpha1.RestorePointStatus{
+		Engine: opsv1alpha1.EngineVelero, Volumes: []opsv1alpha1.RestorePointVolume{{Name: "data"}},
+	}}
 }
 
 func boundClaim(name string, annotations map[string]string) *corev1.PersistentVolumeClaim {
@@ -268,6 +270,22 @@ func TestNoEmptyApplicationWhereKeptDataGoesBeforeTheInstall(t *testing.T) {
 	b := skipped()
 	b.edit(func(i *appsv1alpha1.ApplicationInstance) { i.Status.Restore.RestorePointUID = "" })
 	b.want("Pending Unknown 0", "RestoreFailed: ", "not available")
+}
+
+func TestNoEmptyApplicationWhereRestoredDataGoesBeforeTheInstall(t *testing.T) {
+	b := newRestoreBench(t)
+	b.want("Pending Progressing 1")
+	binding := &rbacv1.RoleBinding{ObjectMeta: named(appsv1alpha1.DeployerServiceAccount)}
+	b.must(b.client.Delete(t.Context(), binding))
+	b.put(restoredClaim("data", nil))
+	b.move(opsv1alpha1.PhaseSucceeded, opsv1alpha1.ConditionSucceeded, "Restored")
+	b.want("Done Progressing 1", "Waiting for ServiceAccount")
+	b.want("Done Progressing 1", "Waiting for ServiceAccount")
+	b.must(b.client.Delete(t.Context(), keptClaim()))
+	b.put(binding)
+	b.want("Done Unknown 1", "RestoreFailed: ", "Claim data has been deleted")
+	b.edit(func(i *appsv1alpha1.ApplicationInstance) { i.Spec.RestoreFrom = nil })
+	b.want("Done Progressing 1 installed")
 }
 
 func TestDeletionPolicyAppliesToRestoredData(t *testing.T) {
