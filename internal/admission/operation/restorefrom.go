@@ -88,7 +88,7 @@ func (r *review) checkRestorePoint(ctx context.Context) error {
 func (p *Pipeline) readRestorePoint(ctx context.Context, instance *appsv1alpha1.ApplicationInstance, require func(access.Need) error,
 ) (*opsv1alpha1.RestorePoint, error) {
 	key := policy.RestorePointOf(instance)
-	if key.Namespace != instance.Namespace {
+	if key.Namespace != instance.Namespace || key.Namespace == p.ControllerNamespace {
 		for _, right := range claims.RightsIn(key.Namespace, restoreFromPath.Child("namespace")) {
 			path := right.Field.String()
 			if err := require(access.Need{Right: right.ResourceAttributes, By: path, Field: path}); err != nil {
