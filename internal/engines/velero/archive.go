@@ -222,7 +222,7 @@ func (a Archive) Pin(ctx context.Context, writer client.Client, b *archive.Backu
 
 // Delete implements archive.Archive.
 func (a Archive) Delete(ctx context.Context, run engines.Run) (engines.Result, error) {
-	return backup(a).Cleanup(ctx, run)
+	return backup(a).deleteStored(ctx, run)
 }
 
 // Lifetime implements engines.Expiring.

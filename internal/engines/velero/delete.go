@@ -15,12 +15,16 @@ import (
 // retryDeletionAfter is how long a refused DeleteBackupRequest stands. Velero never retries one.
 const retryDeletionAfter = 30 * time.Second
 
-// Cleanup has Velero delete the stored backup, if asked to. Deleting the Backup
-// object would not do: the data would stay, and Velero would sync the object back.
 func (b backup) Cleanup(ctx context.Context, run engines.Run) (engines.Result, error) {
 	if err := b.removeAids(ctx, run); err != nil {
 		return engines.Result{}, err
 	}
+	return b.deleteStored(ctx, run)
+}
+
+// deleteStored has Velero delete the stored backup, if asked to. Deleting the Backup
+// object would not do: the data would stay, and Velero would sync the object back.
+func (b backup) deleteStored(ctx context.Context, run engines.Run) (engines.Result, error) {
 	name := run.ObjectName()
 	object, err := find[backupObject](ctx, b.velero, run.Client, backupKind, name)
 	if err != nil {

@@ -22,7 +22,8 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// A Backup covers one namespace. So the application's bundle travels in parts: Secrets of that namespace, which exist until Velero has read them.
+// A Backup covers one namespace. So the application's bundle travels in parts: Secrets
+// of that namespace, which exist until Velero has read them.
 
 // partsAnnotation lists the UIDs of a Backup's parts, until they are known to have lasted while Velero read the namespace.
 const partsAnnotation = "ops.vworkspace.io/bundle-parts"
