@@ -124,13 +124,14 @@ func mismatch(request engines.Request, point *opsv1alpha1.RestorePoint) string {
 }
 
 // whyUnrestorable says, in words that follow a point's name, why it can't be restored now, or nothing.
+// Where the condition is Unknown only a restore can tell, and that checks each volume.
 func whyUnrestorable(point *opsv1alpha1.RestorePoint) string {
 	switch restorable := meta.FindStatusCondition(point.Status.Conditions, opsv1alpha1.ConditionRestorable); {
 	case point.DeletionTimestamp != nil:
 		return "is being deleted; choose another"
 	case restorable == nil:
 		return "is not known to be Restorable yet; try again"
-	case restorable.Status != metav1.ConditionTrue:
+	case restorable.Status == metav1.ConditionFalse:
 		return fmt.Sprintf("is not Restorable (%s): %s", restorable.Reason, restorable.Message)
 	}
 	return ""

@@ -47,6 +47,7 @@ func TestPointOfTheOwnNamespace(t *testing.T) {
 		`source: {instance: other}, chart: {release: other}`: "is of instance other",
 		`source: {instance: other}, chart: null`:             "is of instance other",
 		`engine: velero`:                                     "set spec.engine to velero",
+		`conditions: [{type: Restorable, status: Unknown}]`:  "",
 		`conditions: null`:                                   "not known to be Restorable",
 		`conditions: [{type: Restorable, status: "False", reason: InProgress, message: Wait.}]`: "not Restorable (InProgress): Wait.",
 	} {
