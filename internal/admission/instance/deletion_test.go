@@ -64,7 +64,12 @@ func TestWarnOfDataLoss(t *testing.T) {
 		instance, releaseOf, want string
 		ungated                   bool
 	}{
-		"Delete":                {releaseOf: "app", want: warned},
+		"Delete":           {releaseOf: "app", want: warned},
+		"without a backup": {releaseOf: "app", want: "warned|it has no restore point"},
+		"with a backup": {
+			instance:  `{status: {lastRestorePoint: {name: nightly-1a, takenAt: "2026-01-01T02:00:00Z"}}}`,
+			releaseOf: "app", want: "warned|newest restore point|nightly-1a of 2026-01-01T02:00:00Z",
+		},
 		"no HelmRelease yet":    {want: warned},
 		"KeepData":              {instance: `{spec: {deletionPolicy: KeepData}}`, releaseOf: "app", want: "admitted"},
 		"Orphan":                {instance: `{spec: {deletionPolicy: Orphan}}`, releaseOf: "app", want: "admitted"},

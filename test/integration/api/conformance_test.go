@@ -63,7 +63,7 @@ func TestConformance(t *testing.T) {
 			} {
 				t.Run(check.name, check.run)
 			}
-			if s.object.GetNamespace() != "" {
+			if s.object.GetNamespace() != "" && !k.byController {
 				s.cluster(`{requireCatalogEntry: true, chartSources: {allowed: ["oci://none.example"]}, namespacePolicies: [{name: nothing}]}`)
 				t.Run("tightened", s.tightened)
 			}
@@ -178,6 +178,9 @@ func (s *subject) pages(t *testing.T) {
 }
 
 func (s *subject) delete(t *testing.T) {
+	if s.undoPatch != "" {
+		harness.Must(t, s.patch(s.User, s.object, s.undoPatch))
+	}
 	finalizers := s.read(t).GetFinalizers()
 	harness.Must(t, s.patch(s.User, s.object, `{"metadata":{"finalizers":null}}`))
 	wantEqual(t, "finalizers before the deletion", s.read(t).GetFinalizers(), finalizers)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -198,6 +199,8 @@ func gistOf(got answer) gist {
 func TestAnswersMatchThoseOfACRD(t *testing.T) {
 	env := harness.Shared(t)
 	harness.Must(t, baseline.Install(t.Context(), env.Cluster))
+	// No CRD has a status on create, or a guarded deletion.
+	kinds := slices.DeleteFunc(slices.Clone(kinds), func(k kind) bool { return k.byController })
 	// While they exist, kubectl's short forms of our resources' names are ambiguous.
 	defer func() {
 		for _, k := range kinds {

@@ -59,7 +59,10 @@ func TestGarbageCollectionAndNamespaceDeletion(t *testing.T) {
 	for _, k := range kinds {
 		object := k.new(n, n.namespace)
 		object.SetOwnerReferences([]metav1.OwnerReference{{APIVersion: "rbac.authorization.k8s.io/v1", Kind: "ClusterRole", Name: owner.Name, UID: owner.UID}})
-		if owned = append(owned, object); object.GetNamespace() != "" {
+		if !k.byController {
+			owned = append(owned, object)
+		}
+		if object.GetNamespace() != "" {
 			inside = append(inside, k.new(n, "inside"))
 		}
 	}

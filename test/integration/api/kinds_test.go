@@ -19,6 +19,10 @@ type kind struct {
 	badFields                                    []string
 	freeForms                                    []freeForm
 	single, finalized                            bool
+	// byController marks the kind that only the controller creates. No policy or gate binds it, it has no owner, and its deletion is guarded.
+	byController bool
+	// undoPatch takes back a specPatch that stands in the way of a deletion.
+	undoPatch string
 }
 
 // freeForm is a field whose keys users choose.
@@ -66,6 +70,15 @@ var kinds = []kind{
 		badPatch:  `{"spec":{"schedule":"often","timeZone":"Mars"}}`,
 		badFields: []string{"spec.schedule", "spec.timeZone", "such as Europe/Berlin"},
 		freeForms: []freeForm{{path: "spec.operation.parameters", shape: `{"valuesPatch":%s}`, limit: 256 << 10}},
+	},
+	{
+		resource: restorePoints, shortName: "rp", subresources: "manifest status", column: "Restorable", finalized: true, byController: true,
+		new: func(n *tenant, name string) client.Object {
+			return n.restorePoint(name, opsv1alpha1.DeletionPolicyDelete)
+		},
+		specPatch: `{"spec":{"pinned":true}}`, undoPatch: `{"spec":{"pinned":false}}`, statusPatch: observed,
+		badPatch:  `{"spec":{"deletionPolicy":"Keep"},"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Pod","name":"a","uid":"1"}]}}`,
+		badFields: []string{"spec.deletionPolicy", `"Retain"`, "metadata.ownerReferences"},
 	},
 	{
 		resource: templates, column: "Engine",

@@ -36,6 +36,11 @@ spec:
     ingress: {values: {ingress: {host: "${host}"}}, deprecated: Use a route.}
     certManager: {values: {tls: {secretName: "${release}-tls"}}}
     externalSecrets: {values: {store: "${namespace}"}}
+  hooks:
+    beforeBackup: [{name: pause, podSelector: {matchLabels: {app: blog}}, container: main, command: [blog, pause], timeout: 30s}]
+    afterBackup: [{name: resume, command: [blog, resume]}]
+    afterRestore: [{name: rescan, command: [blog, rescan]}]
+    verify: [{name: check, command: [blog, check]}]
 ---
 apiVersion: ops.vworkspace.io/v1alpha1
 kind: OperationTemplate
@@ -86,6 +91,43 @@ status:
   inventory: {kind: ConfigMap, name: blog-inventory}
   health: Stopped
   failedPod: {name: blog-0, owner: StatefulSet blog, state: container main exited with code 3, revision: 2}
+  lastRestorePoint: {name: backup-0123456789ab, takenAt: "2026-01-01T00:03:00Z"}
+---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: RestorePoint
+metadata: {name: backup-0123456789ab}
+spec: {pinned: true, deletionPolicy: Delete}
+status:
+  observedGeneration: 1
+  conditions:
+    - {type: Restorable, status: "True", reason: Available, message: Good., observedGeneration: 1, lastTransitionTime: "2026-01-01T00:04:00Z"}
+  source:
+    {clusterId: first, namespace: stored, namespaceUID: 00000000-0000-0000-0000-000000000002, instance: blog, operation: backup,
+     operationUID: 00000000-0000-0000-0000-000000000003}
+  engine: snapshot
+  engineRef: {kind: VolumeSnapshot, name: backup-ba9876543210, namespace: stored}
+  takenAt: "2026-01-01T00:03:00Z"
+  expiresAt: "2026-01-31T00:03:00Z"
+  sizeBytes: 5368709120
+  volumes: [{name: data, sizeBytes: 5368709120, storageClassName: fast}]
+  chart: {name: blog, version: 1.1.0, release: restored}
+  images: ["registry.example/blog:1.1.0"]
+  consistency: Hooks
+  offsite: true
+  contents: Application
+  changedSecrets: [blog-password]
+---
+apiVersion: apps.vworkspace.io/v1alpha1
+kind: ApplicationInstance
+metadata: {name: restored, annotations: {ops.vworkspace.io/restore: snapshot}}
+spec:
+  appRef: {catalogId: blog}
+  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.1.0}
+  release: {name: restored, namespace: stored}
+  values: {source: inline, inline: {}}
+  restoreFrom: {name: backup-0123456789ab, namespace: stored, storageClassMapping: {fast: standard}}
+status:
+  restore: {phase: Done, operation: restored-restore}
 ---
 apiVersion: apps.vworkspace.io/v1alpha1
 kind: ApplicationInstance
