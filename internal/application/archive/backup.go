@@ -145,7 +145,9 @@ func (b *Backup) Describe(description *bundle.Description, err error) error {
 		err = bundle.ErrDamaged
 	}
 	if bundle.IsUnreadable(err) {
-		b.Refuse(ReasonRecordDamaged, "The backup's description of the application %v.", err)
+		if b.Restorable.Status == metav1.ConditionTrue {
+			b.Restorable.Message = fmt.Sprintf("Only the volumes can be restored: the backup's description of the application %v.", err)
+		}
 		return nil
 	}
 	if err != nil || description == nil {

@@ -117,9 +117,7 @@ func (Archive) Description(ctx context.Context, from archive.Readers, point *ops
 
 // Pin implements archive.Archive. Snapshots don't expire, so the annotation is all there is to it.
 func (Archive) Pin(ctx context.Context, writer client.Client, b *archive.Backup, isPinned bool) error {
-	run := archive.StandIn(b.Status.Source.Namespace, b.Name, b.Status.Source.OperationUID)
-	run.Client = writer
-	set, err := takenBy(ctx, run.Client, run.Operation.Namespace, run.Operation.UID)
+	set, err := takenBy(ctx, writer, b.Status.Source.Namespace, b.Status.Source.OperationUID)
 	for _, snapshot := range set {
 		patch := client.MergeFrom(snapshot.DeepCopy())
 		delete(snapshot.Annotations, archive.PinnedAnnotation)

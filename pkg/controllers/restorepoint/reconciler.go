@@ -28,9 +28,11 @@ const maxInGroup = 2000
 type cluster struct {
 	archives archive.Set
 	// cache holds points and namespaces.
-	cache        client.Reader
-	live         client.Client
-	served       func(schema.GroupVersionKind) bool
+	cache  client.Reader
+	live   client.Client
+	served func(schema.GroupVersionKind) bool
+	// deployer returns a client with Helm's rights in a namespace.
+	deployer     func(namespace string) (client.Client, error)
 	ownNamespace string
 	clock        clock.PassiveClock
 }
@@ -123,7 +125,8 @@ func (p *pass) follow(ctx context.Context, backup *archive.Backup, existing []*o
 	}
 	var point *opsv1alpha1.RestorePoint
 	if i := slices.IndexFunc(existing, func(e *opsv1alpha1.RestorePoint) bool { return isAt(e, home) && standsFor(e, backup) }); i >= 0 {
-		point, existing = existing[i], slices.Delete(existing, i, i+1)
+		point = existing[i]
+		existing = slices.Delete(existing, i, i+1)
 	}
 	if point != nil && point.DeletionTimestamp != nil {
 		return p.finalize(ctx, point)

@@ -104,9 +104,9 @@ func TestRestorableSaysWhatAVeleroBackupIsWorth(t *testing.T) {
 		},
 
 		"a damaged record":      {patches: []string{annotate(claims.RecordAnnotation, "{")}, want: "RecordDamaged"},
-		"a damaged description": {patches: []string{annotate(bundle.DescriptionAnnotation, "?"), `{status: {csiVolumeSnapshotsCompleted: 2}}`}, want: "RecordDamaged"},
+		"a damaged description": {patches: []string{annotate(bundle.DescriptionAnnotation, "?")}, want: "Available", isOffsite: true},
 		"another's description": {
-			patches: []string{w.described(description("nightly", "other")), `{status: {csiVolumeSnapshotsCompleted: 2}}`}, want: "RecordDamaged",
+			patches: []string{w.described(description("nightly", "other"))}, want: "Available", isOffsite: true,
 		},
 		"from the future": {
 			patches: []string{`{status: {startTimestamp: "2036-01-01T00:00:00Z", csiVolumeSnapshotsCompleted: 2}}`}, want: "RecordDamaged",
@@ -207,10 +207,11 @@ func TestDeletingAPointDeletesItsBackup(t *testing.T) {
 	w := newWorld(t)
 	backup := w.velero("nightly")
 	w.settle(velero, backup.GetName())
+	part := w.add(`{apiVersion: v1, kind: Secret, metadata: {namespace: team, name: part, labels: {` + bundle.PartLabel + `: uid-nightly}}}`)
 	w.deleteData()
 	w.want(velero, backup.GetName(), "team/nightly Deleting")
-	if !w.isAskedToDelete(backup) {
-		t.Fatal("Velero was not asked")
+	if !w.isAskedToDelete(backup) || w.exists(part) {
+		t.Fatal("Velero was not asked, or a part of the bundle is left")
 	}
 	w.must(w.live.Delete(t.Context(), backup))
 	w.want(velero, backup.GetName())

@@ -70,6 +70,7 @@ func newWorld(t testing.TB) *world {
 	w.reconciler = &reconciler{cached: live, cluster: cluster{
 		archives: archives, cache: live, live: live, ownNamespace: own, clock: w.now, served: func(schema.GroupVersionKind) bool { return true },
 	}}
+	w.deployer = func(string) (client.Client, error) { return live, nil }
 	w.namespace(team, "team-1", "")
 	w.namespace(own, "own-1", "")
 	w.add(`{apiVersion: velero.io/v1, kind: BackupStorageLocation, metadata: {namespace: velero, name: default},
@@ -91,7 +92,13 @@ func (w *world) server() interceptor.Funcs {
 			if err := check(object); err != nil {
 				return err
 			}
-			return c.Create(ctx, object, options...)
+			point, isPoint := object.DeepCopyObject().(*opsv1alpha1.RestorePoint)
+			if err := c.Create(ctx, object, options...); err != nil || !isPoint {
+				return err
+			}
+			// The server keeps the status that a point is created with.
+			point.ResourceVersion = object.GetResourceVersion()
+			return c.Status().Update(ctx, point)
 		},
 		SubResourceUpdate: func(ctx context.Context, c client.Client, _ string, object client.Object, _ ...client.SubResourceUpdateOption) error {
 			if err := check(object); err != nil {
@@ -249,7 +256,7 @@ func (w *world) settle(engine opsv1alpha1.OperationEngine, group string) {
 		w.wake = result.RequeueAfter
 	}
 	if w.writes > 0 {
-		w.t.Fatal("the points never come to rest")
+		w.t.Fatalf("the points never come to rest: %+v", w.points())
 	}
 }
 

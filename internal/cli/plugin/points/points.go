@@ -39,7 +39,7 @@ func WhyNotRestorable(point *opsv1alpha1.RestorePoint, now time.Time) string {
 		return "it has expired"
 	case restorable == nil:
 		return "the controller has not checked it yet"
-	case restorable.Status != metav1.ConditionTrue:
+	case restorable.Status == metav1.ConditionFalse:
 		return cmp.Or(restorable.Message, restorable.Reason, "it is not Restorable")
 	}
 	return ""
