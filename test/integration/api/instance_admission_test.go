@@ -111,9 +111,15 @@ func TestCatalogBindsInstancesAndUpgrades(t *testing.T) {
 	warned.Annotations["apps.vworkspace.io/reconcile"] = "disabled"
 	harness.WantText(t, n.warnings(warned), "spec.suspend", "is deprecated", "spec.values.inline.db.password", "ingress.host is also set", "generic")
 
-	// Only the controller's own writes, such as a rollback, pass; the field manager's name is not enough.
+	// Only the controller's writes for a running Operation, such as a rollback, pass; the field manager's name is not enough.
 	asController := client.FieldOwner(appsv1alpha1.ManagedByOperator)
 	editor := n.UserWithRoles(t, n.namespace, "editor", "vworkspace:edit")
+	controller := n.ServiceAccount(t, "vworkspace-system", "vworkspace-"+cluster.Controller)
+	wantRefusal(t, controller.Client.Patch(t.Context(), n.app, merge(forbidden), asController), 403, "spec.versions.forbidden")
+	upgrade := n.operation("allowed", opsv1alpha1.TypeUpgrade)
+	upgrade.Spec.Parameters = raw(`{"targetVersion":"1.3.0"}`)
+	n.Create(t, upgrade)
+	harness.Must(t, n.patchStatus(upgrade, `{"status":{"phase":"Running"}}`))
 	wantRefusal(t, editor.Client.Patch(t.Context(), n.app, merge(forbidden), asController), 403, "spec.versions.forbidden")
-	harness.Must(t, n.ServiceAccount(t, "vworkspace-system", "vworkspace-"+cluster.Controller).Client.Patch(t.Context(), n.app, merge(forbidden), asController))
+	harness.Must(t, controller.Client.Patch(t.Context(), n.app, merge(forbidden), asController))
 }
