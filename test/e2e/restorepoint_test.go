@@ -61,8 +61,9 @@ func TestVeleroRestorePointsFollowTheBucket(t *testing.T) {
 	const byFiles = "scope: Application, defaultVolumesToFsBackup: true, ttl: 48h"
 	first := d.ends(d.backup("first", byFiles), veleroBackedUp)
 	kept := d.pointOf(first)
-	if s := kept.Status; s.Source.Operation != "first" || s.Chart.Version != "1.0.0" || !s.Offsite || s.SizeBytes == 0 || len(s.Images) == 0 ||
-		len(s.Volumes) != 1 || s.Contents != opsv1alpha1.ContentsApplication || s.ExpiresAt.Sub(s.TakenAt.Time).Round(time.Hour) != 48*time.Hour {
+	if s := kept.Status; s.Source.Operation != "first" || s.Chart.Version != "1.0.0" || !s.Offsite || s.SizeBytes == 0 ||
+		len(s.Images) == 0 || len(s.Volumes) != 1 || s.Contents != opsv1alpha1.ContentsApplication ||
+		s.ExpiresAt.Sub(s.TakenAt.Time).Round(time.Hour) != 48*time.Hour {
 		t.Fatalf("the point's status is %+v", s)
 	}
 	path := "/apis/ops.vworkspace.io/v1alpha1/namespaces/" + d.namespace + "/restorepoints/" + kept.Name
@@ -157,7 +158,8 @@ func TestSnapshotRestorePointOutlivesItsOperation(t *testing.T) {
 	d.wantExisting("volumesnapshots", "")
 	d.wantNewestPoint("")
 	d.Eventually(t, func() error {
-		left := d.Kubectl(t, "get", "-n", cluster.SystemNamespace, "secrets", "-o=name", "-l", "ops.vworkspace.io/bundle-of="+string(backup.UID))
+		left := d.Kubectl(t, "get", "-n", cluster.SystemNamespace, "secrets", "-o=name",
+			"-l", "ops.vworkspace.io/bundle-of="+string(backup.UID))
 		if left != "" {
 			return fmt.Errorf("the backup's Secrets are left in %s", left)
 		}

@@ -67,9 +67,11 @@ func New(run engines.Run, engine opsv1alpha1.OperationEngine, labels map[string]
 		Status: opsv1alpha1.RestorePointStatus{
 			Source: opsv1alpha1.RestorePointSource{
 				ClusterID: oneline.Of(labels[appsv1alpha1.ClusterIDLabel], maxText), Namespace: run.Operation.Namespace,
-				Instance: labels[appsv1alpha1.InstanceLabel], Operation: oneline.Of(run.Operation.Name, maxText), OperationUID: run.Operation.UID,
+				Instance:  labels[appsv1alpha1.InstanceLabel],
+				Operation: oneline.Of(run.Operation.Name, maxText), OperationUID: run.Operation.UID,
 			},
-			Engine: engine, TakenAt: new(takenAt.Rfc3339Copy()), Consistency: opsv1alpha1.ConsistencyCrash, Contents: opsv1alpha1.ContentsVolumes,
+			Engine: engine, TakenAt: new(takenAt.Rfc3339Copy()),
+			Consistency: opsv1alpha1.ConsistencyCrash, Contents: opsv1alpha1.ContentsVolumes,
 		},
 		Restorable: Verdict(metav1.ConditionTrue, ReasonAvailable, "The backup can be restored."),
 	}

@@ -82,7 +82,8 @@ func backupOf(set []*snapshotv1.VolumeSnapshot) archive.Backup {
 			b.Refuse(archive.ReasonDeleting, "VolumeSnapshot %s is being deleted.", snapshot.Name)
 		case ready(snapshot):
 		case snapshot.Status != nil && snapshot.Status.Error != nil:
-			b.Refuse(archive.ReasonFailed, "VolumeSnapshot %s is not ready: %s", snapshot.Name, ptr.Deref(snapshot.Status.Error.Message, "no message"))
+			b.Refuse(archive.ReasonFailed, "VolumeSnapshot %s is not ready: %s",
+				snapshot.Name, ptr.Deref(snapshot.Status.Error.Message, "no message"))
 		default:
 			b.Refuse(archive.ReasonInProgress, "VolumeSnapshot %s is not ready yet.", snapshot.Name)
 		}

@@ -216,10 +216,12 @@ func TestFinalizer(t *testing.T) {
 		name                                string
 		deleteNamespace, removeAPI, stopped bool
 		policy                              opsv1alpha1.DeletionPolicy
+		isPinned                            bool
 		wantGone, wantDeleteData            bool
 	}{
 		{name: "waits for a live engine to stop"},
 		{name: "and to delete the data", stopped: true, policy: "Delete", wantDeleteData: true},
+		{name: "but not a pinned point's", stopped: true, policy: "Delete", isPinned: true},
 		{name: "retains by default", stopped: true},
 		{name: "lets go of a namespace, and keeps its data", deleteNamespace: true, policy: "Delete", wantGone: true},
 		{name: "lets go of a missing API", removeAPI: true, wantGone: true},
@@ -229,6 +231,10 @@ func TestFinalizer(t *testing.T) {
 			b := newRig(t)
 			b.create("a", opsv1alpha1.TypeBackup, func(op *operation) { op.Spec.DeletionPolicy = test.policy })
 			b.run("a")
+			b.must(b.store.Create(t.Context(), &opsv1alpha1.RestorePoint{
+				ObjectMeta: metav1.ObjectMeta{Namespace: "tenant", Name: engines.Run{Operation: b.get("a")}.ObjectName()},
+				Spec:       opsv1alpha1.RestorePointSpec{Pinned: test.isPinned},
+			}))
 			deleteData := false
 			b.engine.answers["Cleanup"] = func(run engines.Run) engines.Result {
 				deleteData = deleteData || run.DeleteData

@@ -44,7 +44,8 @@ func newestOf(points []opsv1alpha1.RestorePoint) *appsv1alpha1.LastRestorePoint 
 	var last *appsv1alpha1.LastRestorePoint
 	for i := range points {
 		point, taken := &points[i], points[i].Status.TakenAt
-		if taken == nil || point.DeletionTimestamp != nil || !meta.IsStatusConditionTrue(point.Status.Conditions, opsv1alpha1.ConditionRestorable) {
+		isRestorable := meta.IsStatusConditionTrue(point.Status.Conditions, opsv1alpha1.ConditionRestorable)
+		if taken == nil || point.DeletionTimestamp != nil || !isRestorable {
 			continue
 		}
 		// The cache lists in any order, so a tie needs an answer that is always the same.

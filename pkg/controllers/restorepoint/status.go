@@ -45,7 +45,8 @@ func (p *pass) statusOf(ctx context.Context, backup *archive.Backup, point *opsv
 	}
 	p.setCondition(&status, backup.Restorable)
 	p.setCondition(&status, metav1.Condition{
-		Type: opsv1alpha1.ConditionVerified, Status: metav1.ConditionUnknown, Reason: "NotVerified", Message: "No restore has proved this backup.",
+		Type: opsv1alpha1.ConditionVerified, Status: metav1.ConditionUnknown, Reason: "NotVerified",
+		Message: "No restore has proved this backup.",
 	})
 	return status, nil
 }

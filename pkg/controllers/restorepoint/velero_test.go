@@ -38,7 +38,8 @@ func expiryOf(w *world, backup *unstructured.Unstructured) string {
 }
 
 func (w *world) isAskedToDelete(backup client.Object) bool {
-	return w.exists(w.parse(`{apiVersion: velero.io/v1, kind: DeleteBackupRequest, metadata: {namespace: velero, name: ` + backup.GetName() + `}}`))
+	return w.exists(w.parse(`{apiVersion: velero.io/v1, kind: DeleteBackupRequest,
+		metadata: {namespace: velero, name: ` + backup.GetName() + `}}`))
 }
 
 func TestAPointDescribesItsVeleroBackup(t *testing.T) {
@@ -90,7 +91,7 @@ func TestRestorableSaysWhatAVeleroBackupIsWorth(t *testing.T) {
 		"refused":            {patches: []string{`{status: {phase: FailedValidation}}`}},
 		"expired":            {patches: []string{`{status: {expiration: "2026-03-10T12:00:00Z"}}`}},
 		"a failed count":     {patches: []string{annotate("ops.vworkspace.io/captured-claims", "db")}, want: "VolumesMissed"},
-		"a missing location": {patches: []string{`{spec: {storageLocation: gone}, status: {csiVolumeSnapshotsCompleted: 2}}`}, want: "LocationUnavailable"},
+		"a missing location": {patches: []string{`{spec: {storageLocation: gone}}`}, want: "LocationUnavailable", isOffsite: true},
 
 		"synced, with half its copies": {patches: []string{synced}, copies: []string{"db"}, want: "VolumesMissed"},
 		"synced, with its copies":      {patches: []string{synced}, copies: []string{"db", "files"}, want: "Available", isOffsite: true},
@@ -306,7 +307,8 @@ func FuzzRecord(f *testing.F) {
 		for _, point := range w.points() {
 			text := fmt.Sprint(point.Status.Chart, point.Status.Volumes, point.Status.Conditions)
 			isNegative := slices.ContainsFunc(point.Status.Volumes, func(v opsv1alpha1.RestorePointVolume) bool { return v.SizeBytes < 0 })
-			if point.Namespace != team || point.Spec.Pinned || point.Size() > 128<<10 || isNegative || strings.ContainsAny(text, "\x1b\n") {
+			grants := point.Namespace != team || point.Spec.Pinned
+			if grants || point.Size() > 128<<10 || isNegative || strings.ContainsAny(text, "\x1b\n") {
 				t.Errorf("the record gave %+v", point)
 			}
 		}

@@ -61,14 +61,16 @@ type world struct {
 func newWorld(t testing.TB) *world {
 	w := &world{t: t, now: clocktesting.NewFakePassiveClock(noon)}
 	archives := all.Archives(engines.Options{})
-	builder := fake.NewClientBuilder().WithScheme(kinds).WithStatusSubresource(&opsv1alpha1.RestorePoint{}, &appsv1alpha1.ApplicationInstance{})
+	builder := fake.NewClientBuilder().WithScheme(kinds).
+		WithStatusSubresource(&opsv1alpha1.RestorePoint{}, &appsv1alpha1.ApplicationInstance{})
 	for name, index := range indexes(archives) {
 		builder.WithIndex(&opsv1alpha1.RestorePoint{}, name, index)
 	}
 	builder.WithIndex(metadataOf(secretKind), shelfIndex, func(o client.Object) []string { return []string{shelfNamespace(o)} })
 	live := builder.WithInterceptorFuncs(w.server()).Build()
 	w.reconciler = &reconciler{cached: live, cluster: cluster{
-		archives: archives, cache: live, live: live, ownNamespace: own, clock: w.now, served: func(schema.GroupVersionKind) bool { return true },
+		archives: archives, cache: live, live: live, ownNamespace: own, clock: w.now,
+		served: func(schema.GroupVersionKind) bool { return true },
 	}}
 	w.deployer = func(string) (client.Client, error) { return live, nil }
 	w.namespace(team, "team-1", "")
@@ -100,7 +102,8 @@ func (w *world) server() interceptor.Funcs {
 			point.ResourceVersion = object.GetResourceVersion()
 			return c.Status().Update(ctx, point)
 		},
-		SubResourceUpdate: func(ctx context.Context, c client.Client, _ string, object client.Object, _ ...client.SubResourceUpdateOption) error {
+		SubResourceUpdate: func(ctx context.Context, c client.Client, _ string, object client.Object, _ ...client.SubResourceUpdateOption,
+		) error {
 			if err := check(object); err != nil {
 				return err
 			}
@@ -285,7 +288,8 @@ func (w *world) want(engine opsv1alpha1.OperationEngine, group string, want ...s
 		if _, neighbour, isNeighbour := strings.Cut(point.Name, "."); isNeighbour {
 			name += "." + neighbour
 		}
-		got = append(got, point.Namespace+"/"+name+" "+meta.FindStatusCondition(point.Status.Conditions, opsv1alpha1.ConditionRestorable).Reason)
+		restorable := meta.FindStatusCondition(point.Status.Conditions, opsv1alpha1.ConditionRestorable)
+		got = append(got, point.Namespace+"/"+name+" "+restorable.Reason)
 	}
 	if slices.Sort(got); !slices.Equal(got, want) {
 		w.t.Fatalf("the points are %q, want %q", got, want)

@@ -32,7 +32,8 @@ func TestRestorePointsAreListedAndSelected(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
 	point, other := n.restorePoint("nightly", ""), n.restorePoint("other", "")
-	point.Status.TakenAt, point.Status.ExpiresAt = new(metav1.NewTime(time.Now().Add(-241*time.Hour))), new(metav1.NewTime(time.Now().Add(481*time.Hour)))
+	point.Status.TakenAt = new(metav1.NewTime(time.Now().Add(-241 * time.Hour)))
+	point.Status.ExpiresAt = new(metav1.NewTime(time.Now().Add(481 * time.Hour)))
 	point.Status.SizeBytes, point.Status.Chart = 1536<<20, &opsv1alpha1.RestorePointChart{Version: "1.2.3"}
 	other.Status.Source.Instance = "other"
 	n.Create(t, point, other)

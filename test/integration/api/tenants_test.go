@@ -69,7 +69,9 @@ func TestShippedRoles(t *testing.T) {
 		ours.stored(example.kind.Subresource(), example.kind)
 	}
 	theirs := other.operation("theirs", opsv1alpha1.TypeBackup)
-	for _, object := range []client.Object{other.instance("theirs"), theirs, other.schedule("theirs", opsv1alpha1.TypeBackup)} {
+	for _, object := range []client.Object{
+		other.instance("theirs"), theirs, other.schedule("theirs", opsv1alpha1.TypeBackup), other.restorePoint("theirs", ""),
+	} {
 		object.SetLabels(map[string]string{private: "true"})
 		other.Create(t, object)
 	}
@@ -142,6 +144,7 @@ func (n *neighbour) paths(t *testing.T) {
 	var refused, empty []call
 	for resource, subresources := range map[schema.GroupVersionResource][]string{
 		instances: {"", "/status", "/capabilities", "/report"}, operations: {"", "/status", "/log"}, schedules: {"", "/status"},
+		restorePoints: {"", "/status", "/manifest"},
 	} {
 		own, theirs, everywhere := collection(resource, n.namespace), collection(resource, n.other.namespace), collection(resource, "")
 		selector := "?fieldSelector=metadata.namespace%3D" + n.other.namespace

@@ -79,7 +79,8 @@ func validateRestorePointStatus(status *opsv1alpha1.RestorePointStatus) field.Er
 			opsv1alpha1.ConsistencyCrash, opsv1alpha1.ConsistencyHooks, opsv1alpha1.ConsistencyStopped)...)
 	}
 	if status.Contents != "" {
-		errs = append(errs, fieldcheck.Enum(status.Contents, path.Child("contents"), opsv1alpha1.ContentsApplication, opsv1alpha1.ContentsVolumes)...)
+		errs = append(errs, fieldcheck.Enum(status.Contents, path.Child("contents"),
+			opsv1alpha1.ContentsApplication, opsv1alpha1.ContentsVolumes)...)
 	}
 	return errs
 }
