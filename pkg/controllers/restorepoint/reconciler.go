@@ -28,11 +28,9 @@ const maxInGroup = 2000
 type cluster struct {
 	archives archive.Set
 	// cache holds points and namespaces.
-	cache  client.Reader
-	live   client.Client
-	served func(schema.GroupVersionKind) bool
-	// deployer returns a client with Helm's rights in a namespace.
-	deployer     func(namespace string) (client.Client, error)
+	cache        client.Reader
+	live         client.Client
+	served       func(schema.GroupVersionKind) bool
 	ownNamespace string
 	clock        clock.PassiveClock
 }

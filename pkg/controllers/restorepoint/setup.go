@@ -23,7 +23,6 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/archive"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -54,8 +53,6 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	c := cluster{
 		archives: options.Archives, cache: mgr.GetCache(), live: live, ownNamespace: options.Namespace, clock: clock.RealClock{},
-		deployer: func(namespace string) (client.Client, error) {
-			return deployer.Client(mgr.GetConfig(), live, namespace)
 		},
 		// Kubernetes deletes a kind's objects before its definition, and that is no news about the backups.
 		served: func(kind schema.GroupVersionKind) bool {

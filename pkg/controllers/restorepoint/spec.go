@@ -81,7 +81,6 @@ func (p *pass) finalize(ctx context.Context, point *opsv1alpha1.RestorePoint) er
 	run := archive.StandIn(source.Namespace, point.Name, source.OperationUID)
 	run.Operation.Spec.TargetRef.Name = source.Instance
 	run.Client, run.Clock, run.ControllerNamespace, run.ClusterID, run.DeleteData = p.live, p.clock, p.ownNamespace, source.ClusterID, true
-	run.Deployer = func() (client.Client, error) { return p.deployer(source.Namespace) }
 	result, err := p.archive.Delete(ctx, run)
 	if err != nil {
 		return err

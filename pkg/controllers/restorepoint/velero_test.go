@@ -208,11 +208,10 @@ func TestDeletingAPointDeletesItsBackup(t *testing.T) {
 	w := newWorld(t)
 	backup := w.velero("nightly")
 	w.settle(velero, backup.GetName())
-	part := w.add(`{apiVersion: v1, kind: Secret, metadata: {namespace: team, name: part, labels: {` + bundle.PartLabel + `: uid-nightly}}}`)
 	w.deleteData()
 	w.want(velero, backup.GetName(), "team/nightly Deleting")
-	if !w.isAskedToDelete(backup) || w.exists(part) {
-		t.Fatal("Velero was not asked, or a part of the bundle is left")
+	if !w.isAskedToDelete(backup) {
+		t.Fatal("Velero was not asked")
 	}
 	w.must(w.live.Delete(t.Context(), backup))
 	w.want(velero, backup.GetName())

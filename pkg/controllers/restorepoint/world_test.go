@@ -72,7 +72,6 @@ func newWorld(t testing.TB) *world {
 		archives: archives, cache: live, live: live, ownNamespace: own, clock: w.now,
 		served: func(schema.GroupVersionKind) bool { return true },
 	}}
-	w.deployer = func(string) (client.Client, error) { return live, nil }
 	w.namespace(team, "team-1", "")
 	w.namespace(own, "own-1", "")
 	w.add(`{apiVersion: velero.io/v1, kind: BackupStorageLocation, metadata: {namespace: velero, name: default},
