@@ -82,6 +82,14 @@ e2e-promise: ## Back up and restore the awkward chart's releases by every method
 	go run ./test/cmd/fetch cluster
 	TEST_PROMISE=1 go test -tags e2e -count=1 -timeout=45m -parallel=5 -run '^TestPromise$$' ./test/e2e
 
+.PHONY: e2e-consistency
+ROUNDS ?= 20
+e2e-consistency: ## Back up a busy PostgreSQL and its files ROUNDS times in each mode, and check every restore. Needs Linux and root.
+	go run ./test/cmd/fetch node
+	go run ./test/cmd/fetch cluster
+	NODE_ARGO=0 NODE_VELERO=0 NODE_VOLSYNC=0 TEST_CONSISTENCY_ROUNDS=$(ROUNDS) \
+	  go test -tags e2e -count=1 -timeout=45m -parallel=3 -v -run '^TestConsistency$$' ./test/e2e
+
 override TREE := $(value TREE)
 export SIZES TREE
 bench-downtime: ## Measure a restore's downtime with SIZES of data (10Mi 2Gi). TREE measures another source tree. Needs Linux and root.

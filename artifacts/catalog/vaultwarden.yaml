@@ -1,10 +1,13 @@
 # Keys as in version 0.43.1 of the chart vaultwarden at https://guerzon.github.io/vaultwarden.
-# Add spec.chart to tie the entry to that repository or to your mirror.
+# Hooks need spec.chart. If you install from a mirror, put its address there.
 apiVersion: apps.vworkspace.io/v1alpha1
 kind: CatalogEntry
 metadata:
   name: vaultwarden
 spec:
+  chart:
+    url: https://guerzon.github.io/vaultwarden
+    name: vaultwarden
   integrations:
     ingress:
       values:
@@ -26,3 +29,25 @@ spec:
         adminToken:
           existingSecret: ${release}-admin
           existingSecretKey: admin-token
+  # Vaultwarden can't be paused. These hooks put a sound copy of its SQLite database into the backup, beside the live one.
+  hooks:
+    beforeBackup:
+      - name: copy-sqlite
+        podSelector: &app {matchLabels: {app.kubernetes.io/component: vaultwarden}}
+        container: vaultwarden
+        command:
+          - sh
+          - -ec
+          # The command chooses the copy's name, and prints it in quotes.
+          - |
+            case "$DATABASE_URL" in mysql:* | postgres:* | postgresql:*) exit 0 ;; esac
+            said=$(/vaultwarden backup)
+            copy=${said#*\'}
+            mv "${copy%\'*}" "${DATA_FOLDER:-/data}/db.backup.sqlite3"
+            sync
+        timeout: 3m
+    afterBackup:
+      - name: remove-copy
+        podSelector: *app
+        container: vaultwarden
+        command: [sh, -ec, 'rm -f "${DATA_FOLDER:-/data}/db.backup.sqlite3"']

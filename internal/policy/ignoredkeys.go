@@ -19,9 +19,8 @@ const ReconcileAnnotation = "apps.vworkspace.io/reconcile"
 
 // replacements says what to do instead of each key of the CRD-based operator that we don't read.
 var replacements = map[string]string{
-	ReconcileAnnotation: "to pause an instance, set its spec.suspend to true",
-	"ops.vworkspace.io/quiesce": "to pause writes during a backup, give the application's Pods Velero's annotation " +
-		"pre.hook.backup.velero.io/command, or set the instance's spec.stopped and take a snapshot",
+	ReconcileAnnotation:                    "to pause an instance, set its spec.suspend to true",
+	"ops.vworkspace.io/quiesce":            "to pause writes during a backup, give the Backup the parameter quiesce, or the CatalogEntry spec.hooks",
 	"ops.vworkspace.io/rotate-credentials": "this server connects to no control plane and has no credentials to rotate, so remove it",
 }
 

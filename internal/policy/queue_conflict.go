@@ -42,10 +42,27 @@ func Conflict(a, b *opsv1alpha1.Operation) bool {
 	}
 	sharesTarget := a.Spec.TargetRef.Name == b.Spec.TargetRef.Name || changesWholeNamespace(a) || changesWholeNamespace(b)
 	if !sharesTarget {
-		return wouldCopyHalfRestored(a, b) || wouldCopyHalfRestored(b, a)
+		return wouldCopyHalfRestored(a, b) || wouldCopyHalfRestored(b, a) || wouldMissPods(a, b) || wouldMissPods(b, a)
 	}
 	isExclusive := a.Status.Admitted.Exclusive || b.Status.Admitted.Exclusive
-	return isExclusive || conflicts[effects[a.Spec.Type]][effects[b.Spec.Type]]
+	return isExclusive || conflicts[effectOf(a)][effectOf(b)]
+}
+
+// effectOf counts a Backup that stops its target as a change, since no other work can rely on the Pods meanwhile.
+func effectOf(operation *opsv1alpha1.Operation) effect {
+	if stopsTarget(operation) {
+		return changes
+	}
+	return effects[operation.Spec.Type]
+}
+
+func stopsTarget(operation *opsv1alpha1.Operation) bool {
+	return operation.Status.Admitted.Facts[FactStops] != ""
+}
+
+// wouldMissPods reports whether one Operation reads the whole namespace through its Pods, of which the other stops some.
+func wouldMissPods(reader, other *opsv1alpha1.Operation) bool {
+	return reader.Status.Admitted.WholeNamespace && reader.Status.Admitted.Facts[FactNeedsPods] != "" && stopsTarget(other)
 }
 
 // MeetsOnlyExclusive reports whether an Operation's start depends on no others than those of an exclusive template.

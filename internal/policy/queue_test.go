@@ -45,6 +45,8 @@ func queued(description string) *opsv1alpha1.Operation {
 			op.Spec.Cancel = new(true)
 		case "files":
 			op.Status.Admitted.Facts = map[string]string{FactNeedsPods: "a file-system backup"}
+		case "stops":
+			op.Status.Admitted.Facts = map[string]string{FactStops: "true"}
 		case "dry":
 			op.CreationTimestamp = metav1.Time{}
 		default:
@@ -114,6 +116,8 @@ func TestQueueWaits(t *testing.T) {
 		want string
 	}{
 		{name: "backups overlap", op: "b Backup", others: "a Backup running"},
+		{name: "unless one stops the target", op: "b Backup stops", others: "a Backup running", want: "a"},
+		{name: "whose Pods a neighbour's backup may read", op: "b Backup whole files", others: "a Backup on=other stops running", want: "a"},
 		{name: "an upgrade waits for a backup", op: "b Upgrade", others: "a Backup running", want: "a"},
 		{name: "and for a younger one that runs", op: "a Upgrade", others: "b Backup running", want: "b"},
 		{name: "finished work is in nobody's way", op: "b Upgrade", others: "a Restore done"},

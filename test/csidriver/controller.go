@@ -117,6 +117,11 @@ func (c *controller) takeSnapshot(id, volumeID string) (record, error) {
 	if _, err := os.Stat(c.store.path(failures, volumeID)); err == nil {
 		return record{}, status.Error(codes.Internal, "the storage system is busy")
 	}
+	thaw, err := freezeUsers(c.store.path(volumes, volumeID))
+	defer thaw()
+	if err != nil {
+		return record{}, err
+	}
 	r := record{Size: volume.Size, Source: volumeID, Created: time.Now()}
 	return r, c.store.create(snapshots, id, c.store.path(volumes, volumeID), r)
 }

@@ -20,15 +20,19 @@ type runtime struct {
 	kubelet, scheduler, proxy, kubectl string
 }
 
+func (r *runtime) listApplets(ctx context.Context) error {
+	applets, _, err := process.Command{Path: r.host.busybox, Args: []string{"--list"}}.Output(ctx)
+	r.applets = strings.Fields(applets)
+	return err
+}
+
 func (r *runtime) prepare(ctx context.Context, cache *tools.Cache) (err error) {
 	if r.host, err = inspectHost(); err != nil {
 		return err
 	}
-	applets, _, err := process.Command{Path: r.host.busybox, Args: []string{"--list"}}.Output(ctx)
-	if err != nil {
+	if err := r.listApplets(ctx); err != nil {
 		return err
 	}
-	r.applets = strings.Fields(applets)
 	for name, path := range map[string]*string{"kubelet": &r.kubelet, "kube-scheduler": &r.scheduler, "kube-proxy": &r.proxy, "kubectl": &r.kubectl} {
 		if *path, err = cache.Find(ctx, tools.Kubernetes(name)); err != nil {
 			return err

@@ -31,7 +31,7 @@ func TestWarnOfIgnoredKeys(t *testing.T) {
 		"an edit beneath it": {object: app(paused + ", generation: 2"), old: app(paused), want: "warned|spec.suspend"},
 		"a finalizer":        {object: app(paused + ", finalizers: [f]"), old: app(paused), want: "admitted"},
 		"as a label":         {object: app("labels: {apps.vworkspace.io/reconcile: disabled}"), want: "warned|metadata.labels|spec.suspend"},
-		"quiesce":            {object: app("annotations: {ops.vworkspace.io/quiesce: exec}"), want: "warned|pre.hook.backup.velero.io"},
+		"quiesce":            {object: app("annotations: {ops.vworkspace.io/quiesce: exec}"), want: "warned|the parameter quiesce"},
 		"on the Cluster":     {object: cluster, want: "warned|no control plane"},
 		"a typo":             {object: app("annotations: {ops.vworkspace.io/bakup: velero}"), want: "warned|mean ops.vworkspace.io/backup?"},
 		"the wrong domain":   {object: app("annotations: {app.vworkspace.io/adopt: x}"), want: "warned|mean apps.vworkspace.io/adopt?"},

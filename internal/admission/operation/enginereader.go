@@ -56,6 +56,14 @@ func (e engineReader) Get(ctx context.Context, key client.ObjectKey, into client
 
 // List selects instances by namespace and by label only.
 func (e engineReader) List(ctx context.Context, into client.ObjectList, options ...client.ListOption) error {
+	if catalog, isCatalog := into.(*appsv1alpha1.CatalogEntryList); isCatalog {
+		entries, err := e.review.Reader.CatalogEntries(ctx)
+		catalog.Items = nil
+		for _, entry := range entries {
+			catalog.Items = append(catalog.Items, *entry.DeepCopy())
+		}
+		return err
+	}
 	list, isInstances := into.(*appsv1alpha1.ApplicationInstanceList)
 	if !isInstances {
 		return e.review.Host.List(ctx, into, options...)

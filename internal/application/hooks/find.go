@@ -48,6 +48,11 @@ func ReadPods(ctx context.Context, reader client.Reader, instance *appsv1alpha1.
 	if err != nil {
 		return nil, err
 	}
+	return PodsIn(ctx, reader, namespace, instance)
+}
+
+// PodsIn is ReadPods for a namespace that has been read.
+func PodsIn(ctx context.Context, reader client.Reader, namespace *claims.Namespace, instance *appsv1alpha1.ApplicationInstance) (Pods, error) {
 	var replicaSets appsv1.ReplicaSetList
 	if err := reader.List(ctx, &replicaSets, client.InNamespace(instance.Namespace)); err != nil {
 		return nil, fmt.Errorf("listing ReplicaSets: %w", err)
@@ -65,7 +70,7 @@ func ReadPods(ctx context.Context, reader client.Reader, instance *appsv1alpha1.
 			owners.Insert(set.UID)
 		}
 	}
-	pods := slices.DeleteFunc(namespace.Pods, func(pod corev1.Pod) bool { return !isOwned(&pod) || pod.DeletionTimestamp != nil })
+	pods := slices.DeleteFunc(slices.Clone(namespace.Pods), func(pod corev1.Pod) bool { return !isOwned(&pod) || pod.DeletionTimestamp != nil })
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods, nil
 }

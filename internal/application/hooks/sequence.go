@@ -47,6 +47,8 @@ type Sequence struct {
 	Occasion Occasion `json:"occasion"`
 	// Hooks is a copy, so that an edit of the CatalogEntry changes nothing that has begun.
 	Hooks []appsv1alpha1.Hook `json:"hooks,omitempty"`
+	// Round tells apart the Sequences of an Operation that has several for one occasion.
+	Round int `json:"round,omitempty"`
 	// Next is the index of the hook that is at work, or will be.
 	Next int `json:"next,omitempty"`
 	// Tries counts its failures so far. Since is when its present try, or the wait for a Pod, began.
@@ -133,7 +135,7 @@ func (s *Sequence) choosePod(ctx context.Context, run engines.Run) (engines.Resu
 func (s *Sequence) follow(ctx context.Context, run engines.Run) *engines.Result {
 	hook := s.Hooks[s.Next]
 	status := run.Exec(ctx, engines.Command{
-		ID:        fmt.Sprintf("%s/%s/%s/%d", run.Operation.UID, s.Occasion, hook.Name, s.Tries),
+		ID:        fmt.Sprintf("%s/%s/%d/%s/%d", run.Operation.UID, s.Occasion, s.Round, hook.Name, s.Tries),
 		Namespace: run.Operation.Namespace, Pod: s.Pod, Container: s.Container, Argv: hook.Command, Timeout: Timeout(hook),
 	})
 	place := fmt.Sprintf("container %s of Pod %s", s.Container, s.Pod)

@@ -156,6 +156,13 @@ func TestMetricsFollowHealth(t *testing.T) {
 	wantSeries(t, objects, "vworkspace_instance_health",
 		"Down dead n 1", "Progressing held n 1", "Progressing stopped-held n 1", "Stopped stopped n 1", "Unknown new n 1")
 	wantSeries(t, objects, "vworkspace_instance_held", "dead n 0", "held n 1", "new n 0", "stopped n 0", "stopped-held n 0")
+
+	for reason, want := range map[string]string{"CuttingData": "held n 0", "ResumingApplication": "held n 1"} {
+		backup := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: "n", Name: "nightly"}}
+		backup.Spec.Type, backup.Spec.TargetRef.Name = opsv1alpha1.TypeBackup, "held"
+		backup.Status.Phase, backup.Status.Conditions = opsv1alpha1.PhaseRunning, []metav1.Condition{{Type: "Running", Reason: reason}}
+		wantSeries(t, []client.Object{with("held", "Progressing", false, true), backup}, "vworkspace_instance_held", want)
+	}
 }
 
 func TestScheduleMetrics(t *testing.T) {

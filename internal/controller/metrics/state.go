@@ -68,6 +68,8 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 
 	// finished has the end of each Backup, by its restore point.
 	finished := map[types.NamespacedName]int64{}
+	// paused has the instances whose Backups are within the pause that they were allowed.
+	paused := map[types.NamespacedName]bool{}
 	for i := range operations.Items {
 		op := &operations.Items[i]
 		kind, engine := string(op.Spec.Type), string(op.Spec.Engine)
@@ -76,6 +78,9 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 			gauge(waiting, 1, op.Namespace, op.Name, kind, engine, waitsFor(op))
 		case phase == opsv1alpha1.PhaseRunning:
 			gauge(running, 1, op.Namespace, op.Name, kind, engine)
+			if policy.IsWithinPause(op) {
+				paused[types.NamespacedName{Namespace: op.Namespace, Name: op.Spec.TargetRef.Name}] = true
+			}
 		case phase == opsv1alpha1.PhaseSucceeded && op.Spec.Type == opsv1alpha1.TypeBackup && op.Status.FinishedAt != nil:
 			finished[types.NamespacedName{Namespace: op.Namespace, Name: engines.Run{Operation: op}.ObjectName()}] = op.Status.FinishedAt.Unix()
 		}
@@ -86,7 +91,7 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		gauge(instanceState, 1, namespace, name, stateOf(instance))
 		gauge(instanceHealth, 1, namespace, name, string(cmp.Or(instance.Status.Health, appsv1alpha1.HealthUnknown)))
 		held := int64(0)
-		if policy.IsHeld(instance) && !instance.Spec.Stopped {
+		if policy.IsHeld(instance) && !instance.Spec.Stopped && !paused[client.ObjectKeyFromObject(instance)] {
 			held = 1
 		}
 		gauge(instanceHeld, held, namespace, name)

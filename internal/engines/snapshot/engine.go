@@ -12,6 +12,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/quiesce"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -30,7 +31,7 @@ type Engine struct {
 
 // New returns the snapshot engine.
 func New() Engine {
-	return Engine{claims.ByType{Backup: backup{}, Restore: inplace.Wrap(restore{}, stager{})}}
+	return Engine{claims.ByType{Backup: quiesce.Wrap(backup{}), Restore: inplace.Wrap(restore{}, stager{})}}
 }
 
 // Name returns snapshot.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/quiesce"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -30,7 +31,7 @@ properties:
   volumeSnapshotClassName:
     type: string
     description: The VolumeSnapshotClass to use. By default, the driver's default class.
-    ` + claims.NameSchema
+    ` + claims.NameSchema + quiesce.Schema
 
 type restoreParameters struct {
 	inplace.Parameters
@@ -65,8 +66,11 @@ func (Engine) Templates() []engines.Template {
 		Description: "Takes a CSI snapshot of each of the application's claims.",
 		Timeout:     "30m",
 		Schema:      backupSchema,
-		Outputs:     map[string]string{"volumeSnapshotName": "The VolumeSnapshots, comma-separated.", claims.PointKey: claims.PointOutputMeaning},
-		Capability:  capability,
+		Outputs: map[string]string{
+			"volumeSnapshotName": "The VolumeSnapshots, comma-separated.", claims.PointKey: claims.PointOutputMeaning,
+			quiesce.Output: quiesce.OutputMeaning,
+		},
+		Capability: capability,
 	}, {
 		Name:        "restore.snapshot",
 		Type:        opsv1alpha1.TypeRestore,

@@ -16,6 +16,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/quiesce"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -28,7 +29,7 @@ type Engine struct {
 // New returns the engine for the Velero that watches a namespace, by default velero.
 func New(namespace string) Engine {
 	v := velero{namespace: cmp.Or(namespace, engines.DefaultVeleroNamespace)}
-	return Engine{claims.ByType{Backup: backup{v}, Restore: inplace.Wrap(restore{v}, stager{v})}}
+	return Engine{claims.ByType{Backup: quiesce.Wrap(backup{v}), Restore: inplace.Wrap(restore{v}, stager{v})}}
 }
 
 // Name returns velero.

@@ -10,11 +10,13 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/quiesce"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 type backupParameters struct {
+	quiesce.Parameters
 	filters
 	Scope                    string `json:"scope"`
 	TTL                      string `json:"ttl"`
@@ -53,7 +55,7 @@ properties:
   snapshotClassName:
     type: string
     description: The VolumeSnapshotClass to use for its driver's volumes.
-    ` + claims.NameSchema + filtersSchema
+    ` + claims.NameSchema + filtersSchema + quiesce.Schema
 
 const (
 	scopeNamespace   = "Namespace"
@@ -122,6 +124,7 @@ func (Engine) Templates() []engines.Template {
 		Outputs: map[string]string{
 			"backupName":      "The Velero Backup.",
 			claims.PointKey:   claims.PointOutputMeaning,
+			quiesce.Output:    quiesce.OutputMeaning,
 			"volumesCaptured": "How many of the application's volumes the backup holds the data of.",
 			"volumesExpected": "How many it should hold.",
 		},
@@ -155,6 +158,10 @@ func validateBackup(_ *opsv1alpha1.OperationSpec, p backupParameters) field.Erro
 	errs := p.validate()
 	if _, valid := parseTTL(p.TTL); p.TTL != "" && !valid {
 		errs = append(errs, field.Invalid(engines.ParametersPath("ttl"), p.TTL, "must be a duration such as 720h or 30d, from 1m to 3650d"))
+	}
+	if p.Stops() && isTrue(p.DefaultVolumesToFsBackup) {
+		errs = append(errs, field.Forbidden(engines.ParametersPath("quiesce", "mode"),
+			"a file-system backup needs the Pods that mode Stop stops; use mode Hooks, or leave out defaultVolumesToFsBackup"))
 	}
 	if isFalse(p.SnapshotVolumes) && isTrue(p.SnapshotMoveData) {
 		errs = append(errs, field.Forbidden(engines.ParametersPath("snapshotMoveData"), "there is no snapshot to move when snapshotVolumes is false"))

@@ -4,6 +4,7 @@ package volsync
 import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/quiesce"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -37,7 +38,7 @@ type Engine struct {
 // New returns the volsync engine.
 func New() Engine {
 	return Engine{claims.ByType{
-		Backup:  backup{mover{kind: sourceKind}},
+		Backup:  quiesce.Wrap(backup{mover{kind: sourceKind}}),
 		Restore: inplace.Wrap(restore{mover{kind: destinationKind}}, newStage()),
 	}}
 }

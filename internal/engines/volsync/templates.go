@@ -9,6 +9,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/inplace"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/quiesce"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -65,7 +66,7 @@ properties:
   direction:
     type: string
     description: Which end of the copy the claim is. It follows from the type, so it may be left out.
-    enum: [source]`
+    enum: [source]` + quiesce.Schema
 
 type restoreParameters struct {
 	inplace.Parameters
@@ -121,9 +122,11 @@ func (Engine) Templates() []engines.Template {
 		Timeout:     "4h",
 		Schema:      backupSchema,
 		Refused:     map[string]string{"schedule": noSchedule},
-		Outputs:     map[string]string{"replicationName": "The ReplicationSource.", claims.PointKey: claims.PointOutputMeaning},
-		Capability:  capability,
-		Validate:    engines.Typed(validateBackup),
+		Outputs: map[string]string{
+			"replicationName": "The ReplicationSource.", claims.PointKey: claims.PointOutputMeaning, quiesce.Output: quiesce.OutputMeaning,
+		},
+		Capability: capability,
+		Validate:   engines.Typed(validateBackup),
 	}, {
 		Name:        "restore.volsync",
 		Type:        opsv1alpha1.TypeRestore,

@@ -160,6 +160,26 @@ func TestHealthWaitsOutTheGracePeriod(t *testing.T) {
 	b.wantHealth(time.Hour, appsv1alpha1.HealthHealthy, "recovered")
 }
 
+func TestProbesThatFailWhileABackupPausesAreNoFault(t *testing.T) {
+	backup := &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "nightly"}, Spec: opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeBackup},
+		Status: opsv1alpha1.OperationStatus{
+			Phase: opsv1alpha1.PhaseRunning, Admitted: &opsv1alpha1.Admitted{TargetUID: "blog"},
+			Conditions: []metav1.Condition{{Type: opsv1alpha1.ConditionRunning, Reason: "CuttingData"}},
+		},
+	}
+	b := newApplicationBench(t, database(1, 0), backup)
+	b.wantHealth(0, appsv1alpha1.HealthHealthy, "")
+	b.wantHealth(time.Minute, appsv1alpha1.HealthProgressing, "")
+	b.must(b.client.Delete(t.Context(), backup))
+	b.wantHealth(2*time.Minute, appsv1alpha1.HealthDown, "0 of 1")
+
+	// The next Backup doesn't hide that.
+	backup.ResourceVersion = ""
+	b.must(b.client.Create(t.Context(), backup))
+	b.wantHealth(3*time.Minute, appsv1alpha1.HealthDown, "0 of 1")
+}
+
 func TestTheMomentsBetweenCrashesAreNoRecovery(t *testing.T) {
 	b := newApplicationBench(t, database(1, 0), podOf("StatefulSet", "db", 0, exited(corev1.PodRunning)))
 	b.wantHealth(0, appsv1alpha1.HealthHealthy, "")

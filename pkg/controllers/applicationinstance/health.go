@@ -16,7 +16,9 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 const (
@@ -63,6 +65,10 @@ func (p *pass) setHealth(ctx context.Context) error {
 		// That the claim has gone is no recovery.
 		risk = p.lostClaims()
 	}
+	isPaused, err := p.isPausedByBackup(ctx)
+	if err != nil {
+		return err
+	}
 	switch {
 	case risk != "":
 		p.status.Health = appsv1alpha1.HealthDegraded
@@ -72,7 +78,7 @@ func (p *pass) setHealth(ctx context.Context) error {
 		p.set(appsv1alpha1.ConditionDegraded, metav1.ConditionTrue, appsv1alpha1.ReasonVolumeAtRisk, risk+" "+unavailable)
 	case p.stopped:
 		p.status.Health = appsv1alpha1.HealthStopped
-	case p.beingChanged():
+	case p.beingChanged(), worst != "" && isPaused:
 		p.status.Health = appsv1alpha1.HealthProgressing
 	case worst != "":
 		p.status.Health = worst
@@ -89,6 +95,15 @@ func (p *pass) beingChanged() bool {
 	reconciling := meta.FindStatusCondition(p.status.Conditions, appsv1alpha1.ConditionReconciling)
 	helmAtWork := reconciling != nil && reconciling.Status == metav1.ConditionTrue && reconciling.Reason != appsv1alpha1.ReasonChartSourceSyncing
 	return helmAtWork || flux.HeldBy(p.release) != "" || p.stopping
+}
+
+// isPausedByBackup reports whether a Backup's hooks may be why probes fail. A fault from before the Backup is not excused.
+func (p *pass) isPausedByBackup(ctx context.Context) (bool, error) {
+	if stored := p.instance.Status.Health; len(p.note.shortages) == 0 || stored == appsv1alpha1.HealthDegraded || stored == appsv1alpha1.HealthDown {
+		return false, nil
+	}
+	operations, err := p.unfinished(ctx)
+	return slices.ContainsFunc(operations, func(operation opsv1alpha1.Operation) bool { return policy.HasPaused(&operation) }), err
 }
 
 // healthWithoutFault is the health of an application whose workloads lack nothing, or have not for long.

@@ -111,13 +111,15 @@ func (r router) rivals(ctx context.Context, object client.Object) []reconcile.Re
 	return nil
 }
 
-// waitingTarget finds an Operation's target, if its deletion, its stop or its install may be waiting for that Operation.
+// waitingTarget finds an Operation's target, if its deletion, its stop, its install or its health may be waiting for that Operation.
 func (r router) waitingTarget(ctx context.Context, object client.Object) []reconcile.Request {
 	operation, _ := object.(*opsv1alpha1.Operation)
 	key := client.ObjectKey{Namespace: operation.Namespace, Name: operation.Spec.TargetRef.Name}
 	var target appsv1alpha1.ApplicationInstance
 	err := r.instances.Get(ctx, key, &target, client.UnsafeDisableDeepCopy)
-	if mayWait := target.DeletionTimestamp != nil || target.Spec.Stopped || policy.AwaitsRestore(&target.Status); err != nil || !mayWait {
+	mayWait := target.DeletionTimestamp != nil || target.Spec.Stopped || policy.AwaitsRestore(&target.Status)
+	mayBePaused := operation.Spec.Type == opsv1alpha1.TypeBackup && target.Status.Health == appsv1alpha1.HealthProgressing
+	if err != nil || !mayWait && !mayBePaused {
 		return nil
 	}
 	return []reconcile.Request{{NamespacedName: key}}

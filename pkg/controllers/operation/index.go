@@ -3,6 +3,7 @@ package operation
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
 
@@ -89,11 +90,13 @@ func trim(object any) (any, error) {
 	op.ManagedFields, op.Annotations, op.Spec.Parameters = nil, nil, nil
 	op.Status.RequestedBy, op.Status.Checkpoint, op.Status.Outputs, op.Status.Steps = nil, nil, nil, nil
 	if admitted := op.Status.Admitted; admitted != nil {
-		needsPods := admitted.Facts[policy.FactNeedsPods]
+		facts := admitted.Facts
 		admitted.Parameters, admitted.Facts = nil, nil
-		// The queue reads this fact.
-		if needsPods != "" && !op.Status.Phase.Terminal() {
-			admitted.Facts = map[string]string{policy.FactNeedsPods: needsPods}
+		// The queue reads these facts.
+		for _, key := range []string{policy.FactNeedsPods, policy.FactStops} {
+			if facts[key] != "" && !op.Status.Phase.Terminal() {
+				admitted.Facts = labels.Merge(admitted.Facts, labels.Set{key: facts[key]})
+			}
 		}
 	}
 	if op.Status.Phase.Terminal() {

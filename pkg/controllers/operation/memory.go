@@ -20,6 +20,8 @@ type memory struct {
 	hasNoConflict bool
 	// startResult is Start's answer, kept in case storing it fails. While it is set, Start isn't called again.
 	startResult *engines.Result
+	// success is set while a Backup that has succeeded waits for its RestorePoint. The engine isn't called again.
+	success *heldSuccess
 	// errorShownAt is when an engine's error was last written to the status.
 	errorShownAt time.Time
 }

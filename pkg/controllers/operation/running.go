@@ -19,6 +19,8 @@ func (r *reconciler) running(ctx context.Context, op *opsv1alpha1.Operation, rea
 		return r.revokeLease(ctx, op)
 	case state == stateStarting && r.memory.of(op).startResult != nil:
 		return r.reportStart(ctx, op, *r.memory.of(op).startResult)
+	case r.memory.of(op).success != nil:
+		return r.report(ctx, op, r.memory.of(op).success.result)
 	case state == stateTakingOver && r.clock.Now().Before(takeoverTime(op)):
 		return r.until(takeoverTime(op)), nil
 	}
@@ -94,6 +96,10 @@ func (r *reconciler) report(ctx context.Context, op *opsv1alpha1.Operation, resu
 	checkpoint, err := encodeCheckpoint(result)
 	if err != nil {
 		return never, err
+	}
+	if r.awaitsPoint(ctx, op, result) {
+		result.Outcome, result.Reason, result.RecheckAfter = engines.Running, reasonAwaitingPoint, pointPoll
+		result.Message = "The backup is made; waiting for its RestorePoint"
 	}
 	if result.Outcome != engines.Running {
 		end := endingOf(result, stopRequest(op))

@@ -98,11 +98,23 @@ func TestDeletionFieldsStayEditable(t *testing.T) {
 }
 
 func TestValidateCatalogEntry(t *testing.T) {
+	withHooks := func(hooks string) string {
+		return `{chart: {url: "oci://a.example", name: app}, hooks: {` + hooks + `}}`
+	}
 	for spec, want := range map[string]string{
 		`{versions: {allowed: [">=1.0.0 <2", "v3.0.0"], minimum: 1.0.0}}`:    "",
 		`{versions: {allowed: [""], forbidden: [latest], minimum: "1.x"}}`:   "versions.allowed[0] versions.forbidden[0] versions.minimum",
 		`{chart: {url: a.example}}`:                                          "chart.url chart.name",
 		`{integrations: {ingress: {values: [1], deprecated: "\e[31m red"}}}`: "integrations.ingress.values integrations.ingress.deprecated",
+
+		`{hooks: {}}`: "chart",
+		withHooks(`verify: [{name: a, command: [check, ""], timeout: 2h}], afterBackup: [{name: a, command: [b], container: c}]`): "",
+		withHooks(`beforeBackup: [{name: a, command: [b]}, {name: a}]`):                                                           "hooks.beforeBackup[1].name hooks.beforeBackup[1].command",
+		withHooks(`afterBackup: [{name: A, container: "-", command: ["\0"]}]`):                                                    "hooks.afterBackup[0].name hooks.afterBackup[0].container hooks.afterBackup[0].command",
+		withHooks(`afterRestore: [{name: a, command: [b], timeout: 3h}]`):                                                         "hooks.afterRestore[0].timeout",
+		withHooks(`verify: [{name: a, command: [` + strings.Repeat("b", 4097) + `]}]`):                                            "hooks.verify[0].command",
+		withHooks(`verify: [` + strings.Repeat("{},", 9) + `]`):                                                                   "hooks.verify",
+		withHooks(`verify: [{name: a, command: [b], podSelector: {matchExpressions: [{key: c, operator: In}]}}]`):                 "hooks.verify[0].podSelector.matchExpressions[0].values",
 	} {
 		entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: "app"}}
 		if err := yaml.Unmarshal([]byte(spec), &entry.Spec); err != nil {

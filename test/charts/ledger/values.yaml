@@ -1,0 +1,2 @@
+# An image with PostgreSQL and a shell.
+image: ""
