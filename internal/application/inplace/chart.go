@@ -47,7 +47,7 @@ func (r *restore) awaitChart(ctx context.Context, version string) (engines.Resul
 // chartSource returns the object that fetches the chart. For a classic repository Flux makes one only while the
 // release isn't suspended, so the restore makes one of its own.
 func (r *restore) chartSource(ctx context.Context, version string) (client.Object, error) {
-	release, err := r.release(ctx)
+	release, err := r.release().Read(ctx)
 	if err != nil {
 		return nil, err
 	}

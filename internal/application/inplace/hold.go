@@ -7,37 +7,23 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 )
 
 // hold has the release suspended, and then notes the application as Flux has left it. Staging
 // may have taken hours, so everything is checked again. This is the last step before the stop.
 func (r *restore) hold(ctx context.Context) (engines.Result, error) {
+	if waiting, err := r.release().Hold(ctx); waiting != nil || err != nil {
+		return orError(waiting, err)
+	}
 	if r.Release != "" {
-		release, err := r.release(ctx)
-		if err != nil {
-			return engines.Result{}, err
-		}
-		if release == nil || !flux.Owns(r.run.Target, release) {
-			return fail(reasonNoRelease, "instance %s has no HelmRelease of its own to suspend; its conditions say why", r.run.Target.Name), nil
-		}
-		if err := r.edit(ctx, release, func() {
-			metav1.SetMetaDataAnnotation(&release.ObjectMeta, flux.HeldByAnnotation, r.run.Operation.Name)
-		}); err != nil {
-			return engines.Result{}, err
-		}
-		// The instance's condition keeps an earlier Ready from being believed at the end.
-		if !flux.AtRest(release) || !policy.IsHeld(r.run.Target) {
-			return steps.Wait("waiting for Flux to suspend HelmRelease %s", r.Release), nil
-		}
 		if err := r.readNamespace(ctx); err != nil {
 			return engines.Result{}, err
 		}
@@ -48,7 +34,7 @@ func (r *restore) hold(ctx context.Context) (engines.Result, error) {
 		}
 	}
 	if err := r.eachWorkload(ctx, func(w *workload, object client.Object) error {
-		w.Ready = workloadStateOf(object).isReady()
+		w.Ready = standstill.StateOf(object).IsReady()
 		return nil
 	}); err != nil {
 		return engines.Result{}, err
@@ -95,7 +81,7 @@ func newVolumeIsGone(c replacedClaim) engines.Result {
 }
 
 func (r *restore) releaseHold(ctx context.Context) (engines.Result, error) {
-	return r.describeWayBack(), r.resumeRelease(ctx)
+	return r.describeWayBack(), r.release().LetGo(ctx)
 }
 
 // cleanUp runs when the Operation is deleted. One that was cut off, as by a restored store, may still hold the release.
@@ -103,7 +89,7 @@ func (r *restore) cleanUp(ctx context.Context) (engines.Result, error) {
 	if waiting, err := r.keepHolding(ctx); waiting != nil || err != nil {
 		return orError(waiting, err)
 	}
-	err := r.resumeRelease(ctx)
+	err := r.release().LetGo(ctx)
 	if err == nil && r.reverts() {
 		err = r.deleteChartProbe(ctx)
 	}
@@ -119,7 +105,7 @@ func (r *restore) cleanUp(ctx context.Context) (engines.Result, error) {
 // keepHolding returns a Result while a held release lacks a claim, which Flux or a StatefulSet would create again, empty.
 // It goes by the volumes' marks, because a checkpoint from a restored store can be older than the work.
 func (r *restore) keepHolding(ctx context.Context) (*engines.Result, error) {
-	release, err := r.release(ctx)
+	release, err := r.release().Read(ctx)
 	if err != nil || flux.HeldBy(release) != r.run.Operation.Name || r.run.Target == nil || r.run.Target.DeletionTimestamp != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/hooks"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -30,7 +31,7 @@ func (r *restore) runHooks(ctx context.Context) (engines.Result, error) {
 		return steps.Done("the application is stopped"), nil
 	}
 	if !r.Hooks.HasBegun() {
-		awaited, err := r.findWorkloads(ctx, func(s workloadState) bool { return !s.isReady() })
+		awaited, err := r.findWorkloads(ctx, func(s standstill.State) bool { return !s.IsReady() })
 		if left := r.readyTimeLeft(); err != nil || len(awaited) > 0 && left > 0 {
 			waiting := steps.Wait("the data is restored; waiting for %s to be ready", claims.Join(awaited))
 			waiting.RecheckAfter = left

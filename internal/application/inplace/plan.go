@@ -8,6 +8,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 )
@@ -100,10 +101,8 @@ func (r *restore) survey(ctx context.Context) (*engines.Result, error) {
 		return refused, nil
 	}
 	application := r.namespace.Application(target)
-	for _, w := range application.Workloads {
-		if r.isStoppable(w) {
-			r.Workloads = append(r.Workloads, workload{Kind: w.Kind, Name: w.Name, UID: w.UID})
-		}
+	for _, w := range standstill.Stoppable(r.namespace, target) {
+		r.Workloads = append(r.Workloads, workload{Workload: w})
 	}
 	for i := range r.Claims {
 		c := &r.Claims[i]
@@ -127,7 +126,7 @@ func (r *restore) survey(ctx context.Context) (*engines.Result, error) {
 	if refused, err := r.checkQuotas(ctx); refused != nil || err != nil {
 		return refused, err
 	}
-	return r.checkRestart(ctx)
+	return standstill.CheckRestart(ctx, r.run.Client, r.namespace, target)
 }
 
 // checkVersion keeps data from meeting the code of another version. The spec counts as

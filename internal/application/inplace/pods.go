@@ -6,52 +6,23 @@ import (
 	"fmt"
 	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podrun"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 )
 
-// runs reports whether a Pod is of a noted workload. A selector could match another release's Pods.
+// runs reports whether a Pod is of a noted workload.
 func (r *restore) runs(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(r.Workloads, func(w workload) bool {
-		return workloads.Workload{Kind: w.Kind, Name: w.Name, UID: w.UID}.Runs(pod)
-	})
+	return slices.ContainsFunc(r.Workloads, func(w workload) bool { return w.Runs(pod) })
 }
 
-func ofJob(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOf(pod)
-	return owner != nil && owner.Kind == "Job"
-}
-
-// awaitJobs returns a Result while a Job may yet run a Pod on a claim that is being replaced. Between
-// two tries a Job has no live Pod: the hook of a failed upgrade would damage the restored data too.
+// awaitJobs returns a Result while a Job may yet run a Pod on a claim that is being replaced.
 func (r *restore) awaitJobs(ctx context.Context) (*engines.Result, error) {
-	var names []string
-	var jobs batchv1.JobList
-	if err := r.run.Client.List(ctx, &jobs, client.InNamespace(r.run.Operation.Namespace)); err != nil {
-		return nil, fmt.Errorf("listing Jobs: %w", err)
-	}
-	for _, job := range jobs.Items {
-		idle := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-			endsWork := c.Type == batchv1.JobComplete || c.Type == batchv1.JobFailed || c.Type == batchv1.JobSuspended
-			return endsWork && c.Status == corev1.ConditionTrue
-		})
-		if !idle && slices.ContainsFunc(claims.Mounted(job.Spec.Template.Spec), r.replaces) {
-			names = append(names, job.Name)
-		}
-	}
-	if len(names) == 0 {
-		return nil, nil
-	}
-	return new(steps.Wait("waiting for %s %s, which %s a claim, to finish or to be deleted",
-		engines.Plural(len(names), "Job", "Jobs"), claims.Join(names), engines.Plural(len(names), "uses", "use"))), nil
+	return standstill.AwaitJobs(ctx, r.run, r.replaces)
 }
 
 // mounts reports whether a Pod names a claim that is being replaced.

@@ -39,12 +39,10 @@ const (
 	reasonNotReady        = "RestoredButNotReady"
 	reasonUndone          = "RestoreUndone"
 	reasonVersion         = "ChartVersionMismatch"
-	reasonNoRelease       = "ReleaseNotFound"
 	reasonNotReplaceable  = "ClaimNotReplaceable"
 	reasonDisturbed       = "RestoreDisturbed"
 	reasonEngineAPIIsGone = "EngineRemoved"
 	reasonQuota           = "QuotaExceeded"
-	reasonCannotRestart   = "WorkloadCannotRestart"
 	reasonNothingToUndo   = "NothingToUndo"
 )
 

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
@@ -61,7 +62,7 @@ func (r *restore) checkRivals(ctx context.Context, quota corev1.ResourceQuota) (
 		for _, object := range workloads.Items(list) {
 			rival := workloads.Of(object)
 			isOurs := slices.ContainsFunc(r.Workloads, func(w workload) bool { return w.UID == rival.UID })
-			if state := workloadStateOf(object); isOurs || state.pods >= state.wanted {
+			if isOurs || !standstill.StateOf(object).LacksPods() {
 				continue
 			}
 			if strings.HasPrefix(workloads.Examiner{}.Refusal(ctx, r.run.Client, rival), "exceeded quota: "+quota.Name+",") {

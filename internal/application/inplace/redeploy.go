@@ -15,6 +15,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
@@ -31,7 +32,7 @@ type redeploy struct {
 // redeploy lets Helm bring the release's objects to the instance's spec, which asks for a version. However that
 // ends, the release is suspended again afterwards, and the workloads that it has now are noted.
 func (r *restore) redeploy(ctx context.Context, version string) (engines.Result, error) {
-	release, err := r.release(ctx)
+	release, err := r.release().Read(ctx)
 	if err != nil {
 		return engines.Result{}, err
 	}
@@ -137,9 +138,10 @@ func (r *restore) noteNewWorkloads() {
 	if r.run.Target == nil {
 		return
 	}
-	for _, w := range r.namespace.Application(r.run.Target).Workloads {
-		if r.isStoppable(w) && !slices.ContainsFunc(r.Workloads, func(noted workload) bool { return noted.UID == w.UID }) {
-			r.Workloads = append(r.Workloads, workload{Kind: w.Kind, Name: w.Name, UID: w.UID, Ready: true})
+	for _, w := range standstill.Stoppable(r.namespace, r.run.Target) {
+		if !slices.ContainsFunc(r.Workloads, func(noted workload) bool { return noted.UID == w.UID }) {
+			w.Ready = true
+			r.Workloads = append(r.Workloads, workload{Workload: w})
 		}
 	}
 }

@@ -61,7 +61,7 @@ func (r *restore) forgetDeparting() {
 
 // checkNamespace notes the namespace as it is after staging, which may have taken hours.
 func (r *restore) checkNamespace(ctx context.Context) (engines.Result, error) {
-	release, err := r.release(ctx)
+	release, err := r.release().Read(ctx)
 	if err != nil {
 		return engines.Result{}, err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -84,9 +85,9 @@ func (r *restore) checkSource(ctx context.Context) (*engines.Result, error) {
 			"restore it without release and restoreSecrets, or choose another", target.Name), nil
 	case !r.reverts():
 	case target.Spec.Chart == nil || description.Manifest.Instance.Spec.Chart == nil:
-		return refuse(reasonNoRelease, "a placeholder has no version and no values to put back; restore with release Keep"), nil
+		return refuse(standstill.ReasonNoRelease, "a placeholder has no version and no values to put back; restore with release Keep"), nil
 	case flux.Suspends(target):
-		return refuse(reasonNoRelease, "Helm must run to put the version and values back, and instance %s is suspended or stopped; "+
+		return refuse(standstill.ReasonNoRelease, "Helm must run to put the version and values back, and instance %s is suspended or stopped; "+
 			"set spec.suspend and spec.stopped to false, and restore again", target.Name), nil
 	}
 	return nil, nil

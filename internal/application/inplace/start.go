@@ -12,6 +12,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
@@ -63,7 +64,7 @@ func (r *restore) adoptNewVolumes(ctx context.Context) (*engines.Result, error) 
 
 // giveUpStart says what didn't come up, since the way back removes those Pods.
 func (r *restore) giveUpStart(ctx context.Context) (engines.Result, error) {
-	awaited, err := r.findWorkloads(ctx, func(s workloadState) bool { return !s.isReady() })
+	awaited, err := r.findWorkloads(ctx, func(s standstill.State) bool { return !s.IsReady() })
 	if len(awaited) == 0 {
 		return engines.Report(engines.Stopped, reasonUndone, "The work was stopped as the application started"), err
 	}
@@ -74,7 +75,7 @@ func (r *restore) giveUpStart(ctx context.Context) (engines.Result, error) {
 func (r *restore) resume(ctx context.Context) (engines.Result, error) {
 	expiry, err := r.settleVolumes(ctx)
 	if err == nil {
-		err = r.resumeRelease(ctx)
+		err = r.release().LetGo(ctx)
 	}
 	if err != nil {
 		return engines.Result{}, err
@@ -83,7 +84,7 @@ func (r *restore) resume(ctx context.Context) (engines.Result, error) {
 	if err != nil {
 		return engines.Result{}, err
 	}
-	awaited, err := r.findWorkloads(ctx, func(s workloadState) bool { return !s.isReady() })
+	awaited, err := r.findWorkloads(ctx, func(s standstill.State) bool { return !s.IsReady() })
 	if err != nil {
 		return engines.Result{}, err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -79,7 +80,7 @@ func (r *restore) stopApplication(ctx context.Context) (engines.Result, error) {
 
 // swap replaces each claim with one of the same name on its new volume.
 func (r *restore) swap(ctx context.Context) (engines.Result, error) {
-	started, err := r.findWorkloads(ctx, func(s workloadState) bool { return s.Replicas > 0 })
+	started, err := r.findWorkloads(ctx, func(s standstill.State) bool { return s.Replicas > 0 })
 	if err != nil {
 		return engines.Result{}, err
 	}

@@ -4,14 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
@@ -19,59 +17,17 @@ import (
 
 // workload is one to stop. None is ever deleted.
 type workload struct {
-	Kind string    `json:"kind"`
-	Name string    `json:"name"`
-	UID  types.UID `json:"uid"`
+	standstill.Workload
 	// Was is set by a former restore, which didn't note the setting on the workload itself.
 	Was workloads.Setting `json:"was,omitzero"`
-	// Ready says that it worked on the old data, and so must on the new.
-	Ready bool `json:"ready,omitempty"`
-}
-
-func (w workload) String() string {
-	return w.Kind + " " + w.Name
-}
-
-// workloadState is a workload as it is now.
-type workloadState struct {
-	workloads.Setting
-	// isObserved says that its controller has acted on this setting.
-	isObserved            bool
-	wanted, pods, readies int32
-}
-
-func (s workloadState) isReady() bool {
-	return s.isObserved && s.readies >= s.wanted
-}
-
-func workloadStateOf(object client.Object) workloadState {
-	s := workloadState{Setting: workloads.SettingOf(object)}
-	var observed int64
-	switch o := object.(type) {
-	case *appsv1.Deployment:
-		observed, s.wanted, s.pods, s.readies = o.Status.ObservedGeneration, s.Replicas, o.Status.Replicas, o.Status.ReadyReplicas
-	case *appsv1.StatefulSet:
-		observed, s.wanted, s.pods, s.readies = o.Status.ObservedGeneration, s.Replicas, o.Status.Replicas, o.Status.ReadyReplicas
-	case *appsv1.DaemonSet:
-		observed, s.wanted = o.Status.ObservedGeneration, o.Status.DesiredNumberScheduled
-		s.pods, s.readies = o.Status.CurrentNumberScheduled, o.Status.NumberReady
-	case *batchv1.CronJob:
-		observed = o.Generation
-	}
-	s.isObserved = observed >= object.GetGeneration()
-	return s
 }
 
 // eachWorkload reads the noted workloads, and visits those that still exist.
 func (r *restore) eachWorkload(ctx context.Context, visit func(*workload, client.Object) error) error {
 	for i := range r.Workloads {
 		w := &r.Workloads[i]
-		object := map[string]client.Object{
-			workloads.KindDeployment: &appsv1.Deployment{}, workloads.KindStatefulSet: &appsv1.StatefulSet{},
-			workloads.KindDaemonSet: &appsv1.DaemonSet{}, workloads.KindCronJob: &batchv1.CronJob{},
-		}[w.Kind]
-		err := r.run.Client.Get(ctx, client.ObjectKey{Namespace: r.run.Operation.Namespace, Name: w.Name}, object)
-		if err == nil && object.GetUID() == w.UID {
+		object, err := w.Read(ctx, r.run.Client, r.run.Operation.Namespace)
+		if object != nil {
 			err = visit(w, object)
 		}
 		if client.IgnoreNotFound(err) != nil {
@@ -85,7 +41,7 @@ func (r *restore) eachWorkload(ctx context.Context, visit func(*workload, client
 func (r *restore) vacate(ctx context.Context) (*engines.Result, error) {
 	awaited := sets.New[string]()
 	if err := r.eachWorkload(ctx, func(w *workload, object client.Object) error {
-		if s := workloadStateOf(object); s.Replicas > 0 || !s.isObserved || s.pods > 0 {
+		if !standstill.StateOf(object).IsStopped() {
 			awaited.Insert(w.String())
 		}
 		return r.edit(ctx, object, func() { workloads.Stop(object) })
@@ -123,7 +79,7 @@ func (r *restore) startWorkloads(ctx context.Context) (awaited []string, err err
 		}); err != nil {
 			return err
 		}
-		if s := workloadStateOf(object); !s.isObserved || s.wanted > 0 && s.pods == 0 || w.Ready && !s.isReady() {
+		if !standstill.StateOf(object).IsBack(w.Ready) {
 			awaited = append(awaited, r.describe(ctx, w, object))
 		}
 		return nil
@@ -132,9 +88,9 @@ func (r *restore) startWorkloads(ctx context.Context) (awaited []string, err err
 }
 
 // findWorkloads names the workloads whose state meets a test.
-func (r *restore) findWorkloads(ctx context.Context, test func(workloadState) bool) (found []string, err error) {
+func (r *restore) findWorkloads(ctx context.Context, test func(standstill.State) bool) (found []string, err error) {
 	err = r.eachWorkload(ctx, func(w *workload, object client.Object) error {
-		if test(workloadStateOf(object)) {
+		if test(standstill.StateOf(object)) {
 			found = append(found, r.describe(ctx, w, object))
 		}
 		return nil

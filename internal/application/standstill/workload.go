@@ -83,6 +83,11 @@ func (s State) IsStopped() bool {
 	return s.Replicas == 0 && s.isObserved && s.pods == 0
 }
 
+// LacksPods reports whether it has fewer Pods than it asks for, ready or not.
+func (s State) LacksPods() bool {
+	return s.pods < s.wanted
+}
+
 // IsBack reports whether a workload that was started again has come up. One that was broken before need only have a Pod.
 func (s State) IsBack(wasReady bool) bool {
 	return s.isObserved && (s.wanted == 0 || s.pods > 0) && (!wasReady || s.IsReady())
