@@ -7,6 +7,8 @@ if [ ! -d /database/data ]; then
   echo 'CREATE TABLE documents (id bigint PRIMARY KEY)' | postgres --single -D /database/new postgres
   mv /database/new /database/data
 fi
+# A snapshot of a running server has its lock file.
+rm -f /database/data/postmaster.pid
 postgres -D /database/data &
 # A fast shutdown, which doesn't wait for clients.
 trap 'kill -INT $!; wait $!' TERM
