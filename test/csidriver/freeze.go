@@ -68,5 +68,6 @@ func isStopped(pid int) bool {
 	}
 	state := stat[bytes.LastIndexByte(stat, ')')+2]
 	waitsIn, _ := os.ReadFile(fmt.Sprintf("/proc/%d/wchan", pid))
-	return strings.IndexByte("TZX", state) >= 0 || state == 'D' && (bytes.Contains(waitsIn, []byte("clone")) || bytes.Contains(waitsIn, []byte("fork")))
+	isForking := bytes.Contains(waitsIn, []byte("clone")) || bytes.Contains(waitsIn, []byte("fork"))
+	return strings.IndexByte("TZX", state) >= 0 || state == 'D' && isForking
 }

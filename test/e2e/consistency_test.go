@@ -25,9 +25,11 @@ const roundsVariable = "TEST_CONSISTENCY_ROUNDS"
 // ledgerHooks pause the writer between two documents. PostgreSQL goes on running, and recovers from its snapshot as from a power cut.
 const ledgerHooks = `
 beforeBackup:
-  - {name: pause, podSelector: {matchLabels: {part: writer}}, command: [sh, -ec, "touch /tmp/pause; while [ -e /tmp/ready ]; do sleep 0.1; done"]}
+  - {name: pause, podSelector: {matchLabels: {part: writer}},
+     command: [sh, -ec, "touch /tmp/pause; while [ -e /tmp/ready ]; do sleep 0.1; done"]}
 afterBackup:
-  - {name: resume, podSelector: {matchLabels: {part: writer}}, command: [sh, -ec, "rm -f /tmp/pause; until [ -e /tmp/ready ]; do sleep 0.1; done"]}
+  - {name: resume, podSelector: {matchLabels: {part: writer}},
+     command: [sh, -ec, "rm -f /tmp/pause; until [ -e /tmp/ready ]; do sleep 0.1; done"]}
 afterRestore:
   - {name: note, podSelector: {matchLabels: {part: writer}}, command: [cp, /tmp/found, /tmp/restored]}`
 

@@ -21,7 +21,8 @@ import (
 
 // notesHooks leave a mark in the Deployment's volume while the application is paused.
 const notesHooks = `
-beforeBackup: [{name: mark, podSelector: &web {matchExpressions: [{key: part, operator: NotIn, values: [db]}]}, command: [touch, /data/paused]}]
+beforeBackup: [{name: mark, podSelector: &web {matchExpressions: [{key: part, operator: NotIn, values: [db]}]},
+  command: [touch, /data/paused]}]
 afterBackup: [{name: unmark, podSelector: *web, command: [rm, -f, /data/paused]}]`
 
 // addHooks binds hooks to a chart in the tenant's own repository, by an entry whose name no instance uses.
@@ -38,7 +39,8 @@ func (d dataTenant) addHooks(chart, hooks string) {
 func (d dataTenant) wantConsistency(backup *opsv1alpha1.Operation, want opsv1alpha1.Consistency) {
 	d.t.Helper()
 	var point opsv1alpha1.RestorePoint
-	harness.Must(d.t, d.Client.Get(d.t.Context(), client.ObjectKey{Namespace: d.namespace, Name: backup.Status.Outputs["restorePoint"]}, &point))
+	key := client.ObjectKey{Namespace: d.namespace, Name: backup.Status.Outputs["restorePoint"]}
+	harness.Must(d.t, d.Client.Get(d.t.Context(), key, &point))
 	if point.Status.Consistency != want || !meta.IsStatusConditionTrue(point.Status.Conditions, opsv1alpha1.ConditionRestorable) {
 		d.t.Fatalf("the point is %s with %v, want a restorable %s", point.Status.Consistency, point.Status.Conditions, want)
 	}

@@ -52,7 +52,9 @@ func ReadPods(ctx context.Context, reader client.Reader, instance *appsv1alpha1.
 }
 
 // PodsIn is ReadPods for a namespace that has been read.
-func PodsIn(ctx context.Context, reader client.Reader, namespace *claims.Namespace, instance *appsv1alpha1.ApplicationInstance) (Pods, error) {
+func PodsIn(
+	ctx context.Context, reader client.Reader, namespace *claims.Namespace, instance *appsv1alpha1.ApplicationInstance,
+) (Pods, error) {
 	var replicaSets appsv1.ReplicaSetList
 	if err := reader.List(ctx, &replicaSets, client.InNamespace(instance.Namespace)); err != nil {
 		return nil, fmt.Errorf("listing ReplicaSets: %w", err)
@@ -70,7 +72,8 @@ func PodsIn(ctx context.Context, reader client.Reader, namespace *claims.Namespa
 			owners.Insert(set.UID)
 		}
 	}
-	pods := slices.DeleteFunc(slices.Clone(namespace.Pods), func(pod corev1.Pod) bool { return !isOwned(&pod) || pod.DeletionTimestamp != nil })
+	pods := slices.Clone(namespace.Pods)
+	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isOwned(&pod) || pod.DeletionTimestamp != nil })
 	slices.SortFunc(pods, func(a, b corev1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods, nil
 }

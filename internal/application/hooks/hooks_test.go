@@ -18,8 +18,8 @@ import (
 )
 
 func workload(kind, name, owner string) string {
-	return fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, uid: %[2]s, labels: {%s}, ownerReferences: [%s]}, spec: {selector: {}}}`,
-		kind, name, ct.Release("app"), owner)
+	return fmt.Sprintf(`{apiVersion: apps/v1, kind: %s, metadata: {name: %s, uid: %[2]s, labels: {%s}, ownerReferences: [%s]},
+  spec: {selector: {}}}`, kind, name, ct.Release("app"), owner)
 }
 
 func ownedBy(name string) string {
@@ -29,7 +29,8 @@ func ownedBy(name string) string {
 func pod(name, owner, isReady string) string {
 	return fmt.Sprintf(`{apiVersion: v1, kind: Pod, metadata: {name: %s, labels: {role: web, %s}, ownerReferences: [%s],
   annotations: {kubectl.kubernetes.io/default-container: main}}, spec: {containers: [{name: proxy}, {name: main}]},
-  status: {conditions: [{type: Ready, status: %q}], containerStatuses: [{name: proxy, state: {running: {}}}, {name: main, state: {running: {}}}]}}`,
+  status: {conditions: [{type: Ready, status: %q}],
+    containerStatuses: [{name: proxy, state: {running: {}}}, {name: main, state: {running: {}}}]}}`,
 		name, ct.Release("app"), owner, isReady)
 }
 
@@ -76,7 +77,8 @@ func TestHookRunsUntouchedInAReadyPodThatTheReleaseOwns(t *testing.T) {
 	r := newRig(t, pod("b-starting", ownedBy("web-1"), "False"), pod("c", ownedBy("web-1"), "True"), pod("d", ownedBy("web-1"), "True"))
 	r.Want(r.run(hooks.AfterRestore, flush), "Succeeded/: afterRestore hook flush ran")
 	got := r.commands[0]
-	if len(r.commands) != 1 || got.Pod != "c" || got.Container != "main" || !slices.Equal(got.Argv, flush.Command) || got.Timeout != time.Minute {
+	isInPlace := got.Pod == "c" && got.Container == "main"
+	if len(r.commands) != 1 || !isInPlace || !slices.Equal(got.Argv, flush.Command) || got.Timeout != time.Minute {
 		t.Errorf("the commands are %+v", r.commands)
 	}
 }

@@ -110,13 +110,14 @@ func (s *Sequence) choosePod(ctx context.Context, run engines.Run) (engines.Resu
 	if err != nil {
 		return engines.Result{}, err
 	}
-	pod := cmp.Or(pods.first(hook, func(pod *corev1.Pod) bool { return slices.Contains(s.Visited, pod.UID) }), pods.first(hook, workloads.IsReady))
+	wasVisited := func(pod *corev1.Pod) bool { return slices.Contains(s.Visited, pod.UID) }
+	pod := cmp.Or(pods.first(hook, wasVisited), pods.first(hook, workloads.IsReady))
 	if pod == nil && s.Occasion == AfterBackup {
 		pod = pods.first(hook, func(*corev1.Pod) bool { return true })
 	}
 	if pod != nil {
 		s.Pod, s.Container, s.Since = pod.Name, containerOf(hook, pod), now
-		if !slices.Contains(s.Visited, pod.UID) {
+		if !wasVisited(pod) {
 			s.Visited = append(s.Visited, pod.UID)
 		}
 		return s.atWork(now), nil

@@ -71,7 +71,8 @@ func newCluster(t *testing.T, engine engines.Engine) *cluster {
 	c.Patch(instance + `spec: {chart: {url: "oci://charts.example"}}}`)
 	c.Patch(`{apiVersion: apps/v1, kind: StatefulSet, metadata: {name: db}, spec: {replicas: 1}}`)
 	c.Add(fmt.Sprintf(`{apiVersion: apps/v1, kind: ReplicaSet, metadata: {name: web-1, uid: web-1-uid,
-  ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: %s, controller: true}]}}`, get[appsv1.Deployment](c, "web").UID))
+  ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: web, uid: %s, controller: true}]}}`,
+		get[appsv1.Deployment](c, "web").UID))
 	write := func(object client.Object, do func() error) error {
 		if c.refuse != nil && !c.isTicking {
 			if err := c.refuse(object); err != nil {
@@ -223,7 +224,8 @@ func (c *cluster) runPod(name, claim string, replicas *int32, owner metav1.Owner
 	}
 	if !slices.Contains(pod.Status.Conditions, condition) {
 		pod.Status.Phase, pod.Status.Conditions = corev1.PodRunning, []corev1.PodCondition{condition}
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+		running := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "main", State: running}}
 		c.updateStatus(pod)
 	}
 	return 1, ready

@@ -108,7 +108,8 @@ func (b *backup) leaveQueue(ctx context.Context, waiting engines.Result) (engine
 		return waiting, err
 	}
 	if b.Withdrawals == maxWithdrawals {
-		return b.miss(ctx, reasonBusy, fmt.Sprintf("the engine did not begin at once in any of %d pauses (%s)", maxWithdrawals+1, waiting.Message)), nil
+		why := fmt.Sprintf("the engine did not begin at once in any of %d pauses (%s)", maxWithdrawals+1, waiting.Message)
+		return b.miss(ctx, reasonBusy, why), nil
 	}
 	b.IsWithdrawn = true
 	return after(time.Millisecond, steps.Wait("the engine has not begun, so the backup is taken back")), nil

@@ -86,9 +86,11 @@ func TestBackupThatVeleroQueuesAfterAllIsTakenBackAndTriedAgain(t *testing.T) {
 func TestVeleroHasCutOnceEveryClaimHasItsSnapshot(t *testing.T) {
 	b := newVeleroBackup(t, byStop+", snapshotMoveData: true").begin().started()
 	name := b.op.ObjectName()
-	snapshot := `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot, metadata: {name: s, labels: {velero.io/backup-name: ` + name + `}},
+	snapshot := `{apiVersion: snapshot.storage.k8s.io/v1, kind: VolumeSnapshot,
+  metadata: {name: s, labels: {velero.io/backup-name: ` + name + `}},
   spec: {source: {persistentVolumeClaimName: files}}, status: {%s}}`
-	upload := `{apiVersion: velero.io/v2alpha1, kind: DataUpload, metadata: {namespace: velero, name: u, labels: {velero.io/backup-name: ` + name + `}},
+	upload := `{apiVersion: velero.io/v2alpha1, kind: DataUpload,
+  metadata: {namespace: velero, name: u, labels: {velero.io/backup-name: ` + name + `}},
   spec: {sourceNamespace: tenant, sourcePVC: data-db-0}}`
 	b.wantAfter("CuttingData", b.Patch, veleroBackup(name, "InProgress"))
 	b.wantAfter("CuttingData", b.add, upload, fmt.Sprintf(snapshot, ""))

@@ -140,7 +140,8 @@ func (b *backup) planHooks(ctx context.Context, reader client.Reader) (*engines.
 	case err != nil:
 		return nil, err
 	case len(found.BeforeBackup) == 0 && b.parameters.isAsked():
-		return refuse(reasonNoHooks, "no CatalogEntry gives the chart of instance %s beforeBackup hooks; set quiesce.mode to Stop", target.Name), nil
+		return refuse(reasonNoHooks,
+			"no CatalogEntry gives the chart of instance %s beforeBackup hooks; set quiesce.mode to Stop", target.Name), nil
 	case len(found.BeforeBackup) == 0:
 		return nil, nil
 	}

@@ -77,8 +77,8 @@ func (b backup) snapshotted(ctx context.Context, run engines.Run) (sets.Set[stri
 			cut.Insert(t.Spec.SourcePVC)
 		}
 	}
-	watch := engines.Watch{Kind: snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshot"), Namespace: run.Operation.Namespace, Labels: ofBackup}
-	return cut, []engines.Watch{watch}, err
+	kind := snapshotv1.SchemeGroupVersion.WithKind("VolumeSnapshot")
+	return cut, []engines.Watch{{Kind: kind, Namespace: run.Operation.Namespace, Labels: ofBackup}}, err
 }
 
 // Demote implements quiesce.Engine. Velero uploads the Backup's annotations once more when it finishes.

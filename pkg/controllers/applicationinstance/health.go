@@ -99,7 +99,8 @@ func (p *pass) beingChanged() bool {
 
 // isPausedByBackup reports whether a Backup's hooks may be why probes fail. A fault from before the Backup is not excused.
 func (p *pass) isPausedByBackup(ctx context.Context) (bool, error) {
-	if stored := p.instance.Status.Health; len(p.note.shortages) == 0 || stored == appsv1alpha1.HealthDegraded || stored == appsv1alpha1.HealthDown {
+	stored := p.instance.Status.Health
+	if len(p.note.shortages) == 0 || stored == appsv1alpha1.HealthDegraded || stored == appsv1alpha1.HealthDown {
 		return false, nil
 	}
 	operations, err := p.unfinished(ctx)

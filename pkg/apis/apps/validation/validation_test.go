@@ -98,7 +98,6 @@ func TestDeletionFieldsStayEditable(t *testing.T) {
 }
 
 func TestValidateCatalogEntry(t *testing.T) {
-	withHooks := func(hooks string) string {
 		return `{chart: {url: "oci://a.example", name: app}, hooks: {` + hooks + `}}`
 	}
 	for spec, want := range map[string]string{
@@ -106,20 +105,33 @@ func TestValidateCatalogEntry(t *testing.T) {
 		`{versions: {allowed: [""], forbidden: [latest], minimum: "1.x"}}`:   "versions.allowed[0] versions.forbidden[0] versions.minimum",
 		`{chart: {url: a.example}}`:                                          "chart.url chart.name",
 		`{integrations: {ingress: {values: [1], deprecated: "\e[31m red"}}}`: "integrations.ingress.values integrations.ingress.deprecated",
-
-		`{hooks: {}}`: "chart",
-		withHooks(`verify: [{name: a, command: [check, ""], timeout: 2h}], afterBackup: [{name: a, command: [b], container: c}]`): "",
-		withHooks(`beforeBackup: [{name: a, command: [b]}, {name: a}]`):                                                           "hooks.beforeBackup[1].name hooks.beforeBackup[1].command",
-		withHooks(`afterBackup: [{name: A, container: "-", command: ["\0"]}]`):                                                    "hooks.afterBackup[0].name hooks.afterBackup[0].container hooks.afterBackup[0].command",
-		withHooks(`afterRestore: [{name: a, command: [b], timeout: 3h}]`):                                                         "hooks.afterRestore[0].timeout",
-		withHooks(`verify: [{name: a, command: [` + strings.Repeat("b", 4097) + `]}]`):                                            "hooks.verify[0].command",
-		withHooks(`verify: [` + strings.Repeat("{},", 9) + `]`):                                                                   "hooks.verify",
-		withHooks(`verify: [{name: a, command: [b], podSelector: {matchExpressions: [{key: c, operator: In}]}}]`):                 "hooks.verify[0].podSelector.matchExpressions[0].values",
 	} {
 		entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: "app"}}
 		if err := yaml.Unmarshal([]byte(spec), &entry.Spec); err != nil {
 			t.Fatal(err)
 		}
 		wantFields(t, spec, ValidateCatalogEntry(entry), want)
+	}
+}
+
+func TestValidateHooks(t *testing.T) {
+	const pinned = `chart: {url: "oci://a.example", name: app}, hooks: `
+	for _, test := range []struct{ spec, want string }{
+		{`hooks: {}`, "chart"},
+		{pinned + `{verify: [{name: a, command: [check, ""], timeout: 2h}], afterBackup: [{name: a, command: [b], container: c}]}`, ""},
+		{pinned + `{beforeBackup: [{name: a, command: [b]}, {name: a}]}`, "hooks.beforeBackup[1].name hooks.beforeBackup[1].command"},
+		{pinned + `{afterBackup: [{name: A, container: "-", command: ["\0"]}]}`,
+			"hooks.afterBackup[0].name hooks.afterBackup[0].container hooks.afterBackup[0].command"},
+		{pinned + `{afterRestore: [{name: a, command: [b], timeout: 3h}]}`, "hooks.afterRestore[0].timeout"},
+		{pinned + `{verify: [{name: a, command: [` + strings.Repeat("b", 4097) + `]}]}`, "hooks.verify[0].command"},
+		{pinned + `{verify: [` + strings.Repeat("{},", 9) + `]}`, "hooks.verify"},
+		{pinned + `{verify: [{name: a, command: [b], podSelector: {matchExpressions: [{key: c, operator: In}]}}]}`,
+			"hooks.verify[0].podSelector.matchExpressions[0].values"},
+	} {
+		entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: "app"}}
+		if err := yaml.Unmarshal([]byte("{"+test.spec+"}"), &entry.Spec); err != nil {
+			t.Fatal(err)
+		}
+		wantFields(t, test.spec, ValidateCatalogEntry(entry), test.want)
 	}
 }
