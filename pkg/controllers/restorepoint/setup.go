@@ -53,7 +53,6 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	c := cluster{
 		archives: options.Archives, cache: mgr.GetCache(), live: live, ownNamespace: options.Namespace, clock: clock.RealClock{},
-		},
 		// Kubernetes deletes a kind's objects before its definition, and that is no news about the backups.
 		served: func(kind schema.GroupVersionKind) bool {
 			definition := options.APIs.Definition(kind)
