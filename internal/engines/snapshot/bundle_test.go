@@ -134,6 +134,28 @@ func TestCloneStagesAnotherNamespacesSnapshots(t *testing.T) {
 	_, result, err = stager{}.FetchBundle(t.Context(), clone.Run, area)
 	w.Must(err)
 	w.Want(result, "Failed/BackupNotUsable: missing or damaged")
+
+	w.Remove(snapshotOf(nightly, "a", ""))
+	snapshots[0].UID, snapshots[0].ResourceVersion = "", ""
+	w.Must(w.Client.Create(t.Context(), &snapshots[0]))
+	result, err = stager{}.Fill(t.Context(), clone.Run, area)
+	w.Must(err)
+	w.Want(result, "Failed/BackupReplaced")
+}
+
+func TestCloneNamesTheClaimsThatStartEmpty(t *testing.T) {
+	w := ct.New(t, New(), claimA, claimB)
+	partial := w.Operation("partial", typeBackup, "pvc: a")
+	partial.Begin()
+	w.Patch(snapshotOf(partial, "a", "readyToUse: true"))
+	w.Add(ct.Point(partial, ct.Namespace, ""))
+	clone := w.RestoreFrom("test", ct.Namespace)
+	clone.Admit()
+	clone.Call(stager{}.Plan)
+	contents, err := stager{}.Contents(clone.Run)
+	if w.Must(err); len(contents.Caveats) != 1 || !strings.HasSuffix(contents.Caveats[0], "empty in the new instance: b") {
+		t.Errorf("caveats = %q", contents.Caveats)
+	}
 }
 
 func TestSnapshotsLabelOpensNoOtherShelf(t *testing.T) {

@@ -31,6 +31,8 @@ type restore struct{}
 type plan struct {
 	Claims []plannedClaim `json:"claims"`
 	Origin staging.Origin `json:"origin,omitzero"`
+	// Caveats are only for spec.restoreFrom.
+	Caveats []string `json:"caveats,omitempty"`
 }
 
 // Format implements engines.Checkpoint.
@@ -121,6 +123,9 @@ func pair(run engines.Run, p restoreParameters, namespace *claims.Namespace, sna
 		work.Claims = append(work.Claims, plannedClaim{Name: name, Snapshot: snapshot.Name, Like: like})
 	}
 	slices.SortFunc(work.Claims, func(a, b plannedClaim) int { return cmp.Compare(a.Name, b.Name) })
+	if len(snapshots) > 0 {
+		work.Caveats = claims.StartCaveats(run, claims.ReadRecord(&snapshots[0]), work.names()...)
+	}
 	return work, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/staging"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
@@ -25,7 +26,7 @@ func (stager) Plan(ctx context.Context, run engines.Run) (engines.Result, error)
 func (stager) Contents(run engines.Run) (staging.Contents, error) {
 	var work plan
 	err := run.Checkpoint(&work)
-	contents := staging.Contents{Origin: work.Origin}
+	contents := staging.Contents{Origin: work.Origin, Caveats: work.Caveats}
 	for _, planned := range work.Claims {
 		contents.Claims = append(contents.Claims, planned.Like)
 	}
@@ -36,6 +37,14 @@ func (stager) Fill(ctx context.Context, run engines.Run, area staging.Area) (eng
 	var work plan
 	if err := run.Checkpoint(&work); err != nil {
 		return engines.Result{}, err
+	}
+	var p restoreParameters
+	if err := run.Parameters(&p); err != nil {
+		return engines.Result{}, err
+	}
+	// The plan knows the snapshots only by name. One that is gone matters only if its volume isn't filled yet.
+	if _, failure, err := sources(ctx, run, p); err != nil || failure != nil && failure.Reason == claims.ReasonBackupReplaced {
+		return ptr.Deref(failure, engines.Result{}), err
 	}
 	return area.Each(func(volume staging.Volume) (engines.Result, error) {
 		snapshot := work.Claims[slices.Index(work.names(), volume.Claim)].Snapshot

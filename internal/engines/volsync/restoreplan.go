@@ -58,6 +58,7 @@ func planRestore(
 		stored.Caveats = append(stored.Caveats, fmt.Sprintf("the snapshot is from before %s %s, which did not succeed",
 			engines.Plural(n, "Backup", "Backups"), claims.Join(chosen.passedOver)))
 	}
+	stored.Caveats = append(stored.Caveats, claims.StartCaveats(run, chosen.expected.Record, stored.Claim)...)
 	if p.InPlace {
 		if failure := stored.from(run, p, chosen.expected); failure != nil {
 			return nil, failure, nil
