@@ -84,7 +84,8 @@ func AdmitPoint(ctx context.Context, request engines.Request, name string) (*ops
 	point := &opsv1alpha1.RestorePoint{}
 	switch err := request.Reader.Get(ctx, key, point); {
 	case apierrors.IsNotFound(err):
-		return nil, RefusePoint(admission, name, "no such RestorePoint in namespace %s; kubectl get restorepoints lists them", key.Namespace), nil
+		return nil, RefusePoint(admission, name,
+			"no such RestorePoint in namespace %s; kubectl get restorepoints lists them", key.Namespace), nil
 	case err != nil:
 		return nil, admission, fmt.Errorf("reading RestorePoint %s: %w", key, err)
 	}
@@ -115,7 +116,8 @@ func mismatch(request engines.Request, point *opsv1alpha1.RestorePoint) string {
 	case status.Engine != request.Operation.Spec.Engine:
 		return fmt.Sprintf("is held by engine %s, not %s; set spec.engine to %[1]s", status.Engine, request.Operation.Spec.Engine)
 	case startsInstance && point.UID != ptr.Deref(target.Status.Restore, appsv1alpha1.RestoreStatus{}).RestorePointUID:
-		return fmt.Sprintf("is not the RestorePoint that instance %s was created from; delete the instance, and create it again", target.Name)
+		return fmt.Sprintf("is not the RestorePoint that instance %s was created from; delete the instance, and create it again",
+			target.Name)
 	case !startsInstance && !isOfTarget:
 		return fmt.Sprintf("is of instance %s; make that the target, or start a new instance from it with spec.restoreFrom",
 			status.Source.Instance)

@@ -40,7 +40,8 @@ func SourceOperation(ctx context.Context, request engines.Request, key, name str
 	err := request.Reader.Get(ctx, client.ObjectKey{Namespace: request.Operation.Namespace, Name: name}, &source)
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, field.ErrorList{field.Invalid(path, name, "no such Operation in this namespace; a backup whose Operation is gone can be restored by its restorePoint, or its own name")}, nil
+		return nil, field.ErrorList{field.Invalid(path, name,
+			"no such Operation in this namespace; a backup whose Operation is gone can be restored by its restorePoint, or its own name")}, nil
 	case err != nil:
 		return nil, nil, fmt.Errorf("reading Operation %s: %w", name, err)
 	case source.Spec.Type != opsv1alpha1.TypeBackup || source.Spec.Engine != request.Operation.Spec.Engine:

@@ -229,5 +229,6 @@ func remove(ctx context.Context, run engines.Run, done engines.Outcome) (engines
 			return engines.Result{}, fmt.Errorf("deleting VolumeSnapshot %s: %w", snapshot.Name, err)
 		}
 	}
-	return engines.Report(engines.Running, reasonDeleting, "waiting for VolumeSnapshot %s to be deleted", snapshots[0].Name), shelf.Clear(ctx, run.Client)
+	waiting := engines.Report(engines.Running, reasonDeleting, "waiting for VolumeSnapshot %s to be deleted", snapshots[0].Name)
+	return waiting, shelf.Clear(ctx, run.Client)
 }

@@ -70,8 +70,8 @@ func (s stager) FetchBundle(ctx context.Context, run engines.Run, _ staging.Area
 	case err != nil && !bundle.IsUnreadable(err):
 		return nil, engines.Result{}, err
 	case captured == nil:
-		return nil, *unusable("the backup is gone, or its copy of the application's values and Secrets in namespace %s is missing or damaged; "+
-			"nothing was restored: choose another backup, or restore only the volumes", run.ControllerNamespace), nil
+		return nil, *unusable("the backup is gone, or its copy of the application's values and Secrets in namespace %s "+
+			"is missing or damaged; nothing was restored: choose another backup, or restore only the volumes", run.ControllerNamespace), nil
 	}
 	return captured, engines.Report(engines.Succeeded, "", "the application's values and Secrets have been read"), nil
 }

@@ -172,10 +172,11 @@ func (r restore) admitPoint(ctx context.Context, request engines.Request, name s
 		}
 	}
 	if object == nil || !isFrom(object, point.Status.Source) {
-		return claims.RefusePoint(admission, name, "its Velero Backup has expired, or has been deleted or replaced; choose another"), origin{}, nil
+		return claims.RefusePoint(admission, name, "its Velero Backup has expired, or was deleted or replaced; choose another"), origin{}, nil
 	}
 	from := originOf(object)
-	admission.Facts[factBackupName], admission.Facts[factBackupUID], admission.Facts[factOrigin] = object.Name, string(object.UID), from.String()
+	admission.Facts[factBackupName], admission.Facts[factBackupUID] = object.Name, string(object.UID)
+	admission.Facts[factOrigin] = from.String()
 	return admission, from, nil
 }
 
@@ -204,7 +205,7 @@ func (r restore) admitBackup(ctx context.Context, request engines.Request, name 
 			return admission, origin{namespace: request.Operation.Namespace}, err
 		}
 		if !isVeleroAbsent {
-			admission.Errors = field.ErrorList{field.Invalid(path, name, "no such Velero Backup, and no such Backup Operation in this namespace")}
+			admission.Errors = field.ErrorList{field.Invalid(path, name, "no such Velero Backup, nor Backup Operation of this namespace")}
 		}
 		return admission, origin{}, err
 	}

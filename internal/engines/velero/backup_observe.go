@@ -71,7 +71,8 @@ func (b backup) conclude(ctx context.Context, run engines.Run) (*backupObject, e
 		return nil, engines.Result{}, err
 	}
 	// That lets a Restore know beforehand which claims would come back empty.
-	if err := annotate(ctx, run.Client, object, map[string]string{capturedAnnotation: strings.Join(sets.List(taken.captured), ",")}); err != nil {
+	captured := map[string]string{capturedAnnotation: strings.Join(sets.List(taken.captured), ",")}
+	if err := annotate(ctx, run.Client, object, captured); err != nil {
 		return nil, engines.Result{}, err
 	}
 	instance := record.Instance(run.Operation.Spec.TargetRef.Name)

@@ -54,7 +54,8 @@ func descriptionOf(backup *backupObject) (*bundle.Description, error) {
 // isFrom reports whether a Backup was made by the Operation, and of the very namespace, that a source names.
 func isFrom(backup *backupObject, source opsv1alpha1.RestorePointSource) bool {
 	isOfOperation := backup.Labels[opsv1alpha1.OperationLabel] == string(source.OperationUID)
-	return isOfOperation && source.Namespace != "" && originOf(backup) == origin{namespace: source.Namespace, uid: string(source.NamespaceUID)}
+	isOfNamespace := source.Namespace != "" && originOf(backup) == origin{namespace: source.Namespace, uid: string(source.NamespaceUID)}
+	return isOfOperation && isOfNamespace
 }
 
 // FetchBundle implements staging.BundleSource. Velero restores the parts alone, into the Area's namespace.

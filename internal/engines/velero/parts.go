@@ -33,11 +33,12 @@ const annotationsReserve = 32 << 10
 
 // Why a backup holds only volumes.
 const (
-	secretsFilteredCaveat = "it holds only volumes, and not the application's manifest, values and Secrets, as the filters leave Secrets out"
+	secretsFilteredCaveat = "it holds only volumes, and no manifest, values or Secrets, as the filters leave Secrets out"
 	noRoomCaveat          = "it holds only volumes, as the record of this namespace leaves no room for the application's manifest; " +
 		"set scope to Application"
-	partsLostCaveat = "it holds only volumes, as a Secret with the label " + bundle.PartLabel + ", which carried the application's values " +
-		"and Secrets, was deleted, changed or labelled " + opsv1alpha1.ExcludeFromBackupLabel + "; leave these alone, and back up again"
+	partsLostCaveat = "it holds only volumes, as a Secret with the label " + bundle.PartLabel + ", which carried the " +
+		"application's values and Secrets, was deleted, changed or labelled " + opsv1alpha1.ExcludeFromBackupLabel +
+		"; leave these alone, and back up again"
 )
 
 func partsSelector(operation types.UID) metav1.LabelSelector {
@@ -140,7 +141,8 @@ func placeParts(ctx context.Context, run engines.Run, captured bundle.Captured, 
 
 func listParts(ctx context.Context, reader client.Reader, namespace string, operation types.UID) ([]corev1.Secret, error) {
 	var parts corev1.SecretList
-	if err := reader.List(ctx, &parts, client.InNamespace(namespace), client.MatchingLabels(partsSelector(operation).MatchLabels)); err != nil {
+	ofOperation := client.MatchingLabels(partsSelector(operation).MatchLabels)
+	if err := reader.List(ctx, &parts, client.InNamespace(namespace), ofOperation); err != nil {
 		return nil, fmt.Errorf("listing the Secrets that carry the application's: %w", err)
 	}
 	return parts.Items, nil

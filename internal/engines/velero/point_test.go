@@ -147,7 +147,8 @@ func TestFetchBundle(t *testing.T) {
 			part.Data = map[string][]byte{"part": []byte("forged")}
 			return []corev1.Secret{part}
 		}},
-		{"no bucket", "phase: Failed, failureReason: timeout", "Failed/VeleroRestoreFailed: timeout", func(corev1.Secret) []corev1.Secret { return nil }},
+		{"no bucket", "phase: Failed, failureReason: timeout", "Failed/VeleroRestoreFailed: timeout",
+			func(corev1.Secret) []corev1.Secret { return nil }},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			l := newListed(t)
@@ -163,7 +164,8 @@ func TestFetchBundle(t *testing.T) {
 			fetch("Running/VeleroRestoreQueued")
 			object, err := find[restoreObject](t.Context(), installed, l.Client, restoreKind, fetchName(clone.Run))
 			l.Must(err)
-			if spec := object.Spec; !slices.Equal(spec.IncludedResources, []string{"secrets"}) || spec.NamespaceMapping["tenant"] != "staging" ||
+			if spec := object.Spec; !slices.Equal(spec.IncludedResources, []string{"secrets"}) ||
+				spec.NamespaceMapping["tenant"] != "staging" ||
 				!matchesAny(spec.OrLabelSelectors, &l.parts[0]) || matchesAny(spec.OrLabelSelectors, &corev1.Secret{}) {
 				t.Errorf("Restore = %+v", spec)
 			}
@@ -196,7 +198,8 @@ func TestDismantleEndsTheFetch(t *testing.T) {
 			t.Fatalf("got %+v, want %s", result, want)
 		}
 	}
-	if l.Exists(inVelero("Restore", rules.Name, "", "spec: {}")) || l.Client.Get(t.Context(), client.ObjectKeyFromObject(&rules), &rules) == nil {
+	if l.Exists(inVelero("Restore", rules.Name, "", "spec: {}")) ||
+		l.Client.Get(t.Context(), client.ObjectKeyFromObject(&rules), &rules) == nil {
 		t.Error("the Restore or its rules are left")
 	}
 }

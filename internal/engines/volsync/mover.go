@@ -57,7 +57,9 @@ func (m mover) Admit(_ context.Context, request engines.Request) (engines.Admiss
 
 // rightTo returns the right to one object of the request's namespace, which the parameter at path needs.
 func rightTo(request engines.Request, verb, group, resource, name string, path ...string) engines.Right {
-	right := authorizationv1.ResourceAttributes{Verb: verb, Group: group, Resource: resource, Namespace: request.Operation.Namespace, Name: name}
+	right := authorizationv1.ResourceAttributes{
+		Verb: verb, Group: group, Resource: resource, Namespace: request.Operation.Namespace, Name: name,
+	}
 	return engines.Right{ResourceAttributes: right, Field: engines.ParametersPath(path...)}
 }
 

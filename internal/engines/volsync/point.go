@@ -33,10 +33,13 @@ func (r restore) Admit(ctx context.Context, request engines.Request) (engines.Ad
 	secret := ptr.Deref(point.Status.EngineRef, opsv1alpha1.ObjectReference{}).Name
 	switch {
 	case point.Namespace != request.Operation.Namespace:
-		return claims.RefusePoint(admission, point.Name, "is held by VolSync, which reads a repository only with a Secret of its own namespace; "+
-			"back the instance up with engine velero or snapshot, or copy Secret %s here and restore with repository.secretName", secret), nil
+		return claims.RefusePoint(admission, point.Name,
+			"is held by VolSync, which reads a repository only with a Secret of its own namespace; "+
+				"back the instance up with engine velero or snapshot, or copy Secret %s here and restore with repository.secretName",
+			secret), nil
 	case p.Repository.SecretName != "" && p.Repository.SecretName != secret:
-		return claims.RefusePoint(admission, point.Name, "is in the repository of Secret %s; leave repository out, or name that one", secret), nil
+		return claims.RefusePoint(admission, point.Name,
+			"is in the repository of Secret %s; leave repository out, or name that one", secret), nil
 	case p.Repository.SecretName != "":
 		return admission, nil
 	}
@@ -68,7 +71,9 @@ func restoreParametersOf(run engines.Run) (p restoreParameters, err error) {
 }
 
 // chooseBackup returns the snapshot that a Restore asks for, and the Backup that tells what the repository holds.
-func chooseBackup(ctx context.Context, run engines.Run, p restoreParameters) (chosen choice, last attempt, failure *engines.Result, err error) {
+func chooseBackup(
+	ctx context.Context, run engines.Run, p restoreParameters,
+) (chosen choice, last attempt, failure *engines.Result, err error) {
 	if failure, err := claims.CheckPoint(ctx, run); failure != nil || err != nil {
 		return chosen, last, failure, err
 	}
@@ -108,7 +113,9 @@ func describe(ctx context.Context, run engines.Run, store repositoryParameter) e
 		return err
 	}
 	ca := store.CustomCA
-	description.Repository = &bundle.Repository{Secret: store.SecretName, CASecret: ca.SecretName, CAConfigMap: ca.ConfigMapName, CAKey: ca.Key}
+	description.Repository = &bundle.Repository{
+		Secret: store.SecretName, CASecret: ca.SecretName, CAConfigMap: ca.ConfigMapName, CAKey: ca.Key,
+	}
 	// Without a Description the point says less, and the backup holds the same.
 	_, err = bundle.Shelve(ctx, run, bundle.Captured{Description: description})
 	return err

@@ -14,7 +14,8 @@ import (
 func listed(t *testing.T) (world, *ct.Operation) {
 	t.Helper()
 	w := newWorld(t, data, secret)
-	monday, _ := w.begin("monday", typeBackup, "repository: {secretName: restic, customCA: {configMapName: ca, key: pem}}, retain: {daily: 7}")
+	monday, _ := w.begin("monday", typeBackup,
+		"repository: {secretName: restic, customCA: {configMapName: ca, key: pem}}, retain: {daily: 7}")
 	w.pass(time.Minute)
 	w.Patch(finished(monday, "snapshot monday saved"))
 	w.Want(monday.Observe(), "Succeeded/VolSyncSucceeded")
@@ -69,7 +70,8 @@ func TestPointRefusals(t *testing.T) {
 	w, _ := listed(t)
 	for want, back := range map[string]*ct.Operation{
 		"only with a Secret of its own namespace": w.RestoreFrom("test", ct.Namespace),
-		"is in the repository of Secret restic":   w.Operation("other", typeRestore, "restorePoint: point, repository: {secretName: other}"),
+		"is in the repository of Secret restic": w.Operation("other", typeRestore,
+			"restorePoint: point, repository: {secretName: other}"),
 	} {
 		if err := back.Admit().Errors.ToAggregate(); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)

@@ -163,10 +163,12 @@ func validateBackup(spec *opsv1alpha1.OperationSpec, p backupParameters) field.E
 func validateRestore(spec *opsv1alpha1.OperationSpec, p restoreParameters) field.ErrorList {
 	errs := append(validateDeletion(spec), p.validate()...)
 	if p.RestorePoint != "" && (p.RestoreAsOf != "" || p.Previous != 0) {
-		errs = append(errs, field.Forbidden(engines.ParametersPath(claims.PointKey), "may not be set together with restoreAsOf or previous"))
+		errs = append(errs, field.Forbidden(engines.ParametersPath(claims.PointKey),
+			"may not be set together with restoreAsOf or previous"))
 	}
 	if p.Repository.SecretName == "" && p.RestorePoint == "" {
-		errs = append(errs, field.Required(engines.ParametersPath("repository"), "name the repository's Secret in repository.secretName, or set restorePoint"))
+		errs = append(errs, field.Required(engines.ParametersPath("repository"),
+			"name the repository's Secret in repository.secretName, or set restorePoint"))
 	}
 	if _, err := time.Parse(time.RFC3339, p.RestoreAsOf); p.RestoreAsOf != "" && err != nil {
 		errs = append(errs, field.Invalid(engines.ParametersPath("restoreAsOf"), p.RestoreAsOf, "must be an RFC 3339 time, such as 2026-01-31T04:00:00Z"))
