@@ -243,5 +243,7 @@ func mapperFromDefinition(kind schema.GroupVersionKind, definition *apiextension
 	version, names := kind.GroupVersion(), definition.Spec.Names
 	mapper := meta.NewDefaultRESTMapper([]schema.GroupVersion{version})
 	mapper.AddSpecific(kind, version.WithResource(names.Plural), version.WithResource(names.Singular), scope)
+	// A cache of one namespace asks for the scope of the list that it is to fill.
+	mapper.Add(version.WithKind(kind.Kind+"List"), scope)
 	return mapper
 }
