@@ -233,3 +233,12 @@ func TestReadsWhileTheDefinitionComesAndGoes(t *testing.T) {
 	}
 	c.awaitOpenWatches(widgets, 0)
 }
+
+func TestWatchOfOneNamespaceCanBeListed(t *testing.T) {
+	t.Parallel()
+	c := newFakeCluster(t)
+	c.put(widgets, widget("a", nil))
+	c.put(definitions, widgetDefinition("first"))
+	watch, _ := c.startWatch(t.Context(), Options{Namespace: "team"})
+	c.awaitWidgets(watch, "a")
+}
