@@ -72,6 +72,13 @@ storage:
     storageClassName: ""
     # A claim of yours, to use instead.
     existingClaim: ""
+  # The server's own snapshots of the embedded etcd. They never take room that the store needs: the oldest go early instead.
+  snapshots:
+    enabled: true
+    interval: 6h
+    keep: 28
+    # A claim of yours to keep them on, such as one on a file server. Empty keeps them on the store's volume.
+    existingClaim: ""
   # An external etcd, to use instead of the embedded one.
   etcd:
     # https:// URLs.

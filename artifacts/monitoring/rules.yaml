@@ -28,8 +28,21 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The embedded store holds more than 80% of its quota.
+      # A server that has taken none reports the time 0. One with an external etcd reports nothing.
+      - alert: VWorkspaceStoreSnapshotOld
+        expr: time() - max(vworkspace_store_last_snapshot_timestamp_seconds) > 2 * max(vworkspace_store_snapshot_interval_seconds)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The newest snapshot of the embedded store is missing, or more than two intervals old. The server's log says why.
   - name: vworkspace-applications
     rules:
+      - alert: VWorkspaceReleaseWithoutInstance
+        expr: max by (namespace, name) (vworkspace_release_without_instance)
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: HelmRelease {{ $labels.namespace }}/{{ $labels.name }} has lost its ApplicationInstance, so nothing backs it up. The store may be empty.
       - alert: VWorkspaceInstanceDown
         expr: max by (namespace, name) (vworkspace_instance_health{health="Down"})
         for: 2m

@@ -14,6 +14,7 @@ import (
 const restoreNameLabel = "velero.io/restore-name"
 
 // ReasonStoreRestored is why an Operation has failed that a restored snapshot of the store had caught unfinished.
+// It is also why an instance is Blocked that is older than its release.
 const ReasonStoreRestored = "StoreRestored"
 
 // NewOperationUID returns a UID that sorts after those made before it (UUID version 7).

@@ -49,6 +49,9 @@ func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.Appl
 		return wait(opsv1alpha1.ReasonTargetStopped, lasts, "is stopped, and "+work+" needs it running; set its spec.stopped to false")
 	case operation.Spec.Type == opsv1alpha1.TypeUpgrade && !isChild && hasVolumeAtRisk(instance):
 		return wait(notReady, lasts, "has a claim that is being deleted or has gone, as its condition Degraded says")
+	case changesTarget(operation.Spec.Type) && IsMarkedRestored(instance):
+		// An Upgrade's edit would pass for someone's decision, and deploy the rest of the old spec.
+		return wait(notReady, lasts, "is from a restored store, and must be applied or accepted first, as its condition Blocked says")
 	case isReleasing(instance):
 		return wait(notReady, passes, "is being installed or upgraded")
 	case IsHeld(instance):

@@ -23,6 +23,8 @@ const (
 	defaultPort = 8443
 	// Below this, a few large writes fill the store.
 	minStoreQuota = 16 << 20
+	// A week of four a day.
+	defaultSnapshotsKept = 28
 )
 
 // Options configures the server. Get one from NewOptions, and set it through AddFlags.
@@ -31,6 +33,7 @@ type Options struct {
 
 	dataDir         string
 	storeQuota      int64
+	snapshots       embeddedetcd.Schedule
 	claimSecretFile string
 	shutdownDelay   time.Duration
 	selfIssued      servingcert.Options
@@ -50,6 +53,7 @@ func NewOptions() *Options {
 	recommended.Admission.RecommendedPluginOrder = append(recommended.Admission.RecommendedPluginOrder, resourcequota.PluginName)
 	return &Options{
 		recommended: recommended, dataDir: "/var/lib/vworkspace", storeQuota: embeddedetcd.DefaultQuota,
+		snapshots:  embeddedetcd.Schedule{Keep: defaultSnapshotsKept},
 		selfIssued: servingcert.NewOptions(), engines: engines.Options{KeptLogsNamespace: engines.DefaultKeptLogsNamespace},
 	}
 }
@@ -67,6 +71,9 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.selfIssued.AddFlags(flags)
 	flags.StringVar(&o.dataDir, "data-dir", o.dataDir, "The folder of the embedded etcd, which is used unless --etcd-servers is set.")
 	flags.Int64Var(&o.storeQuota, "store-quota-bytes", o.storeQuota, "The size at which the embedded etcd refuses writes. Its volume should hold three times as much.")
+	flags.DurationVar(&o.snapshots.Interval, "snapshot-interval", o.snapshots.Interval, "How often to snapshot the embedded etcd. 0 means never.")
+	flags.IntVar(&o.snapshots.Keep, "snapshot-keep", o.snapshots.Keep, "How many snapshots to keep. The oldest go sooner if their volume is short of room.")
+	flags.StringVar(&o.snapshots.Dir, "snapshot-dir", o.snapshots.Dir, "The folder to keep snapshots in. By default, snapshots in --data-dir.")
 	flags.StringVar(&o.claimSecretFile, "approval-claim-secret-file", o.claimSecretFile,
 		"A file with the secret that the control plane signs approval claims with. Without it, no claim is accepted.")
 	flags.DurationVar(&o.shutdownDelay, "shutdown-delay-duration", o.shutdownDelay,
@@ -96,6 +103,14 @@ func (o *Options) validate() error {
 	errs = append(errs, engineOptions.Validate())
 	if o.storeQuota < minStoreQuota {
 		errs = append(errs, fmt.Errorf("--store-quota-bytes must be at least %d", minStoreQuota))
+	}
+	if interval := o.snapshots.Interval; interval != 0 && !o.embedded() {
+		errs = append(errs, errors.New("--snapshot-interval is for the embedded etcd; snapshot an external one with etcd's own tools"))
+	} else if interval != 0 && interval < time.Second {
+		errs = append(errs, errors.New("--snapshot-interval must be at least 1s, or 0 for no snapshots"))
+	}
+	if o.snapshots.Keep < 1 {
+		errs = append(errs, errors.New("--snapshot-keep must be at least 1"))
 	}
 	if o.claimSecretFile != "" {
 		if _, err := approvalclaim.ReadSecret(o.claimSecretFile); err != nil {

@@ -3,49 +3,84 @@ package apiserver
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	metainternal "k8s.io/apimachinery/pkg/apis/meta/internalversion"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apiserver/pkg/endpoints/request"
-	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/klog/v2"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/externaletcd"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// failUnfinished ends the Operations that a snapshot caught unfinished, before any controller can see
-// them. One may have run since, and would start again, or go on from a step that is long past.
-func failUnfinished(ctx context.Context, operations *store.REST) error {
-	list, err := operations.List(request.WithNamespace(ctx, metav1.NamespaceAll), &metainternal.ListOptions{})
-	if err != nil {
-		return fmt.Errorf("listing the restored Operations: %w", err)
+// repairRestored outdates the objects of a store that has been restored, before any controller can see them.
+// It takes the embedded etcd, or nil.
+func repairRestored(ctx context.Context, o *Options, etcd *embeddedetcd.Server, kinds []*store.REST) error {
+	repair := func(before uint64) error {
+		klog.InfoS("The store has been restored from a snapshot")
+		for _, kind := range kinds {
+			if err := kind.OutdateAll(ctx, before); err != nil {
+				return fmt.Errorf("repairing the restored store: %w", err)
+			}
+		}
+		return nil
 	}
-	for _, stored := range list.(*opsv1alpha1.OperationList).Items {
-		if stored.Status.Phase.Terminal() {
-			continue
-		}
-		op := stored.DeepCopy()
-		message := fmt.Sprintf("The store was restored from a snapshot in which this Operation was %s. "+
-			"It may have run since, so it is never run again; check the application before you create another", op.Status.Phase)
-		for _, condition := range []metav1.Condition{
-			{Type: opsv1alpha1.ConditionFailed, Status: metav1.ConditionTrue, Message: message},
-			{Type: opsv1alpha1.ConditionRunning, Status: metav1.ConditionFalse},
-			{Type: opsv1alpha1.ConditionBlocked, Status: metav1.ConditionFalse},
-		} {
-			condition.Reason, condition.ObservedGeneration = policy.ReasonStoreRestored, op.Generation
-			meta.SetStatusCondition(&op.Status.Conditions, condition)
-		}
-		meta.RemoveStatusCondition(&op.Status.Conditions, opsv1alpha1.ConditionCancelled)
-		policy.Finish(&op.Status, opsv1alpha1.PhaseFailed, metav1.Now())
-		_, _, err := operations.Status.(rest.Updater).Update(request.WithNamespace(ctx, op.Namespace), op.Name,
-			rest.DefaultUpdatedObjectInfo(op), rest.ValidateAllObjectFunc, rest.ValidateAllObjectUpdateFunc, false, &metav1.UpdateOptions{})
-		if err != nil {
-			return fmt.Errorf("ending restored Operation %s: %w", klog.KObj(op), err)
-		}
-		klog.InfoS("Ended an Operation that the snapshot caught unfinished", "operation", klog.KObj(op), "phase", stored.Status.Phase)
+	if etcd != nil {
+		return etcd.AfterRestore(func() error { return repair(math.MaxUint64) })
 	}
-	return nil
+	return externaletcd.AfterRestore(ctx, o.recommended.Etcd.StorageConfig, repair)
+}
+
+// outdate keeps an object, which the cluster has moved on from, from repeating or destroying anything.
+// It returns false for one that is better built anew.
+func outdate(object store.Object) bool {
+	switch object := object.(type) {
+	case *appsv1alpha1.ApplicationInstance:
+		if object.Spec.Mode != appsv1alpha1.ModePlaceholder {
+			// The controller compares it with its release.
+			metav1.SetMetaDataAnnotation(&object.ObjectMeta, policy.StoreRestoredAnnotation, policy.RestoreMark(object))
+		}
+	case *opsv1alpha1.Operation:
+		retainData(object)
+		if !object.Status.Phase.Terminal() {
+			failUnfinished(object)
+		}
+	case *opsv1alpha1.OperationSchedule:
+		// The ticks since may have run. Without this time it owes none, and only a Backup is safe to repeat.
+		if object.Spec.Operation.Type != opsv1alpha1.TypeBackup {
+			object.Status.NextScheduleTime, object.Status.ObservedGeneration = nil, object.Generation
+		}
+	case *opsv1alpha1.RestorePoint:
+		// It may have been pinned since, or its deletion called off. The engines know, and the controller lists it again.
+		return false
+	}
+	return true
+}
+
+// retainData keeps a TTL, a history limit or a deletion that was under way from taking a backup that someone has chosen to keep since.
+func retainData(op *opsv1alpha1.Operation) {
+	if op.Spec.Type == opsv1alpha1.TypeBackup && op.Spec.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete {
+		op.Spec.DeletionPolicy = opsv1alpha1.DeletionPolicyRetain
+		op.Generation++
+	}
+}
+
+// failUnfinished ends an Operation that may have run since. It would start again, or go on from a step that is long past.
+func failUnfinished(op *opsv1alpha1.Operation) {
+	message := fmt.Sprintf("The store was restored from a snapshot in which this Operation was %s. "+
+		"It may have run since, so it is never run again; check the application before you create another", op.Status.Phase)
+	for _, condition := range []metav1.Condition{
+		{Type: opsv1alpha1.ConditionFailed, Status: metav1.ConditionTrue, Message: message},
+		{Type: opsv1alpha1.ConditionRunning, Status: metav1.ConditionFalse},
+		{Type: opsv1alpha1.ConditionBlocked, Status: metav1.ConditionFalse},
+	} {
+		condition.Reason, condition.ObservedGeneration = policy.ReasonStoreRestored, op.Generation
+		meta.SetStatusCondition(&op.Status.Conditions, condition)
+	}
+	meta.RemoveStatusCondition(&op.Status.Conditions, opsv1alpha1.ConditionCancelled)
+	policy.Finish(&op.Status, opsv1alpha1.PhaseFailed, metav1.Now())
 }

@@ -33,7 +33,7 @@ import (
 )
 
 // newServer takes the embedded etcd, or nil.
-func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPIServer, *storereader.Stores, error) {
+func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*genericserver.GenericAPIServer, *tenancy, error) {
 	catalog, err := templates.NewCatalog(all.Engines(o.engines))
 	if err != nil {
 		return nil, nil, err
@@ -48,6 +48,10 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 		config.RESTOptionsGetter = etcd.InProcess(config.RESTOptionsGetter)
 	}
 	stores, err := newStores(scheme, config, host, catalog)
+	if err != nil {
+		return nil, nil, err
+	}
+	tenants, err := newTenancy(o, config, host, stores, etcd)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -70,7 +74,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 	logs := operation.WithKeptLogs(operation.NewLogREST(stores.Operations, host.CoreV1()), host.CoreV1().Secrets(o.engines.KeptLogsNamespace), exact)
 	manifests := restorepoint.NewManifestREST(stores, all.Archives(o.engines), archive.Uncached(hostObjects, o.engines.KeptLogsNamespace))
 
-	return server, stores, errors.Join(
+	return server, tenants, errors.Join(
 		installGroup(server, &config.Config, scheme, appsv1alpha1.GroupName, storageByVersion{"v1alpha1": {
 			"applicationinstances":              stores.Instances,
 			"applicationinstances/status":       stores.Instances.Status,

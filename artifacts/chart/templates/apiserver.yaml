@@ -1,5 +1,8 @@
 {{- $values := .Values.apiserver }}
 {{- $storage := .Values.storage }}
+{{- /* An upgrade with --reuse-values lacks these values. */}}
+{{- $snapshots := $storage.snapshots | default dict }}
+{{- $snapshotsClaim := ternary (dig "existingClaim" "" $snapshots) "" (empty $storage.etcd.endpoints) }}
 {{- $secrets := dict "etcd" $storage.etcd.clientSecret "encryption" $storage.encryptionSecret "approval" $values.approvalClaimSecret -}}
 {{- $_ := set $secrets "tls" (ternary "vworkspace-apiserver-cert" "" .Values.tls.certManager.enabled) -}}
 apiVersion: apps/v1
@@ -52,6 +55,13 @@ spec:
             - --shutdown-delay-duration=20s
             {{- else }}
             - --data-dir=/var/lib/vworkspace
+            {{- if dig "enabled" true $snapshots }}
+            - --snapshot-interval={{ dig "interval" "6h" $snapshots }}
+            - --snapshot-keep={{ dig "keep" 28 $snapshots }}
+            {{- end }}
+            {{- if $snapshotsClaim }}
+            - --snapshot-dir=/var/lib/vworkspace-snapshots
+            {{- end }}
             {{- end }}
             {{- if $storage.encryptionSecret }}
             - --encryption-provider-config=/etc/vworkspace/encryption/config.yaml
@@ -85,6 +95,9 @@ spec:
             {{- if not $storage.etcd.endpoints }}
             - {name: data, mountPath: /var/lib/vworkspace}
             {{- end }}
+            {{- if $snapshotsClaim }}
+            - {name: store-snapshots, mountPath: /var/lib/vworkspace-snapshots}
+            {{- end }}
             {{- range $name, $secret := $secrets }}
             {{- if $secret }}
             - {name: {{ $name }}, mountPath: /etc/vworkspace/{{ $name }}, readOnly: true}
@@ -100,6 +113,11 @@ spec:
         - name: data
           persistentVolumeClaim:
             claimName: {{ $storage.volume.existingClaim | default "vworkspace-apiserver-data" | quote }}
+        {{- end }}
+        {{- with $snapshotsClaim }}
+        - name: store-snapshots
+          persistentVolumeClaim:
+            claimName: {{ quote . }}
         {{- end }}
         {{- range $name, $secret := $secrets }}
         {{- if $secret }}

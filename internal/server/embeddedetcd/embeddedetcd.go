@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/client/pkg/v3/fileutil"
@@ -41,6 +42,9 @@ type Server struct {
 	logLevel  zap.AtomicLevel
 	// stopUpkeep returns once the upkeep has ended.
 	stopUpkeep func()
+	// stopSnapshots and keeping are nil unless snapshots are kept.
+	stopSnapshots func()
+	keeping       atomic.Pointer[keeping]
 }
 
 // Start opens the store in dir, or creates it, and returns once it serves. It keeps the store tidy until Close.
@@ -131,6 +135,9 @@ func (s *Server) Stopped() <-chan struct{} {
 
 // Close stops etcd, and frees its folder for another process.
 func (s *Server) Close() error {
+	if s.stopSnapshots != nil {
+		s.stopSnapshots()
+	}
 	if s.stopUpkeep != nil {
 		s.stopUpkeep()
 	}

@@ -21,6 +21,11 @@ const (
 	// scratchDir holds a store that is being built, and readyDir one that is whole and about to be moved in.
 	scratchDir = "scratch"
 	readyDir   = "ready"
+	// stagingDir is scratchDir for a restore beside a running server, which holds stagingLockFile.
+	stagingDir      = "staging"
+	stagingLockFile = "staging.lock"
+	// snapshotsDir holds the scheduled snapshots, unless they are given another folder.
+	snapshotsDir = "snapshots"
 	// replacedPrefix begins the name of a store that a restore has set aside.
 	replacedPrefix = "replaced-"
 	// restoredFile lies in a restored store until a server has run AfterRestore.

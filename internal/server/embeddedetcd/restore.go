@@ -30,10 +30,14 @@ func Restore(dir string, in io.Reader) (replaced string, err error) {
 		return "", err
 	}
 	defer func() { err = errors.Join(err, locked.Close()) }()
+	return restoreLocked(dir, in)
+}
+
+func restoreLocked(dir string, in io.Reader) (replaced string, err error) {
 	if err := finishRestore(dir); err != nil {
 		return "", err
 	}
-	if err := build(dir, in, restoredFile); err != nil {
+	if err := build(dir, scratchDir, in, restoredFile); err != nil {
 		return "", err
 	}
 	return moveIn(dir)
@@ -55,7 +59,7 @@ func create(ctx context.Context, dir string) error {
 	if err := errors.Join(err, seed.Close()); err != nil {
 		return err
 	}
-	if err := build(dir, &empty); err != nil {
+	if err := build(dir, scratchDir, &empty); err != nil {
 		return err
 	}
 	_, err = moveIn(dir)
@@ -63,8 +67,8 @@ func create(ctx context.Context, dir string) error {
 }
 
 // build turns a snapshot into readyDir, with an empty file for each mark. A failure leaves nothing.
-func build(dir string, in io.Reader, marks ...string) (err error) {
-	scratch := filepath.Join(dir, scratchDir)
+func build(dir, scratchName string, in io.Reader, marks ...string) (err error) {
+	scratch := filepath.Join(dir, scratchName)
 	if err := errors.Join(os.RemoveAll(scratch), os.Mkdir(scratch, 0o700)); err != nil {
 		return err
 	}
@@ -125,14 +129,14 @@ func moveIn(dir string) (replaced string, err error) {
 	return replaced, errors.Join(markCreated(dir), syncDir(dir))
 }
 
-// finishRestore completes a restore that was killed between its renames.
+// finishRestore completes a restore that was staged, or killed between its renames.
 func finishRestore(dir string) error {
 	if !fileutil.Exist(filepath.Join(dir, readyDir)) {
 		return nil
 	}
 	replaced, err := moveIn(dir)
 	if err == nil {
-		klog.InfoS("Finished an interrupted restore", "formerStore", replaced)
+		klog.InfoS("Moved a restored store in", "formerStore", replaced)
 	}
 	return err
 }

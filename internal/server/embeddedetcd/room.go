@@ -67,6 +67,12 @@ func freeBytes(dir string) int64 {
 	return int64(min(float64(volume.Bavail)*float64(volume.Bsize), 1<<62))
 }
 
+// sameVolume says yes in doubt.
+func sameVolume(a, b string) bool {
+	var first, second syscall.Stat_t
+	return syscall.Stat(a, &first) != nil || syscall.Stat(b, &second) != nil || first.Dev == second.Dev
+}
+
 // keepReserve sets space aside while there is plenty, and gives it up when there is next to none.
 func keepReserve(dir string) error {
 	path, free := filepath.Join(dir, reserveFile), freeBytes(dir)

@@ -16,7 +16,11 @@ import (
 	"go.uber.org/zap"
 )
 
-const answerTimeout = 30 * time.Second
+const (
+	answerTimeout = 30 * time.Second
+	// partialPrefix begins the name of a file that is being written.
+	partialPrefix = ".snapshot-"
+)
 
 var errDamaged = errors.New("the snapshot is damaged, cut short or no snapshot: its content doesn't match the SHA-256 at its end")
 
@@ -46,16 +50,16 @@ func Save(ctx context.Context, dir string, out io.Writer) (err error) {
 	return stream(ctx, server.Endpoint, out)
 }
 
-// SaveFile is Save to a new file, which appears only once it is whole.
-func SaveFile(ctx context.Context, dir, path string) error {
+// WriteFile has save fill a new file, which appears only once it is whole.
+func WriteFile(path string, save func(io.Writer) error) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s exists; name a new file", path)
 	}
-	partial, err := os.CreateTemp(filepath.Dir(path), ".snapshot-")
+	partial, err := os.CreateTemp(filepath.Dir(path), partialPrefix)
 	if err != nil {
 		return err
 	}
-	if err = errors.Join(Save(ctx, dir, partial), partial.Sync(), partial.Close()); err == nil {
+	if err = errors.Join(save(partial), partial.Sync(), partial.Close()); err == nil {
 		err = os.Rename(partial.Name(), path)
 	}
 	if err != nil {

@@ -3,6 +3,7 @@ package embeddedetcd
 import (
 	"bytes"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -21,6 +22,10 @@ func check(t *testing.T, err error) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+func saveFile(t *testing.T, dir, path string) error {
+	return WriteFile(path, func(out io.Writer) error { return Save(t.Context(), dir, out) })
 }
 
 // serving runs use against the store in dir. Upkeep is left to the test.
@@ -105,14 +110,14 @@ func TestSaveAndRestore(t *testing.T) {
 
 	// The store that was replaced first is whole, and can be saved while stopped.
 	file := filepath.Join(t.TempDir(), "snapshot")
-	check(t, SaveFile(t.Context(), first, file))
-	if err := SaveFile(t.Context(), first, file); err == nil {
+	check(t, saveFile(t, first, file))
+	if err := saveFile(t, first, file); err == nil {
 		t.Error("a snapshot was overwritten")
 	}
 	content, err := os.ReadFile(file)
 	check(t, err)
 	// A restore that is killed between its renames is finished by the next start.
-	check(t, build(dir, bytes.NewReader(content)))
+	check(t, build(dir, scratchDir, bytes.NewReader(content)))
 	check(t, os.Rename(filepath.Join(dir, storeDir), filepath.Join(dir, "aside")))
 	serving(t, dir, func(_ *Server, client *clientv3.Client) { wantStore(t, client, "later", seen) })
 
@@ -122,7 +127,7 @@ func TestSaveAndRestore(t *testing.T) {
 
 func TestSaveNeedsAStore(t *testing.T) {
 	dir := t.TempDir()
-	err := SaveFile(t.Context(), filepath.Join(dir, "typo"), filepath.Join(dir, "snapshot"))
+	err := saveFile(t, filepath.Join(dir, "typo"), filepath.Join(dir, "snapshot"))
 	if left, _ := os.ReadDir(dir); err == nil || !strings.Contains(err.Error(), "there is no store") || len(left) > 0 {
 		t.Errorf("got %v, and left %v", err, left)
 	}

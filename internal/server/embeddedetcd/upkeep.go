@@ -51,7 +51,7 @@ func (s *Server) startUpkeep(ctx context.Context) {
 // The API server compacts as a rule, but records that with a write, which a full store refuses.
 func (s *Server) upkeep(ctx context.Context) error {
 	etcd := s.etcd.Server
-	if err := keepReserve(s.dir); err != nil {
+	if err := errors.Join(dropStaging(s.dir), keepReserve(s.dir)); err != nil {
 		return fmt.Errorf("keeping the reserve: %w", err)
 	}
 	full := s.spaceAlarms()

@@ -13,6 +13,14 @@ const watchBuffer = 64
 
 // newConcealingWatch passes a watch's events on, with each object concealed.
 func newConcealingWatch(ctx context.Context, source watch.Interface, conceal concealer) watch.Interface {
+	return relay(ctx, source, func(event watch.Event) (watch.Event, bool) {
+		event.Object = conceal.event(event.Object)
+		return event, true
+	})
+}
+
+// relay is watch.Filter with a buffer, and without the goroutine that it leaves behind when nobody reads the last event.
+func relay(ctx context.Context, source watch.Interface, filter watch.FilterFunc) watch.Interface {
 	events := make(chan watch.Event, watchBuffer)
 	proxy := watch.NewProxyWatcher(events)
 	go func() {
@@ -24,7 +32,10 @@ func newConcealingWatch(ctx context.Context, source watch.Interface, conceal con
 				if !open {
 					return
 				}
-				event.Object = conceal.event(event.Object)
+				event, passes := filter(event)
+				if !passes {
+					continue
+				}
 				select {
 				case events <- event:
 				case <-proxy.StopChan():

@@ -27,6 +27,7 @@ func (s statusStrategy[T]) PrepareForUpdate(_ context.Context, obj, stored runti
 	s.kind.Status.CopySpec(object, old)
 	metav1.ResetObjectMetaForStatus(object, old)
 	object.SetGenerateName(old.GetGenerateName())
+	keepNamespaceUID(object, old)
 	if prepare := s.kind.Status.Prepare; prepare != nil {
 		prepare(object, old)
 	}

@@ -56,6 +56,8 @@ type REST struct {
 	shortNames []string
 	written    highWater
 	conceal    concealer
+	// tied is nil for a kind that has no namespace.
+	tied *tiedStorage
 }
 
 // New returns the storage of a kind, and teaches the scheme its field selectors.
@@ -90,6 +92,10 @@ func New[T Object](scheme *runtime.Scheme, options generic.RESTOptionsGetter, ki
 	indexers := cache.Indexers{}
 	for name, value := range kind.Indexes {
 		indexers[storage.FieldIndex(name)] = func(object any) ([]string, error) { return []string{value(object.(T))}, nil }
+	}
+	if kind.Namespaced {
+		r.tied = &tiedStorage{}
+		options = r.tied.under(options)
 	}
 	if err := r.CompleteWithOptions(&generic.StoreOptions{RESTOptions: options, AttrFunc: kind.attributes, Indexers: &indexers}); err != nil {
 		return nil, fmt.Errorf("opening the storage of %s: %w", kind.Resource, err)

@@ -12,6 +12,8 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 )
 
 // Rules is a kind's part of the strategy for its main resource. The strategy itself
@@ -79,6 +81,8 @@ func (s *strategy[T]) PrepareForCreate(ctx context.Context, obj runtime.Object) 
 	if prepare := s.kind.Rules.PrepareCreate; prepare != nil {
 		prepare(object)
 	}
+	// The storage sets it.
+	keepNamespaceUID(object, s.kind.New())
 	var none T
 	s.stamp(ctx, object, none)
 }
@@ -118,6 +122,13 @@ func (s *strategy[T]) stamp(ctx context.Context, object, old T) {
 func (s *strategy[T]) keepFinalizer(object T) {
 	if finalizer := s.kind.Rules.Finalizer; finalizer != "" && !slices.Contains(object.GetFinalizers(), finalizer) {
 		object.SetFinalizers(append(object.GetFinalizers(), finalizer))
+	}
+}
+
+// keepNamespaceUID puts back status.namespaceUID, which no write changes.
+func keepNamespaceUID(object, old Object) {
+	if uid := policy.NamespaceUID(object); uid != nil {
+		*uid = *policy.NamespaceUID(old)
 	}
 }
 

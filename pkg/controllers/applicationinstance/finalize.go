@@ -89,7 +89,7 @@ func (p *pass) uninstall(ctx context.Context) (remains []string, done bool, err 
 	case p.release != nil && !ours:
 		return nil, true, nil
 	case ours && orphan:
-		return []string{"HelmRelease " + name + ", as spec.deletionPolicy is Orphan"}, true, nil
+		return []string{"HelmRelease " + name + ", as spec.deletionPolicy is Orphan"}, true, p.markOrphaned(ctx)
 	case ours && p.status.HelmReleaseRef != nil && p.release.CreationTimestamp.Sub(p.instance.DeletionTimestamp.Time) > clockSlack:
 		// Our store has been restored to a time when an earlier instance of this name was being deleted.
 		return []string{"HelmRelease " + name + ", which was created after this deletion began"}, true, nil

@@ -136,6 +136,7 @@ func (p *pass) keepFluxObjects(ctx context.Context, input flux.Input) (bool, err
 }
 
 func (p *pass) keepRelease(ctx context.Context, wanted *helmv2.HelmRelease) error {
+	p.recordOrigin(&wanted.ObjectMeta)
 	var existing client.Object
 	if p.release != nil {
 		existing = p.release

@@ -118,6 +118,9 @@ func (p *pass) run(ctx context.Context) error {
 	if err := p.observeApplication(ctx); err != nil {
 		return err
 	}
+	if held, err := p.holdOutdated(ctx); held || err != nil {
+		return err
+	}
 	if p.instance.DeletionTimestamp != nil {
 		return p.finalize(ctx)
 	}

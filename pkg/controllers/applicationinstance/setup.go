@@ -25,6 +25,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/eventqueue"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/metrics"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -111,7 +112,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		controllerBuilder.WatchesRawSource(watch)
 		return watch
 	})
-	return controllerBuilder.Complete(r)
+	return errors.Join(controllerBuilder.Complete(r), metrics.AddReleases(mgr, r.caches.releases))
 }
 
 func namespaceChanged(e event.UpdateEvent) bool {

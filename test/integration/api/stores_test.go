@@ -23,6 +23,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
@@ -83,8 +84,26 @@ func inStoredNamespace(t *testing.T) *tenant {
 	n := &tenant{Env: harness.Shared(t), t: t, namespace: storedNamespace}
 	harness.Must(t, n.Apply(t.Context(), manifest(t, n.Client, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: storedNamespace, Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue},
+		Annotations: map[string]string{policy.InheritsAnnotation: formerNamespaces(t)},
 	}})))
 	return n
+}
+
+// formerNamespaces lists the namespaces that the stores were recorded in, each in a cluster that is gone.
+func formerNamespaces(t *testing.T) string {
+	t.Helper()
+	former := sets.New("unknown")
+	for _, store := range storeNames(t) {
+		if _, err := os.Stat(filepath.Join(storesDir, store, expectedFile)); err != nil {
+			continue // It is being recorded.
+		}
+		for _, object := range expectedObjects(t, store) {
+			if uid, found, _ := unstructured.NestedString(object.Object, "status", "namespaceUID"); found {
+				former.Insert(uid)
+			}
+		}
+	}
+	return strings.Join(sets.List(former), ",")
 }
 
 func unpack(t *testing.T, store string) string {

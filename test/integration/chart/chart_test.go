@@ -174,10 +174,19 @@ func TestOptions(t *testing.T) {
 				"ValidatingAdmissionPolicyBinding/vworkspace-flux-guard", "ValidatingAdmissionPolicyBinding/vworkspace-staging-guard",
 			},
 		},
+		"snapshots": {has: []string{"--snapshot-interval=6h", "--snapshot-keep=28"}, lacks: []string{"--snapshot-dir"}},
+		"snapshots with the values of an earlier release": {
+			args: []string{"--set=storage.snapshots=null"}, has: []string{"--snapshot-interval=6h", "--snapshot-keep=28"},
+		},
+		"no snapshots": {args: []string{"--set=storage.snapshots.enabled=false"}, lacks: []string{"--snapshot-"}},
+		"snapshots on a claim": {
+			args: []string{"--set=storage.snapshots.existingClaim=far,storage.snapshots.interval=1h,storage.snapshots.keep=10000"},
+			has:  []string{"--snapshot-interval=1h", "--snapshot-keep=10000\n", "--snapshot-dir=/var/lib/vworkspace-snapshots", `claimName: "far"`},
+		},
 		"high availability": {
 			args:  []string{ha},
 			has:   []string{"PodDisruptionBudget/vworkspace-apiserver", "--etcd-certfile="},
-			lacks: []string{"PersistentVolumeClaim/vworkspace-apiserver-data", "--data-dir"},
+			lacks: []string{"PersistentVolumeClaim/vworkspace-apiserver-data", "--data-dir", "--snapshot-"},
 		},
 		"cert-manager": {
 			args:  []string{"--set=tls.certManager.enabled=true"},
@@ -237,6 +246,8 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"storage.etcd.endpoints={https://etcd:1}":   "set both",
 		"storage.etcd.clientSecret=etcd":            "set both",
 		"storage.etcd.endpoints={http://etcd:2379}": bySchema,
+		"storage.snapshots.keep=0":                  bySchema,
+		"storage.snapshots.interval=1d":             bySchema,
 		"tls.lifetime=90d":                          bySchema,
 		"tls.certManager.issuerRef.name=mine":       "needs tls.certManager.enabled",
 	} {

@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 	asJSON := []string{"--logging-format=json"}
 	os.Exit(harness.Main(m, cluster.Options{
 		Without: append(cluster.Flux(), cluster.KubeControllerManager),
-		Args:    map[string][]string{cluster.APIServer: asJSON, cluster.Controller: asJSON},
+		Args:    map[string][]string{cluster.APIServer: append([]string{"--snapshot-interval=1h"}, asJSON...), cluster.Controller: asJSON},
 	}))
 }
 

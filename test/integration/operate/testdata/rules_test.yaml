@@ -122,3 +122,34 @@ tests:
           - {labels: '{name="refused"}', value: 1}
           - {labels: '{name="failing"}', value: 1}
           - {labels: '{name="silent"}', value: 1}
+
+  - name: snapshots of the store stop, and resume
+    interval: 1m
+    input_series:
+      - {series: vworkspace_store_snapshot_interval_seconds, values: 600x80}
+      - {series: vworkspace_store_last_snapshot_timestamp_seconds, values: 0x9 600x9 1200x49 4200x10}
+    promql_expr_test:
+      - {expr: &snapshots 'count(ALERTS{alertname="VWorkspaceStoreSnapshotOld", alertstate="firing"})', eval_time: 55m, exp_samples: []}
+      - {expr: *snapshots, eval_time: 56m, exp_samples: [{labels: '{}', value: 1}]}
+      - {expr: *snapshots, eval_time: 71m, exp_samples: []}
+
+  - name: no snapshot of the store is ever taken
+    interval: 1m
+    input_series:
+      - {series: vworkspace_store_snapshot_interval_seconds, values: 600x60}
+      - {series: vworkspace_store_last_snapshot_timestamp_seconds, values: 0x60}
+    promql_expr_test:
+      - {expr: *snapshots, eval_time: 40m, exp_samples: [{labels: '{}', value: 1}]}
+
+  - name: a release has lost its instance, beside one whose instance is applied again in time
+    interval: 1m
+    input_series:
+      - {series: 'vworkspace_release_without_instance{namespace="n", name="lost", application_instance="a"}', values: 1x30}
+      - {series: 'vworkspace_release_without_instance{namespace="n", name="applied", application_instance="b"}', values: 1x10 stale}
+    promql_expr_test:
+      - expr: &releases 'count by (namespace, name) (ALERTS{alertname="VWorkspaceReleaseWithoutInstance", alertstate="firing"})'
+        eval_time: 14m
+        exp_samples: []
+      - {expr: *releases, eval_time: 20m, exp_samples: [{labels: '{namespace="n", name="lost"}', value: 1}]}
+      # Nor is there an embedded store here.
+      - {expr: *snapshots, eval_time: 30m, exp_samples: []}
