@@ -52,6 +52,8 @@ func TestInstallation(t *testing.T) {
 		{"one helm install does the main job", s.installs},
 		{"the volume is encrypted", s.encrypts},
 		{"an upgrade can't change the store", s.keepsItsStore},
+		{"one command restores the store", s.restoresStore},
+		{"one command restores a damaged store", s.restoresDamagedStore},
 		{"an uninstall leaves applications running", s.uninstalls},
 		{"a reinstall on the host network finds its objects", s.reinstalls},
 		{"replicas rotate and upgrade without a failed request", s.rollsOver},
@@ -90,10 +92,8 @@ func (s *installSite) installs(t *testing.T) {
 }
 
 func (s *installSite) encrypts(t *testing.T) {
-	volume := s.Kubectl(t, "get", "--namespace", installNamespace, "pvc/vworkspace-apiserver-data", "--output=jsonpath={.spec.volumeName}")
-	handle := s.Kubectl(t, "get", "pv", volume, "--output=jsonpath={.spec.csi.volumeHandle}")
 	encrypted := false
-	harness.Must(t, filepath.WalkDir(s.Path("node", "csi", "volumes", handle), func(path string, entry fs.DirEntry, err error) error {
+	harness.Must(t, filepath.WalkDir(s.storeVolume(t), func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() {
 			return err
 		}
@@ -154,12 +154,13 @@ func (s *installSite) reinstalls(t *testing.T) {
 		t.Errorf("the instance's UID is %s, want %s", s.instance.UID, uid)
 	}
 
-	// The manual's way to clear what a namespace, deleted in the meantime, has left in the store.
+	// What a namespace, deleted in the meantime, has left in the store doesn't pass to the next of its name.
 	s.Kubectl(t, "create", "namespace", "leaver")
-	s.Kubectl(t, "delete", "namespace", "leaver", "--timeout=3m")
 	if left := s.Kubectl(t, "get", "applicationinstances", "--namespace=leaver", "--output=name"); left != "" {
-		t.Errorf("the store still holds %s", left)
+		t.Errorf("the new namespace has %s", left)
 	}
+	harness.WantText(t, s.Kubectl(t, "get", "--namespace", installNamespace, "configmap/vworkspace-set-aside", "--output=yaml"),
+		"leaver.", "applicationinstances: 1")
 	s.Await(t, secret, func() error {
 		if len(secret.Data["next.crt"]) == 0 {
 			return errors.New("deleting it began no rollover")

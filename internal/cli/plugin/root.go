@@ -82,6 +82,7 @@ func (s *session) root() *cobra.Command {
 	group("Bring an application back:", s.backups(), s.clone(), s.recovery())
 	group("Follow and decide:", s.history(), s.logs(), s.approve(), s.deny(), s.cancel())
 	group("Find out why:", s.can(), s.check())
+	group("Administer:", s.store())
 	root.AddCommand(s.options(root), &cobra.Command{
 		Use: "version", Short: "Print the plugin's version", Args: cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {

@@ -1,4 +1,4 @@
-// Package health examines an installation. It asks only kube-apiserver, so it works while our server is down.
+// Package health examines an installation. It works while our server is down.
 package health
 
 import (
@@ -70,6 +70,7 @@ func (c Checker) Run(ctx context.Context) []Finding {
 	}
 	findings = append(findings, c.engineVersions(ctx)...)
 	findings = append(findings, c.fluxInstallation(ctx)...)
+	findings = append(findings, c.storeAndCluster(ctx, namespace)...)
 	return findings
 }
 
