@@ -98,8 +98,6 @@ func TestDeletionFieldsStayEditable(t *testing.T) {
 }
 
 func TestValidateCatalogEntry(t *testing.T) {
-		return `{chart: {url: "oci://a.example", name: app}, hooks: {` + hooks + `}}`
-	}
 	for spec, want := range map[string]string{
 		`{versions: {allowed: [">=1.0.0 <2", "v3.0.0"], minimum: 1.0.0}}`:    "",
 		`{versions: {allowed: [""], forbidden: [latest], minimum: "1.x"}}`:   "versions.allowed[0] versions.forbidden[0] versions.minimum",
