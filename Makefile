@@ -90,6 +90,12 @@ e2e-consistency: ## Back up a busy PostgreSQL and its files ROUNDS times in each
 	NODE_ARGO=0 NODE_VELERO=0 NODE_VOLSYNC=0 TEST_CONSISTENCY_ROUNDS=$(ROUNDS) \
 	  go test -tags e2e -count=1 -timeout=45m -parallel=3 -v -run '^TestConsistency$$' ./test/e2e
 
+.PHONY: e2e-recovery
+e2e-recovery: ## Lose a whole cluster, and recover ten tenants on a new one from Velero's bucket. Needs Linux and root.
+	go run ./test/cmd/fetch node
+	go run ./test/cmd/fetch cluster
+	TEST_RECOVERY=1 NODE_ARGO=0 NODE_VOLSYNC=0 go test -tags e2e -count=1 -timeout=45m -v -run '^TestLostCluster$$' ./test/e2e
+
 override TREE := $(value TREE)
 export SIZES TREE
 bench-downtime: ## Measure a restore's downtime with SIZES of data (10Mi 2Gi). TREE measures another source tree. Needs Linux and root.

@@ -65,8 +65,11 @@ func writeAndClose(i image.Image, w io.WriteCloser) error {
 	return w.Close()
 }
 
+// BucketDir returns the directory that Velero's bucket is served from.
+func (f Files) BucketDir() string { return f.path("s3", bucket) }
+
 // Bucket returns the contents of Velero's bucket: a file for each object.
-func (f Files) Bucket() fs.FS { return os.DirFS(f.path("s3", bucket)) }
+func (f Files) Bucket() fs.FS { return os.DirFS(f.BucketDir()) }
 
 // FailSnapshots makes new snapshots of a CSI volume fail, until resume is called.
 func (f Files) FailSnapshots(volumeHandle string) (resume func() error, err error) {

@@ -36,6 +36,11 @@ deployment:
   # The container runs, but is never ready.
   unready: false
 
+# Ingress <release>, for the Deployment's Service.
+ingress:
+  enabled: false
+  host: ""
+
 # StatefulSet <release>-db and its headless Service. Each Pod has claim data-<release>-db-<n> at /data.
 statefulSet:
   enabled: false
