@@ -39,6 +39,8 @@ mon   3d   velero    1.0.0    1.5Gi  in 20d   yes      Crash        Application
 	if got := w.run("backups blog -o jsonpath={.items[*].metadata.name}", 0); got != "tue mon" {
 		t.Errorf("-o lists %q", got)
 	}
+	w.point("wed", "team/blog", "now", day).Status.Conditions[0].Status = metav1.ConditionUnknown
+	w.run("backups blog", 0, "Application unconfirmed:", "Application yes")
 	w.run("backups shop", 1, "not found", "recover shop")
 	w.instance("team", "shop")
 	w.run("backups shop", 0, "To take one: kubectl vworkspace backup shop --wait")
@@ -51,6 +53,7 @@ func TestStatusCountsNoExpiredBackup(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "nightly"}, Spec: opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeBackup},
 		Status: opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhaseSucceeded, FinishedAt: new(metav1.Now())},
 	})
+	w.point("wed", "team/blog", "now", day).Status.Conditions[0].Status = metav1.ConditionUnknown
 	w.run("status blog", 0, "Last backup: tue, 2d ago, by snapshot")
 	delete(w.objects, "restorepoints/team/tue")
 	delete(w.objects, "restorepoints/team/mon")

@@ -45,6 +45,15 @@ func WhyNotRestorable(point *opsv1alpha1.RestorePoint, now time.Time) string {
 	return ""
 }
 
+// WhyUnconfirmed says why only a restore can show that a point's data is there, or "" if the controller knows.
+func WhyUnconfirmed(point *opsv1alpha1.RestorePoint) string {
+	restorable := meta.FindStatusCondition(point.Status.Conditions, opsv1alpha1.ConditionRestorable)
+	if restorable == nil || restorable.Status != metav1.ConditionUnknown {
+		return ""
+	}
+	return cmp.Or(restorable.Message, restorable.Reason, "the controller can't tell")
+}
+
 // WhyNotWhole says why an instance can't be made from a point, or "" if one can.
 func WhyNotWhole(point *opsv1alpha1.RestorePoint, now time.Time) string {
 	why := WhyNotRestorable(point, now)

@@ -152,6 +152,9 @@ func (p *planner) checkCatalog(application *Application) error {
 }
 
 func (p *planner) noteSurprises(s site, application *Application) {
+	if why := points.WhyUnconfirmed(application.Point); why != "" {
+		application.note("only the restore will show that its point is whole: %s", why)
+	}
 	if application.manifest.Instance.Spec.Suspend {
 		application.note("it was suspended, and comes back without that")
 	}

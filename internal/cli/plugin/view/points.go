@@ -18,7 +18,7 @@ import (
 // the namespace that a point is from, and why one can't be restored.
 func Points(page *terminal.Page, listed []opsv1alpha1.RestorePoint, now time.Time) {
 	hasForeign := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool { return p.Status.Source.Namespace != p.Namespace })
-	hasUnusable := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool { return points.WhyNotRestorable(&p, now) != "" })
+	hasUnusable := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool { return restorability(&p, now).Style != terminal.Plain })
 	header := terminal.Header("NAME", "AGE", "ENGINE", "VERSION", "SIZE", "EXPIRES", "OFFSITE", "CONSISTENCY", "HOLDS")
 	if hasForeign {
 		header = append(header, terminal.Header("FROM")...)
@@ -41,14 +41,22 @@ func Points(page *terminal.Page, listed []opsv1alpha1.RestorePoint, now time.Tim
 		if hasForeign {
 			row = append(row, terminal.Text{Text: fmt.Sprintf("%s (%s)", status.Source.Namespace, status.Source.NamespaceUID)})
 		}
-		if why := points.WhyNotRestorable(point, now); why != "" {
-			row = append(row, terminal.Text{Style: terminal.Bad, Text: "no: " + why})
-		} else if hasUnusable {
-			row = append(row, terminal.Text{Text: "yes"})
+		if hasUnusable {
+			row = append(row, restorability(point, now))
 		}
 		rows = append(rows, row)
 	}
 	page.Table(rows...)
+}
+
+func restorability(point *opsv1alpha1.RestorePoint, now time.Time) terminal.Text {
+	if why := points.WhyNotRestorable(point, now); why != "" {
+		return terminal.Text{Style: terminal.Bad, Text: "no: " + why}
+	}
+	if why := points.WhyUnconfirmed(point); why != "" {
+		return terminal.Text{Style: terminal.Warn, Text: "unconfirmed: " + why}
+	}
+	return terminal.Text{Style: terminal.Plain, Text: "yes"}
 }
 
 // DescribePoint sums a point up, without its name.
@@ -56,6 +64,9 @@ func DescribePoint(point *opsv1alpha1.RestorePoint, now time.Time) string {
 	text := fmt.Sprintf("taken %s ago by %s", PointAge(point, now), point.Status.Engine)
 	if version := PointVersion(point); version != none {
 		text += ", at version " + version
+	}
+	if why := points.WhyUnconfirmed(point); why != "" {
+		text += "; unconfirmed: " + why
 	}
 	return text
 }

@@ -112,7 +112,8 @@ func (s Status) summary(now time.Time) []terminal.Row {
 func (s Status) backup(now time.Time) (terminal.Style, string) {
 	text, takenAt := "none", time.Time{}
 	// The points come before the instance's status, which can't tell that one has expired while the controller is down.
-	switch newest, last := points.Newest(s.Points, now), s.Instance.Status.LastRestorePoint; {
+	confirmed := points.Filter(s.Points, func(point *opsv1alpha1.RestorePoint) bool { return points.WhyUnconfirmed(point) == "" })
+	switch newest, last := points.Newest(confirmed, now), s.Instance.Status.LastRestorePoint; {
 	case newest != nil:
 		text, takenAt = fmt.Sprintf("%s, %s ago, by %s", newest.Name, PointAge(newest, now), newest.Status.Engine), points.TakenAt(newest)
 	case s.NoPoints != "" && last != nil:
