@@ -41,8 +41,8 @@ func (p *planner) planApplication(ctx context.Context, s site, own []opsv1alpha1
 	}
 	switch {
 	case point == nil:
-		p.fail(subject, "none of its %d points can bring the application back; of the newest, %s: %s",
-			len(own), own[0].Name, points.WhyNotWhole(&own[0], p.now))
+		p.fail(subject, "no point can bring the application back; of the newest, %s: %s",
+			own[0].Name, points.WhyNotWhole(&own[0], p.now))
 		return nil
 	case err != nil:
 		p.fail(subject, "%v; to take another point, name the instance and pass --from", err)
