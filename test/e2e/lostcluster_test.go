@@ -46,7 +46,9 @@ func TestLostCluster(t *testing.T) {
 	if os.Getenv("TEST_RECOVERY") != "1" {
 		t.Skip("it takes many minutes; run make e2e-recovery")
 	}
-	sources := []appsv1alpha1.ValuesSource{appsv1alpha1.ValuesSourceInline, appsv1alpha1.ValuesSourceSecret, appsv1alpha1.ValuesSourceConfigMap}
+	sources := []appsv1alpha1.ValuesSource{
+		appsv1alpha1.ValuesSourceInline, appsv1alpha1.ValuesSourceSecret, appsv1alpha1.ValuesSourceConfigMap,
+	}
 	var tenants []*lostTenant
 	for i := range lostTenants {
 		tenant := &lostTenant{namespace: fmt.Sprint("tenant-", i), source: sources[i%len(sources)], workloads: []string{awkwardWeb}}
@@ -180,7 +182,8 @@ func wantOutOfReach(r recoveryTenant, other *lostTenant, namespace string) {
 	instance.Annotations, instance.Spec.Release.Name, instance.Spec.Chart.Name = r.capabilities(), "blog", cluster.AwkwardChart
 	instance.Spec.RestoreFrom = &appsv1alpha1.RestoreFrom{Namespace: namespace, Name: other.point}
 	wantForbidden("starting an instance", r.owner.Client.Create(ctx, instance))
-	wantForbidden("restoring the Velero backup", r.owner.Client.Create(ctx, r.named("", opsv1alpha1.TypeRestore, "backupName: "+other.veleroBackup)))
+	wantForbidden("restoring the Velero backup",
+		r.owner.Client.Create(ctx, r.named("", opsv1alpha1.TypeRestore, "backupName: "+other.veleroBackup)))
 	err = r.owner.Client.Create(ctx, r.named("", opsv1alpha1.TypeRestore, "restorePoint: "+other.point))
 	if !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) {
 		r.t.Errorf("%s, restoring %s by name: got %v, want a refusal", r.owner.Name, other.point, err)

@@ -109,7 +109,8 @@ func TestCloneUnderAnotherHost(t *testing.T) {
 			passwords, point := original.passwords(), original.backUp()
 			original.write("B", awkwardWeb)
 			untouched := func() string {
-				return original.podUIDs() + original.kubectl("get", "applicationinstance/blog", "helmrelease/blog", "ingress/blog", "pvc/blog-data",
+				return original.podUIDs() + original.kubectl("get",
+					"applicationinstance/blog", "helmrelease/blog", "ingress/blog", "pvc/blog-data",
 					"--output=jsonpath={.items[*].metadata.uid} {.items[*].metadata.generation} {.items[*].spec}")
 			}
 			before := untouched()

@@ -56,7 +56,8 @@ func (r recoveryTenant) createFrom(source appsv1alpha1.ValuesSource, values stri
 		}
 	}
 	r.create(values, change)
-	r.kubectl("annotate", "applicationinstance/blog", "ops.vworkspace.io/backup="+string(r.engine), "ops.vworkspace.io/restore="+string(r.engine))
+	r.kubectl("annotate", "applicationinstance/blog",
+		"ops.vworkspace.io/backup="+string(r.engine), "ops.vworkspace.io/restore="+string(r.engine))
 }
 
 // tryPlugin runs a command line of the plugin in the namespace. It may fail.
@@ -110,7 +111,8 @@ func (r recoveryTenant) listed() string {
 // passwords returns the data of the chart's generated Secrets.
 func (r recoveryTenant) passwords() string {
 	r.t.Helper()
-	return r.kubectl("get", "secrets", "blog-random", "blog-lookup", "blog-hook", "--ignore-not-found", "--output=jsonpath={.items[*].data.password}")
+	return r.kubectl("get", "secrets", "blog-random", "blog-lookup", "blog-hook", "--ignore-not-found",
+		"--output=jsonpath={.items[*].data.password}")
 }
 
 // wantRunning checks that the application is well, on these passwords, and that its workloads read a text.

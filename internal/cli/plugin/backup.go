@@ -74,7 +74,7 @@ type quiesceFlags struct {
 func (q *quiesceFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&q.mode, "quiesce", "",
 		"The `MODE` of pausing the application for a backup: Hooks, Stop or None. By default the catalog's hooks run, if it has any.")
-	cmd.Flags().DurationVar(&q.timeout, "quiesce-timeout", 0, "Fail rather than keep the application paused for longer than this, such as 2m.")
+	cmd.Flags().DurationVar(&q.timeout, "quiesce-timeout", 0, "Fail rather than pause the application for longer than this, such as 2m.")
 	complete(cmd, "quiesce", cobra.FixedCompletions(quiesceModes, cobra.ShellCompDirectiveNoFileComp))
 }
 

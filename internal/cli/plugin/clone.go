@@ -47,7 +47,8 @@ no labels, and it never takes one of the original's hosts unless you say so.`,
 	flags := cmd.Flags()
 	flags.StringVar(&f.namespace, "to-namespace", "", "The clone's `NAMESPACE`, which must exist. Required.")
 	flags.StringVar(&f.from, "from", latest, "The restore `POINT` to copy.")
-	flags.StringArrayVar(&f.hosts, "host", nil, "The clone's `HOST`, or OLD=NEW for each of several. It is replaced wherever the values name it.")
+	flags.StringArrayVar(&f.hosts, "host", nil,
+		"The clone's `HOST`, or OLD=NEW for each of several. It is replaced wherever the values name it.")
 	flags.BoolVar(&f.allowSameHost, "allow-same-host", false, "Go ahead although the clone may serve one of the original's hosts.")
 	addValuesFlags(cmd, &f.values)
 	addClassesFlag(cmd, &f.classes)
@@ -66,7 +67,8 @@ no labels, and it never takes one of the original's hosts unless you say so.`,
 }
 
 func addClassesFlag(cmd *cobra.Command, classes *map[string]string) {
-	cmd.Flags().StringToStringVar(classes, "storage-class-mapping", nil, "Put volumes of one StorageClass on another, as `OLD=NEW`. Repeatable.")
+	cmd.Flags().StringToStringVar(classes, "storage-class-mapping", nil,
+		"Put volumes of one StorageClass on another, as `OLD=NEW`. Repeatable.")
 }
 
 func (s *session) runClone(ctx context.Context, f *cloneFlags, name string) error {
@@ -113,13 +115,19 @@ func (s *session) pointToClone(ctx context.Context, instance, from string) (*ops
 	whole, newer := points.NewestWhole(stored, s.clock.Now())
 	switch {
 	case name != "" && len(stored) == 0:
-		return nil, withHint(fmt.Errorf("--from: %s has no restore point %q", instance, name), "To list them: %s", s.command("backups", instance))
+		return nil, withHint(fmt.Errorf("--from: %s has no restore point %q", instance, name),
+			"To list them: %s", s.command("backups", instance))
 	case len(stored) == 0:
 		return nil, withHint(fmt.Errorf("a clone starts from a backup, and %s has none", instance), "%s", s.howToBackUp(instance))
 	case whole == nil:
 		why := points.WhyNotWhole(&stored[0], s.clock.Now())
 		return nil, withHint(fmt.Errorf("%s can't be cloned: %s", stored[0].Name, why),
 			"A new backup by velero or snapshot can be. %s", s.howToBackUp(instance))
+	case whole.Status.Source.Namespace != s.namespace:
+		// Its values would be looked for in this namespace, which is the controller's.
+		home := s.in(view.Quote(whole.Status.Source.Namespace))
+		return nil, withHint(fmt.Errorf("%s is of the lost namespace %s", whole.Name, home.namespace),
+			"Recover it first: %s", home.command("recover", instance))
 	case len(newer) > 0:
 		s.warn(fmt.Sprintf("%s is newer, but %s", newer[0].Name, points.WhyNotWhole(&newer[0], s.clock.Now())))
 	}

@@ -37,12 +37,15 @@ func TestACloneIsNobodysButItsOwn(t *testing.T) {
 	w.run(cloneBlog+"--storage-class-mapping fast=slow --set size=1", 0, "tue is newer, but it holds volumes", "blog created")
 	w.wantWrites(theClone)
 	w.wantStored(theClone, `"annotations":{"ops.vworkspace.io/backup":"velero"}`, `!"labels"`, "!suspend",
-		`"restoreFrom":{"name":"mon","namespace":"team","storageClassMapping":{"fast":"slow"}}`, `"release":{"name":"blog","namespace":"staging"}`,
+		`"restoreFrom":{"name":"mon","namespace":"team","storageClassMapping":{"fast":"slow"}}`,
+		`"release":{"name":"blog","namespace":"staging"}`,
 		`{"db":"db.staging.svc","persistence":{"storageClass":"slow"},"size":1}`)
 
 	w.run(cloneBlog, 1, "already has an instance blog")
 	w.run(cloneBlog+"--from tue", 1, "tue can't be cloned")
 	w.run("clone blog --to-namespace nowhere", 1, "label namespace nowhere managed-by=vworkspace")
+	w.point("lost", "former/blog", "gone", day)
+	w.run(cloneBlog+"-n "+systemNamespace, 1, "Recover it first: kubectl vworkspace recover blog -n former")
 	w.run("clone wiki --to-namespace staging", 1, "To take one: kubectl vworkspace backup wiki --wait -n team")
 }
 
@@ -88,6 +91,9 @@ func TestACloneGetsAChangedCopyOfItsValues(t *testing.T) {
 	w := newWorldToClone(t, `{hosts: [a.test]}`)
 	w.manifests["mon"].Instance.Spec.Values = &appsv1alpha1.ValuesSpec{SecretRef: &appsv1alpha1.KeyReference{Name: "values", Key: "v"}}
 	w.run(cloneBlog+"--host c.test", 1, "only the backup still has Secret values")
+	w.record("mon", "{instance: {spec: {integrations: {ingress: {host: a.test}}}}}")
+	w.run(cloneBlog+"--host c.test --allow-same-host --dry-run -o yaml", 0, "spec.integrations alone", "host: c.test")
+	w.manifests["mon"].Instance.Spec.Integrations = nil
 	file := filepath.Join(t.TempDir(), "values.yaml")
 	if err := os.WriteFile(file, []byte("host: c.test"), 0o600); err != nil {
 		t.Fatal(err)
@@ -111,7 +117,8 @@ func TestACloneGetsAChangedCopyOfItsValues(t *testing.T) {
 	w.run(cloneBlog+"--host c.test", 0)
 	w.wantWrites(copied, theClone)
 	w.wantStored(copied, `!"labels"`)
-	if data := w.objects[copied].(*corev1.Secret).Data; string(data["v"]) != "host: c.test\npassword: hunter2\n" || string(data["other"]) != "db.staging.svc" {
+	data := w.objects[copied].(*corev1.Secret).Data
+	if string(data["v"]) != "host: c.test\npassword: hunter2\n" || string(data["other"]) != "db.staging.svc" {
 		t.Errorf("the copy holds %q", data)
 	}
 
@@ -125,7 +132,8 @@ func TestACloneGetsAChangedCopyOfItsValues(t *testing.T) {
 func TestACloneMindsAHostThatIsNewerThanTheBackup(t *testing.T) {
 	for _, recorded := range []string{"{hosts: [a.test]}", "{}"} {
 		w := newWorldToClone(t, recorded)
-		w.manifests["mon"].Instance.Spec.Values = &appsv1alpha1.ValuesSpec{ConfigMapRef: &appsv1alpha1.KeyReference{Name: "values", Key: "v"}}
+		reference := &appsv1alpha1.KeyReference{Name: "values", Key: "v"}
+		w.manifests["mon"].Instance.Spec.Values = &appsv1alpha1.ValuesSpec{ConfigMapRef: reference}
 		w.put("configmaps", &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "values"}, Data: map[string]string{"v": "host: b.test"},
 		})

@@ -3,6 +3,7 @@ package plugin
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -28,6 +29,8 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
+
+var errOnlyInBackup = errors.New("the clone's values can't be checked or changed")
 
 // valuesObject is the Secret or ConfigMap that an instance takes its values from.
 type valuesObject struct {
@@ -57,6 +60,12 @@ func (s *session) changeValues(
 	if isReferenced {
 		object = &valuesObject{kind: reference.Kind, name: reference.Name, key: reference.ValuesKey}
 		original.Values, err = s.readValues(ctx, object, len(f.values.Files) > 0)
+		if errors.Is(err, errOnlyInBackup) && f.allowSameHost && !f.values.Given() && original.IngressHost != "" {
+			s.warn(fmt.Sprintf("only the backup still has %s, so --host changes spec.integrations alone", object))
+			renames, err := rebuild.ParseRenames(f.hosts, hosts, original.IngressHost)
+			clone.Spec.Integrations.Ingress.Host = renames.Apply(original.IngressHost)
+			return nil, err
+		}
 		hosts = s.hostsOfToday(ctx, clone, hosts, original.Values)
 		if object.kind == bundle.KindSecret && len(object.data) > 0 && slices.Contains(point.Status.ChangedSecrets, object.name) {
 			s.warn(fmt.Sprintf("%s has changed since the backup, and the clone gets its present values", object))
@@ -102,21 +111,24 @@ func checkHosts(f *cloneFlags, change rebuild.Change, hosts []string, original, 
 		return withHint(fmt.Errorf("the clone would take the original's host: %s", strings.Join(named, ", ")),
 			"Give it another with --host %s=NEW, or pass --allow-same-host.", named[0])
 	case len(hidden) > 0:
-		return withHint(fmt.Errorf("the original serves %s, which its values don't spell out, so the clone may too", strings.Join(hidden, ", ")),
+		return withHint(fmt.Errorf("the clone may take %s, which the original's values don't spell out", strings.Join(hidden, ", ")),
 			"Change the values that the chart makes it from with --set, and pass --allow-same-host.")
 	}
 	return nil
 }
 
 // hostsOfToday returns the hosts that go with the values as they are now, which may have changed since the backup.
-func (s *session) hostsOfToday(ctx context.Context, clone *appsv1alpha1.ApplicationInstance, recorded []string, values freeform.Object) []string {
+func (s *session) hostsOfToday(
+	ctx context.Context, clone *appsv1alpha1.ApplicationInstance, recorded []string, values freeform.Object,
+) []string {
 	live, err := s.instances().Get(ctx, clone.Name, metav1.GetOptions{})
 	if err != nil {
 		return recorded
 	}
 	added := sets.New[string]()
 	for _, endpoint := range live.Status.Endpoints {
-		if address, err := url.Parse(endpoint.URL); err == nil && endpoint.Type != "service" && rebuild.Mentions(values, address.Hostname()) {
+		address, err := url.Parse(endpoint.URL)
+		if err == nil && endpoint.Type != "service" && rebuild.Mentions(values, address.Hostname()) {
 			added.Insert(address.Hostname())
 		}
 	}
@@ -138,7 +150,7 @@ func (s *session) readValues(ctx context.Context, object *valuesObject, hasFile 
 		object.data = map[string][]byte{}
 		return freeform.Object{}, nil
 	case follow.IsGone(err):
-		return nil, withHint(fmt.Errorf("the clone's values can't be checked or changed: only the backup still has %s", object),
+		return nil, withHint(fmt.Errorf("%w: only the backup still has %s", errOnlyInBackup, object),
 			"Pass --allow-same-host, alone to take the backup's values as they are, or with all of the clone's values in -f FILE.")
 	case err != nil:
 		return nil, fmt.Errorf("reading the original's values: %w", err)
@@ -195,6 +207,7 @@ func (s *session) writeValues(ctx context.Context, object *valuesObject, options
 	if err != nil || maps.EqualFunc(existing, object.data, bytes.Equal) {
 		return err
 	}
+	deletion := fmt.Sprintf("delete %s %s -n %s", strings.ToLower(object.kind), view.Quote(object.name), s.namespace)
 	return withHint(fmt.Errorf("namespace %s has a %s with other content than the clone's values", s.namespace, object),
-		"If nothing else uses it: %s", s.place().Kubectl(fmt.Sprintf("delete %s %s -n %s", strings.ToLower(object.kind), view.Quote(object.name), s.namespace)))
+		"If nothing else uses it: %s", s.place().Kubectl(deletion))
 }

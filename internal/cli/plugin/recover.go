@@ -53,7 +53,8 @@ A lost namespace takes an administrator. The exit status is 1 if an application 
 	flags.StringVar(&f.from, "from", latest, "With NAME, the restore `POINT` to start from.")
 	addClassesFlag(cmd, &f.Classes)
 	flags.BoolVar(&f.AnnotateExisting, "annotate-existing", false, "Give a namespace that exists the backups of a former one of its name.")
-	flags.StringVar((*string)(&f.FormerUID), "former-uid", "", "The `UID` of the former namespace, where several had its name. By default the last.")
+	flags.StringVar((*string)(&f.FormerUID), "former-uid", "",
+		"The `UID` of the former namespace, where several had its name. By default the last.")
 	flags.StringVar(&f.ClusterID, "from-cluster", "", "Take only the backups of the cluster with this clusterId, its `ID`.")
 	flags.BoolVar(&f.IncludeDeleted, "include-deleted", false, "With --all, also recover what seems to have been deleted on purpose.")
 	flags.BoolVar(&f.OverrideCatalog, "override-catalog", false, "Use your right to install versions that the catalog no longer allows.")

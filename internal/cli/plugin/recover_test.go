@@ -25,7 +25,8 @@ const (
 func TestRecoverALostNamespace(t *testing.T) {
 	w := newWorld(t)
 	w.point("mon", "team/blog", "lost", day)
-	w.point("tue", "team/blog", "lost", time.Hour).Status.Volumes = []opsv1alpha1.RestorePointVolume{{Name: "data", StorageClassName: "old"}}
+	tuesday := w.point("tue", "team/blog", "lost", time.Hour)
+	tuesday.Status.Volumes = []opsv1alpha1.RestorePointVolume{{Name: "data", StorageClassName: "old"}}
 	w.point("wed", "team/blog", "lost", time.Minute).Status.Contents = opsv1alpha1.ContentsVolumes
 	w.put("storageclasses", &storagev1.StorageClass{ObjectMeta: metav1.ObjectMeta{Name: "new"}})
 	w.record("tue", twoSchedules)
@@ -57,7 +58,8 @@ func TestRecoverALostNamespace(t *testing.T) {
 
 	w.wantStored(theNamespace, `"labels":{"managed-by":"vworkspace","sharding.fluxcd.io/key":"one"}`,
 		`{"ops.vworkspace.io/allowed-types":"Backup,Restore","ops.vworkspace.io/recovers":"lost"}`)
-	w.wantStored(theInstance, `"restoreFrom":{"name":"tue","storageClassMapping":{"old":"new"}}`, `"storageClass":"new"`, "gold", "!adopt", "!suspend")
+	w.wantStored(theInstance, `"restoreFrom":{"name":"tue","storageClassMapping":{"old":"new"}}`, `"storageClass":"new"`,
+		"gold", "!adopt", "!suspend")
 }
 
 func TestRecoverADeletedInstanceAsATenant(t *testing.T) {
@@ -108,9 +110,11 @@ func TestRecoverLeavesWhatWasDeletedOnPurpose(t *testing.T) {
 	w.point("f", "former/blog", "long-lost", 60*day)
 	w.record("d", `{schedules: [{metadata: {name: d}, spec: {schedule: "@daily", operation: {type: Backup, targetRef: {name: retired}}}}]}`)
 	w.record("e", `{schedules: [{metadata: {name: e}, spec: {schedule: "@monthly", operation: {type: Backup, targetRef: {name: rare}}}}]}`)
-	w.run(recoverAll, 0, "alive/gone ! its namespace was not lost", "team/retired ! it was last backed up", "former/blog ! it was last backed up",
+	w.run(recoverAll, 0, "alive/gone ! its namespace was not lost", "team/retired ! it was last backed up",
+		"former/blog ! it was last backed up",
 		"team/doubtful it was last backed up")
-	w.wantWrites(theNamespace, theInstance, "applicationinstances/team/doubtful", "applicationinstances/team/rare", "operationschedules/team/e")
+	w.wantWrites(theNamespace, theInstance, "applicationinstances/team/doubtful",
+		"applicationinstances/team/rare", "operationschedules/team/e")
 	w.run(recoverAll+"--include-deleted", 0)
 	w.wantWrites("namespaces//former", "applicationinstances/alive/gone", "applicationinstances/former/blog",
 		"applicationinstances/team/retired", "operationschedules/team/d")
@@ -134,10 +138,12 @@ func TestOneFailureStopsNoOtherTenant(t *testing.T) {
 	w.point("a", "a/blog", "a", day).Status.Contents = opsv1alpha1.ContentsVolumes
 	w.point("b", "b/blog", "b", day)
 	w.record("b", "{instance: {metadata: {name: another}}}")
+	w.point("p", "b/plain", "b", day)
+	w.record("p", "{instance: {spec: {mode: placeholder}}}")
 	w.point("c", "c/blog", "c", day)
 	w.point("d", "team/blog", "d", day)
 	w.refused = []string{"POST applicationinstances/c/"}
-	w.run(recoverAll, 1, "without the instance's manifest", "not recovered: a/blog, b/blog, c/blog\n")
+	w.run(recoverAll, 1, "without the instance's manifest", "not recovered: a/blog, b/blog, b/plain, c/blog\n")
 	w.wantWrites("namespaces//c", theNamespace, theInstance)
 }
 

@@ -76,7 +76,8 @@ func (s *session) fromPoint(ctx context.Context, r *request, target string, poin
 func (s *session) whichBackup(ctx context.Context, target, engine string, flags []string) error {
 	missing := errors.New("name the backup with --from, or with --param")
 	if newest, err := s.latestPoint(ctx, target, engine); err == nil {
-		return withHint(missing, "For the newest one: %s", s.command(append([]string{"restore", target, "--from", newest.Name}, flags...)...))
+		words := append([]string{"restore", target, "--from", newest.Name}, flags...)
+		return withHint(missing, "For the newest one: %s", s.command(words...))
 	}
 	return withHint(missing, "To list the backups: %s", s.command("backups", target))
 }

@@ -94,7 +94,9 @@ func (w *world) point(name, instance string, uid types.UID, age time.Duration) *
 	point := &opsv1alpha1.RestorePoint{
 		ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: name},
 		Status: opsv1alpha1.RestorePointStatus{
-			Source: opsv1alpha1.RestorePointSource{Namespace: namespace, NamespaceUID: uid, Instance: instance, OperationUID: types.UID(name)},
+			Source: opsv1alpha1.RestorePointSource{
+				Namespace: namespace, NamespaceUID: uid, Instance: instance, OperationUID: types.UID(name),
+			},
 			Engine: opsv1alpha1.EngineVelero, Contents: opsv1alpha1.ContentsApplication, Consistency: opsv1alpha1.ConsistencyCrash,
 			TakenAt: new(metav1.NewTime(time.Now().Add(-age))), Chart: &opsv1alpha1.RestorePointChart{Version: "1.0.0"},
 			Conditions: []metav1.Condition{{Type: opsv1alpha1.ConditionRestorable, Status: metav1.ConditionTrue}},
@@ -215,7 +217,7 @@ func (w *world) movePoints() {
 		}
 		source := point.Status.Source
 		home := w.objects["namespaces//"+source.Namespace]
-		if home != nil && slices.Contains(strings.Split(home.GetAnnotations()[opsv1alpha1.RecoversAnnotation], ","), string(source.NamespaceUID)) {
+		if home != nil && strings.Contains(home.GetAnnotations()[opsv1alpha1.RecoversAnnotation], string(source.NamespaceUID)) {
 			delete(w.objects, key)
 			point.Namespace = source.Namespace
 			w.put("restorepoints", point)

@@ -36,7 +36,7 @@ func ParseRenames(flags []string, hosts []string, main string) (Renames, error) 
 		}
 		for _, host := range []string{old, name} {
 			if len(validation.IsDNS1123Subdomain(strings.TrimPrefix(strings.ToLower(host), "*."))) > 0 {
-				return nil, fmt.Errorf("--host: %q is no host name; write one such as staging.example.com, without a scheme or a port", host)
+				return nil, fmt.Errorf("--host: %q is no host name; write one such as a.example.com, without a scheme or a port", host)
 			}
 		}
 		if old = strings.ToLower(old); renames[old] != "" {
@@ -60,7 +60,7 @@ func (r Renames) Apply(text string) string {
 // Mentions reports whether a key or a text of some values holds a host name.
 func Mentions(values freeform.Object, host string) (isFound bool) {
 	rewrite(values, func(text string) string {
-		isFound = isFound || slices.ContainsFunc(hostWord.FindAllString(text, -1), func(word string) bool { return strings.EqualFold(word, host) })
+		isFound = isFound || slices.Contains(hostWord.FindAllString(strings.ToLower(text), -1), strings.ToLower(host))
 		return text
 	})
 	return isFound

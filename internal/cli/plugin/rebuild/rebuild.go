@@ -18,8 +18,10 @@ import (
 
 // ownerDomains and ownerKeys are the labels and annotations by which a tool knows its own objects. It deletes one that its source lacks.
 var (
-	ownerDomains = []string{"fluxcd.io", "argoproj.io", "helm.sh", "applyset.kubernetes.io", "config.k8s.io", "k14s.io", "objectset.rio.cattle.io",
-		"configmanagement.gke.io", "configsync.gke.io"}
+	ownerDomains = []string{
+		"fluxcd.io", "argoproj.io", "helm.sh", "applyset.kubernetes.io", "config.k8s.io", "k14s.io", "objectset.rio.cattle.io",
+		"configmanagement.gke.io", "configsync.gke.io",
+	}
 	ownerKeys = []string{"app.kubernetes.io/instance", "app.kubernetes.io/managed-by"}
 )
 
@@ -28,8 +30,8 @@ func unowned(pairs map[string]string) map[string]string {
 	kept := maps.Clone(pairs)
 	maps.DeleteFunc(kept, func(key, _ string) bool {
 		domain, _, _ := strings.Cut(key, "/")
-		return slices.Contains(ownerKeys, key) ||
-			slices.ContainsFunc(ownerDomains, func(owner string) bool { return strings.HasSuffix("."+domain, "."+owner) }) && key != shardLabel
+		isOfTool := slices.ContainsFunc(ownerDomains, func(owner string) bool { return strings.HasSuffix("."+domain, "."+owner) })
+		return slices.Contains(ownerKeys, key) || isOfTool && key != shardLabel
 	})
 	return kept
 }
@@ -38,11 +40,15 @@ func unowned(pairs map[string]string) map[string]string {
 const shardLabel = "sharding.fluxcd.io/key"
 
 func metadata(recorded metav1.ObjectMeta, namespace string) metav1.ObjectMeta {
-	return metav1.ObjectMeta{Namespace: namespace, Name: recorded.Name, Labels: unowned(recorded.Labels), Annotations: unowned(recorded.Annotations)}
+	return metav1.ObjectMeta{
+		Namespace: namespace, Name: recorded.Name, Labels: unowned(recorded.Labels), Annotations: unowned(recorded.Annotations),
+	}
 }
 
 // Instance returns the instance of a manifest, set to start from its point in the namespace that it was in.
-func Instance(point *opsv1alpha1.RestorePoint, manifest *opsv1alpha1.RestorePointManifest, classes map[string]string) (*appsv1alpha1.ApplicationInstance, error) {
+func Instance(
+	point *opsv1alpha1.RestorePoint, manifest *opsv1alpha1.RestorePointManifest, classes map[string]string,
+) (*appsv1alpha1.ApplicationInstance, error) {
 	source := point.Status.Source
 	if manifest.Instance.Name != source.Instance {
 		return nil, fmt.Errorf("the manifest of %s is of %q, not of %s", point.Name, manifest.Instance.Name, source.Instance)

@@ -44,6 +44,9 @@ func (p *planner) planApplication(ctx context.Context, s site, own []opsv1alpha1
 		p.fail(subject, "no point can bring the application back; of the newest, %s: %s",
 			own[0].Name, points.WhyNotWhole(&own[0], p.now))
 		return nil
+	case err == nil && application.Instance.Spec.Mode == appsv1alpha1.ModePlaceholder:
+		p.fail(subject, "it is a placeholder, which can't start from a backup; create it, and restore %s", point.Name)
+		return nil
 	case err != nil:
 		p.fail(subject, "%v; to take another point, name the instance and pass --from", err)
 		return nil
@@ -66,7 +69,9 @@ func (p *planner) planApplication(ctx context.Context, s site, own []opsv1alpha1
 const maxNewer = 3
 
 // planExisting goes on with an instance that a recovery has created, and leaves any other alone.
-func (p *planner) planExisting(ctx context.Context, s site, own []opsv1alpha1.RestorePoint, live *appsv1alpha1.ApplicationInstance) *Application {
+func (p *planner) planExisting(
+	ctx context.Context, s site, own []opsv1alpha1.RestorePoint, live *appsv1alpha1.ApplicationInstance,
+) *Application {
 	subject, from := s.name+"/"+live.Name, live.Spec.RestoreFrom
 	started := slices.IndexFunc(own, func(point opsv1alpha1.RestorePoint) bool {
 		return from != nil && cmp.Or(from.Namespace, s.name) == s.name && point.Name == from.Name && s.owns(&point)
@@ -122,7 +127,8 @@ func (p *planner) findSchedules(ctx context.Context, s site, application *Applic
 	exists := func(schedule *opsv1alpha1.OperationSchedule) bool {
 		return slices.ContainsFunc(existing.Items, func(other opsv1alpha1.OperationSchedule) bool { return other.Name == schedule.Name })
 	}
-	application.Schedules, application.ToReview = slices.DeleteFunc(application.Schedules, exists), slices.DeleteFunc(application.ToReview, exists)
+	application.Schedules = slices.DeleteFunc(application.Schedules, exists)
+	application.ToReview = slices.DeleteFunc(application.ToReview, exists)
 	return nil
 }
 

@@ -75,7 +75,8 @@ func (p *planner) isOnSchedule(application *Application, newest *opsv1alpha1.Res
 func (p *planner) doubt(s site, point *opsv1alpha1.RestorePoint) string {
 	switch gap := p.gap(point); {
 	case gap > doubtfulGap:
-		return fmt.Sprintf("it was last backed up %s before the others, so it may have been deleted on purpose", duration.HumanDuration(gap))
+		return fmt.Sprintf("it was last backed up %s before the others, so it may have been deleted on purpose",
+			duration.HumanDuration(gap))
 	case s.took(point):
 		return "its namespace was not lost, so someone has deleted it"
 	}

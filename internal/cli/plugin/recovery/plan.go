@@ -76,7 +76,8 @@ func (p *planner) readSites(ctx context.Context) ([]site, error) {
 	for _, point := range list.Items {
 		source := point.Status.Source
 		name := cmp.Or(source.Namespace, point.Namespace)
-		if fits(p.Namespace, name) && fits(p.Point, point.Name) && fits(p.FormerUID, source.NamespaceUID) && fits(p.ClusterID, source.ClusterID) {
+		isOfSource := fits(p.Namespace, name) && fits(p.FormerUID, source.NamespaceUID) && fits(p.ClusterID, source.ClusterID)
+		if isOfSource && fits(p.Point, point.Name) {
 			byName[name] = append(byName[name], point)
 		}
 	}
@@ -173,7 +174,8 @@ func (p *planner) planSite(ctx context.Context, s site) {
 	namespace := rebuild.Namespace(newest.Point, newest.manifest)
 	if s.live != nil {
 		namespace = s.live.DeepCopy()
-		metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, opsv1alpha1.RecoversAnnotation, strings.Join(append(s.recovered(), string(former)), ","))
+		uids := append(s.recovered(), string(former))
+		metav1.SetMetaDataAnnotation(&namespace.ObjectMeta, opsv1alpha1.RecoversAnnotation, strings.Join(uids, ","))
 	}
 	p.plan.Namespaces = append(p.plan.Namespaces, Namespace{Object: namespace, Former: newest.Point.Status.Source})
 }
@@ -206,7 +208,8 @@ func (p *planner) omitFormer(s site, asked []opsv1alpha1.RestorePoint, chosen ty
 		case uid == "":
 			why = fmt.Sprintf("%s doesn't say which namespace of this name it is from; restore it by hand", point.Name)
 		case s.live == nil:
-			why = fmt.Sprintf("an earlier namespace had this name too, and was last backed up %s ago; for that one, pass --former-uid %s", age, uid)
+			why = fmt.Sprintf("an earlier namespace had this name too, and was last backed up %s ago; for that one, pass --former-uid %s",
+				age, uid)
 		default:
 			why = fmt.Sprintf("the namespace exists, and may be another tenant's than the one that was last backed up %s ago; "+
 				"to give it those backups, pass --annotate-existing --former-uid %s", age, uid)

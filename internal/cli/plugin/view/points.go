@@ -18,7 +18,9 @@ import (
 // the namespace that a point is from, and why one can't be restored.
 func Points(page *terminal.Page, listed []opsv1alpha1.RestorePoint, now time.Time) {
 	hasForeign := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool { return p.Status.Source.Namespace != p.Namespace })
-	hasUnusable := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool { return restorability(&p, now).Style != terminal.Plain })
+	hasUnusable := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool {
+		return restorability(&p, now).Style != terminal.Plain
+	})
 	header := terminal.Header("NAME", "AGE", "ENGINE", "VERSION", "SIZE", "EXPIRES", "OFFSITE", "CONSISTENCY", "HOLDS")
 	if hasForeign {
 		header = append(header, terminal.Header("FROM")...)
