@@ -29,7 +29,7 @@ func TestRecoverADeletedInstance(t *testing.T) {
 			r.wantObjects("persistentvolumeclaims", "persistentvolumeclaim/data-blog-db-0")
 			harness.WantText(t, r.plugin(r.owner, "backups blog"), point, string(engine), cluster.SampleVersion, "Application")
 
-			r.plugin(r.owner, "recover blog --yes"+andWait)
+			harness.WantText(t, r.plugin(r.owner, "recover blog --yes"+andWait), "claim data-blog-db-0 will be replaced")
 			r.wantRunning("A", passwords, awkwardWeb, awkwardDatabase)
 			r.wantRendered(cluster.SampleVersion, "mine")
 			harness.WantText(t, r.plugin(r.owner, "status blog"), point)

@@ -103,6 +103,9 @@ func (s *session) runRecovery(ctx context.Context, f *recoverFlags) error {
 	if len(plan.Applications)+len(plan.Omissions)+plan.Present == 0 {
 		return s.nothingToRecover(f)
 	}
+	if f.dryRun != dryRunClient {
+		s.noteWarnings(ctx, plan)
+	}
 	screen := s.prose(f.output)
 	page := screen.NewPage()
 	plan.Render(page, s.place(), s.clock.Now())
@@ -144,6 +147,25 @@ func (s *session) runRecovery(ctx context.Context, f *recoverFlags) error {
 			"The causes are above. Once they are mended, the same command goes on where this one stopped.")
 	}
 	return err
+}
+
+// noteWarnings adds to a plan what the server says of each instance that it can try already, such as the claims that will be replaced.
+func (s *session) noteWarnings(ctx context.Context, plan *recovery.Plan) {
+	for i := range plan.Applications {
+		application, t := &plan.Applications[i], &trial{}
+		namespace := application.Instance.Namespace
+		if application.Exists || application.Point.Namespace != namespace {
+			continue
+		}
+		options := (&writeFlags{dryRun: dryRunServer}).createOptions()
+		if _, err := s.in(namespace).instances().Create(context.WithValue(ctx, trialKey{}, t), application.Instance, options); err != nil {
+			application.Notes = append(application.Notes, "the server would refuse it: "+err.Error())
+		}
+		for _, warning := range t.warnings {
+			application.Notes = append(application.Notes, strings.TrimPrefix(warning, "spec.restoreFrom: "))
+			s.warned.Store(warning, true)
+		}
+	}
 }
 
 func (s *session) nothingToRecover(f *recoverFlags) error {

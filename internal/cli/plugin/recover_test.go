@@ -48,6 +48,7 @@ func TestRecoverALostNamespace(t *testing.T) {
 	w.refused = []string{"POST applicationinstances/team/"}
 	w.run(mapped+"--yes", 1)
 	w.wantWrites(theNamespace)
+	w.run(mapped, 1, "team/blog the server would refuse it")
 	w.refused = []string{"POST operationschedules/team/"}
 	w.run(mapped+"--yes", 1, "but not its schedule nightly")
 	w.wantWrites(theInstance)
