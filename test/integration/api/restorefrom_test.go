@@ -20,9 +20,12 @@ func (n *tenant) pointOf(release string) (*opsv1alpha1.RestorePoint, *appsv1alph
 	point := &opsv1alpha1.RestorePoint{
 		ObjectMeta: metav1.ObjectMeta{Namespace: n.namespace, Name: "monday"},
 		Status: opsv1alpha1.RestorePointStatus{
-			Engine: opsv1alpha1.EngineSnapshot, Contents: opsv1alpha1.ContentsApplication, TakenAt: new(metav1.Now()),
-			Source: opsv1alpha1.RestorePointSource{Namespace: n.namespace, Instance: release, Operation: "monday", OperationUID: "monday"},
-			Chart:  &opsv1alpha1.RestorePointChart{Name: instance.Spec.Chart.Name, Version: instance.Spec.Chart.Version, Release: release},
+			// This engine admits a Restore without reading any object of its own, which this cluster lacks.
+			Engine: opsv1alpha1.EngineVolSync, Contents: opsv1alpha1.ContentsVolumes, TakenAt: new(metav1.Now()),
+			EngineRef: &opsv1alpha1.ObjectReference{Kind: "Secret", Namespace: n.namespace, Name: "restic"},
+			Volumes:   []opsv1alpha1.RestorePointVolume{{Name: "data"}},
+			Source:    opsv1alpha1.RestorePointSource{Namespace: n.namespace, Instance: release, Operation: "monday", OperationUID: "monday"},
+			Chart:     &opsv1alpha1.RestorePointChart{Name: instance.Spec.Chart.Name, Version: instance.Spec.Chart.Version, Release: release},
 			Conditions: []metav1.Condition{
 				{Type: opsv1alpha1.ConditionRestorable, Status: metav1.ConditionTrue, Reason: "Available", LastTransitionTime: metav1.Now()},
 			},
