@@ -18,7 +18,11 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
-const topFolderCaveat = "the owner and mode of the volume's top folder are not stored, and setgid comes back only for the mover's own groups"
+const (
+	topFolderCaveat = "the owner and mode of the volume's top folder are not stored"
+	// setgidCaveat is for the want of CAP_FSETID, which no mover has.
+	setgidCaveat = "setgid comes back only for the mover's own groups"
+)
 
 // savedLine is how restic says that it has stored a snapshot.
 var savedLine = regexp.MustCompile(`(?mi)^\s*snapshot (\w+) saved`)
@@ -226,7 +230,7 @@ func (b backup) finish(
 	if snapshot == "" {
 		return b.unconfirmed(object, "saved"), nil
 	}
-	return succeeded(fmt.Sprintf("claim %s is stored as restic snapshot %s", stored.Claim, snapshot), stored.Caveats), nil
+	return succeeded(fmt.Sprintf("claim %s is stored as restic snapshot %s", stored.Claim, snapshot), append(stored.Caveats, setgidCaveat)), nil
 }
 
 // deleteCache frees the quota that a finished mover's cache takes. VolSync keeps it for a next run, and there is none.
