@@ -110,22 +110,33 @@ status:
   expiresAt: "2026-01-31T00:03:00Z"
   sizeBytes: 5368709120
   volumes: [{name: data, sizeBytes: 5368709120, storageClassName: fast}]
-  chart: {name: blog, version: 1.1.0, release: restored}
+  chart: {name: blog, version: 1.0.0, release: blog}
   images: ["registry.example/blog:1.1.0"]
   consistency: Hooks
   offsite: true
   contents: Application
   changedSecrets: [blog-password]
 ---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: RestorePoint
+metadata: {name: restic-0123456789ab}
+status:
+  conditions: [{type: Restorable, status: "True", reason: Available, message: Good., lastTransitionTime: "2026-01-01T00:04:00Z"}]
+  source: {namespace: stored, instance: restored, operationUID: 00000000-0000-0000-0000-000000000004}
+  engine: volsync
+  engineRef: {kind: Secret, name: restic, namespace: stored}
+  chart: {name: blog, version: 1.1.0, release: restored}
+  contents: Volumes
+---
 apiVersion: apps.vworkspace.io/v1alpha1
 kind: ApplicationInstance
-metadata: {name: restored, annotations: {ops.vworkspace.io/restore: snapshot}}
+metadata: {name: restored, annotations: {ops.vworkspace.io/restore: volsync}}
 spec:
   appRef: {catalogId: blog}
   chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.1.0}
   release: {name: restored, namespace: stored}
   values: {source: inline, inline: {}}
-  restoreFrom: {name: backup-0123456789ab, namespace: stored, storageClassMapping: {fast: standard}}
+  restoreFrom: {name: restic-0123456789ab, namespace: stored, storageClassMapping: {fast: standard}}
 status:
   restore: {phase: Done, operation: restored-restore}
 ---
