@@ -35,7 +35,7 @@ type cluster struct {
 	clock        clock.PassiveClock
 }
 
-// read returns a group's backups, or an error for which archive.IsEngineMissing holds.
+// read returns a group's backups, or archive.ErrUnavailable.
 func (c cluster) read(ctx context.Context, held archive.Archive, cached client.Reader, group string) ([]archive.Backup, error) {
 	if api := held.Layout().API; !c.served(api) {
 		return nil, fmt.Errorf("%w: the cluster doesn't serve %s", archive.ErrUnavailable, api.GroupKind())
@@ -87,7 +87,8 @@ func (p *pass) run(ctx context.Context) error {
 		points[point.Name] = append(points[point.Name], &list.Items[i])
 	}
 	backups, readErr := p.read(ctx, p.archive, p.cached, p.group.Name)
-	if readErr != nil && !archive.IsEngineMissing(readErr) {
+	// A kind that is missing although its engine is served is an error like any other: it is logged, and tried again.
+	if readErr != nil && !errors.Is(readErr, archive.ErrUnavailable) {
 		return readErr
 	}
 	// One backup's trouble holds up no other.
