@@ -32,7 +32,8 @@ func snapshotCommand(dataDir string) *cobra.Command {
 		},
 	}
 	snapshot.PersistentFlags().StringVar(&s.dataDir, "data-dir", dataDir, "The folder of the embedded etcd.")
-	snapshot.PersistentFlags().StringVar(&s.snapshotDir, "snapshot-dir", "", "The folder of the kept snapshots. By default, snapshots in --data-dir.")
+	snapshot.PersistentFlags().StringVar(&s.snapshotDir, "snapshot-dir", "",
+		"The folder of the kept snapshots. By default, snapshots in --data-dir.")
 	save := &cobra.Command{
 		Use:   "save FILE",
 		Short: "Write a snapshot to a new file, or with - to standard output. The server may be running",
@@ -125,7 +126,7 @@ func (s *snapshots) restore(command *cobra.Command, args []string) error {
 		return err
 	}
 	command.Println("Restored. The Operations that the snapshot holds as unfinished fail when the server starts.")
-	command.Println("An ApplicationInstance that is older than its release is Blocked until it is applied or accepted; kubectl vworkspace check lists them.")
+	command.Println("An instance that is older than its release is Blocked until it is applied or accepted. See: kubectl vworkspace check")
 	if replaced != "" {
 		command.Printf("The former store is kept in %s.\n", replaced)
 	}

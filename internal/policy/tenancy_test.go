@@ -37,7 +37,9 @@ func TestBelongsTo(t *testing.T) {
 		op.CreationTimestamp = metav1.NewTime(founded.Add(tc.created))
 		if tc.imported != 0 {
 			op.Annotations = map[string]string{opsv1alpha1.ImportedAnnotation: "then"}
-			op.ManagedFields = []metav1.ManagedFieldsEntry{{Time: &metav1.Time{Time: founded.Add(time.Hour)}}, {Time: &metav1.Time{Time: founded.Add(tc.imported)}}}
+			op.ManagedFields = []metav1.ManagedFieldsEntry{
+				{Time: &metav1.Time{Time: founded.Add(time.Hour)}}, {Time: &metav1.Time{Time: founded.Add(tc.imported)}},
+			}
 		}
 		if got := BelongsTo(op, namespace); got != tc.want || BelongsTo(op, nil) {
 			t.Errorf("%s: got %t", name, got)

@@ -71,8 +71,10 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	o.selfIssued.AddFlags(flags)
 	flags.StringVar(&o.dataDir, "data-dir", o.dataDir, "The folder of the embedded etcd, which is used unless --etcd-servers is set.")
 	flags.Int64Var(&o.storeQuota, "store-quota-bytes", o.storeQuota, "The size at which the embedded etcd refuses writes. Its volume should hold three times as much.")
-	flags.DurationVar(&o.snapshots.Interval, "snapshot-interval", o.snapshots.Interval, "How often to snapshot the embedded etcd. 0 means never.")
-	flags.IntVar(&o.snapshots.Keep, "snapshot-keep", o.snapshots.Keep, "How many snapshots to keep. The oldest go sooner if their volume is short of room.")
+	flags.DurationVar(&o.snapshots.Interval, "snapshot-interval", o.snapshots.Interval,
+		"How often to snapshot the embedded etcd. 0 means never.")
+	flags.IntVar(&o.snapshots.Keep, "snapshot-keep", o.snapshots.Keep,
+		"How many snapshots to keep. The oldest go sooner if their volume is short of room.")
 	flags.StringVar(&o.snapshots.Dir, "snapshot-dir", o.snapshots.Dir, "The folder to keep snapshots in. By default, snapshots in --data-dir.")
 	flags.StringVar(&o.claimSecretFile, "approval-claim-secret-file", o.claimSecretFile,
 		"A file with the secret that the control plane signs approval claims with. Without it, no claim is accepted.")

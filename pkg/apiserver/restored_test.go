@@ -17,14 +17,16 @@ func TestRestoredObjectsDeleteNoBackupAndRepeatNothing(t *testing.T) {
 		Spec:   opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeBackup, DeletionPolicy: opsv1alpha1.DeletionPolicyDelete},
 		Status: opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhaseSucceeded},
 	}
-	if !outdate(backup) || backup.Spec.DeletionPolicy != opsv1alpha1.DeletionPolicyRetain || backup.Status.Phase != opsv1alpha1.PhaseSucceeded {
+	if !outdate(backup) || backup.Spec.DeletionPolicy != opsv1alpha1.DeletionPolicyRetain ||
+		backup.Status.Phase != opsv1alpha1.PhaseSucceeded {
 		t.Errorf("a finished Backup has become %+v", backup)
 	}
 	if outdate(&opsv1alpha1.RestorePoint{}) {
 		t.Error("a RestorePoint is kept, though it may have been pinned since")
 	}
 	for kind, owesTick := range map[opsv1alpha1.OperationType]bool{opsv1alpha1.TypeBackup: true, opsv1alpha1.TypeRunCommand: false} {
-		schedule := &opsv1alpha1.OperationSchedule{Status: opsv1alpha1.OperationScheduleStatus{NextScheduleTime: &metav1.Time{Time: time.Unix(60, 0)}}}
+		schedule := &opsv1alpha1.OperationSchedule{}
+		schedule.Status.NextScheduleTime = &metav1.Time{Time: time.Unix(60, 0)}
 		schedule.Spec.Operation.Type = kind
 		if !outdate(schedule) || (schedule.Status.NextScheduleTime != nil) != owesTick {
 			t.Errorf("a schedule of type %s has the status %+v", kind, schedule.Status)
@@ -35,8 +37,10 @@ func TestRestoredObjectsDeleteNoBackupAndRepeatNothing(t *testing.T) {
 // Releases record this digest. If a new field or default changed it, an upgrade of our programs would block every instance.
 func TestDigestOfAStoredSpecNeverChanges(t *testing.T) {
 	instance := &appsv1alpha1.ApplicationInstance{Spec: appsv1alpha1.ApplicationInstanceSpec{
-		AppRef:       appsv1alpha1.AppReference{CatalogID: "blog"},
-		Chart:        &appsv1alpha1.ChartSpec{SourceType: appsv1alpha1.ChartSourceOCI, URL: "oci://registry.example", Name: "blog", Version: "1.0.0"},
+		AppRef: appsv1alpha1.AppReference{CatalogID: "blog"},
+		Chart: &appsv1alpha1.ChartSpec{
+			SourceType: appsv1alpha1.ChartSourceOCI, URL: "oci://registry.example", Name: "blog", Version: "1.0.0",
+		},
 		Release:      &appsv1alpha1.ReleaseSpec{Name: "blog", Namespace: "team"},
 		Values:       &appsv1alpha1.ValuesSpec{Source: appsv1alpha1.ValuesSourceInline, Inline: &runtime.RawExtension{Raw: []byte(`{"a":1}`)}},
 		Integrations: &appsv1alpha1.Integrations{CertManager: &appsv1alpha1.Integration{}},

@@ -84,7 +84,8 @@ func placeholder(name string) *appsv1alpha1.ApplicationInstance {
 	return &appsv1alpha1.ApplicationInstance{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name},
 		Spec: appsv1alpha1.ApplicationInstanceSpec{
-			AppRef: appsv1alpha1.AppReference{CatalogID: "blog"}, Mode: appsv1alpha1.ModePlaceholder, DeletionPolicy: appsv1alpha1.DeletionPolicyDelete,
+			AppRef: appsv1alpha1.AppReference{CatalogID: "blog"}, Mode: appsv1alpha1.ModePlaceholder,
+			DeletionPolicy: appsv1alpha1.DeletionPolicyDelete,
 		},
 		Status: appsv1alpha1.ApplicationInstanceStatus{NamespaceUID: "forged"},
 	}

@@ -59,7 +59,8 @@ func (s storeSite) awaitReleasesWithoutInstance(namespace string, names ...strin
 	s.t.Helper()
 	var want []string
 	for _, name := range names {
-		want = append(want, fmt.Sprintf("vworkspace_release_without_instance{application_instance=%[1]q,name=%[1]q,namespace=%q} 1", name, namespace))
+		labels := fmt.Sprintf("application_instance=%q,name=%q,namespace=%q", name, name, namespace)
+		want = append(want, "vworkspace_release_without_instance{"+labels+"} 1")
 	}
 	s.Eventually(s.t, func() error {
 		response, err := http.Get("http://" + s.Addr(cluster.MetricsPort(cluster.Controller)) + "/metrics")

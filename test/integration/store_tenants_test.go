@@ -35,7 +35,9 @@ spec:
 
 func (s storeSite) newNamespace(name string) types.UID {
 	s.t.Helper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}}}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+		Name: name, Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue},
+	}}
 	s.Create(s.t, namespace)
 	return namespace.UID
 }

@@ -63,7 +63,7 @@ func Find(ctx context.Context, kube kubernetes.Interface, config *rest.Config, n
 		}
 		switch name {
 		case "--etcd-servers":
-			return nil, errors.New("this server's store is an external etcd; save and restore it with etcd's tools, as docs/high-availability.md says")
+			return nil, errors.New("the store is an external etcd; save and restore it with etcd's tools (docs/high-availability.md)")
 		case "--data-dir", "--snapshot-dir":
 			s.folders = append(s.folders, name+"="+value)
 		}

@@ -40,7 +40,8 @@ func (r releases) Collect(out chan<- prometheus.Metric) {
 	defer cancel()
 	var instances appsv1alpha1.ApplicationInstanceList
 	var list helmv2.HelmReleaseList
-	err := errors.Join(r.helmReleases.List(ctx, &list, client.UnsafeDisableDeepCopy), r.instances.List(ctx, &instances, client.UnsafeDisableDeepCopy))
+	err := errors.Join(r.helmReleases.List(ctx, &list, client.UnsafeDisableDeepCopy),
+		r.instances.List(ctx, &instances, client.UnsafeDisableDeepCopy))
 	if err != nil {
 		if !errors.Is(err, apiwatch.ErrNotServed) {
 			// An invalid metric would fail the whole scrape.

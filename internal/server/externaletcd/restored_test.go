@@ -50,8 +50,10 @@ func TestTellsARestoredEtcd(t *testing.T) {
 	// This is what etcdutl snapshot restore --bump-revision 1000000000 --mark-compacted does.
 	defaults := embed.NewConfig()
 	must(snapshot.NewV3(zap.NewNop()).Restore(snapshot.RestoreConfig{
-		SnapshotPath: saved, OutputDataDir: filepath.Join(dir, "etcd"), Name: defaults.Name, PeerURLs: []string{embed.DefaultInitialAdvertisePeerURLs},
-		InitialCluster: defaults.InitialCluster, InitialClusterToken: defaults.InitialClusterToken, RevisionBump: 1_000_000_000, MarkCompacted: true,
+		SnapshotPath: saved, OutputDataDir: filepath.Join(dir, "etcd"), Name: defaults.Name,
+		PeerURLs:       []string{embed.DefaultInitialAdvertisePeerURLs},
+		InitialCluster: defaults.InitialCluster, InitialClusterToken: defaults.InitialClusterToken,
+		RevisionBump: 1_000_000_000, MarkCompacted: true,
 	}))
 	start()
 	defer func() { must(server.Close()) }()

@@ -140,7 +140,8 @@ func (t *ties) giveBack(ctx context.Context, object Object) error {
 	if err != nil || stored.GetUID() != object.GetUID() {
 		return err
 	}
-	klog.InfoS("Gave an object to the namespace that inherits it", "resource", t.kind.DefaultQualifiedResource.Resource, "object", klog.KObj(object))
+	klog.InfoS("Gave an object to the namespace that inherits it",
+		"resource", t.kind.DefaultQualifiedResource.Resource, "object", klog.KObj(object))
 	return t.kind.remove(ctx, t.aside, t.asideKey(object), object)
 }
 
@@ -174,7 +175,8 @@ func unversioned(object Object) Object {
 // remove deletes that very object, whatever finalizers it has.
 func (r *REST) remove(ctx context.Context, from storage.Interface, key string, object Object) error {
 	gone := r.New()
-	err := from.Delete(ctx, key, gone, storage.NewUIDPreconditions(string(object.GetUID())), storage.ValidateAllObjectFunc, nil, storage.DeleteOptions{})
+	sameUID := storage.NewUIDPreconditions(string(object.GetUID()))
+	err := from.Delete(ctx, key, gone, sameUID, storage.ValidateAllObjectFunc, nil, storage.DeleteOptions{})
 	if storage.IsNotFound(err) || storage.IsInvalidObj(err) {
 		return nil
 	}
@@ -197,6 +199,7 @@ func (r *REST) OutdateAll(ctx context.Context, before uint64) error {
 		if changed := object.DeepCopyObject().(Object); t.Outdate(changed) && equality.Semantic.DeepEqual(changed, object) {
 			continue
 		}
+		klog.InfoS("Repairing a restored object", "resource", r.DefaultQualifiedResource.Resource, "object", klog.KObj(object))
 		stored := r.New()
 		err := t.served.GuaranteedUpdate(ctx, t.servedKey(object), stored, false, nil,
 			func(existing runtime.Object, _ storage.ResponseMeta) (runtime.Object, *uint64, error) {

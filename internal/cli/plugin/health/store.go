@@ -100,7 +100,8 @@ func (c Checker) setAside(ctx context.Context, namespace string) []Finding {
 	var findings []Finding
 	for _, key := range slices.Sorted(maps.Keys(report.Data)) {
 		name, uid, _ := strings.Cut(key, ".")
-		findings = append(findings, Finding{"Former namespace " + name, Warning, "is gone, and its objects are set aside (" + report.Data[key] + ")",
+		findings = append(findings, Finding{"Former namespace " + name, Warning,
+			"is gone, and its objects are set aside (" + report.Data[key] + ")",
 			"Only if the namespace that has this name now is the same tenant's: " +
 				c.Place.Kubectl(fmt.Sprintf("annotate namespace %s %s=%s", name, policy.InheritsAnnotation, uid))})
 	}
