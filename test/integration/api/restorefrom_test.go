@@ -40,6 +40,7 @@ func TestRestoreFromActsForTheInstancesCreator(t *testing.T) {
 	n := newTenant(t)
 	point, instance := n.pointOf("blog")
 	ann := n.UserWithRoles(t, n.namespace, "ann", "vworkspace:admin")
+	n.Grant(t, n.namespace, ann.Name, allow("", "secrets", "get", "restic"))
 	bob := n.UserWithRoles(t, n.namespace, "bob", "vworkspace:edit")
 	controller := n.ServiceAccount(t, "vworkspace-system", "vworkspace-controller")
 	wantRefusal(t, n.try(bob, instance), 403, "spec.restoreFrom", "operations/restore")
