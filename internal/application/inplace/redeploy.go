@@ -115,9 +115,8 @@ func helmOutcome(release *helmv2.HelmRelease, version string) (isDeployed bool, 
 	if stalled := isCurrent(fluxmeta.StalledCondition, metav1.ConditionTrue); stalled != nil {
 		return false, cmp.Or(stalled.Message, stalled.Reason)
 	}
-	latest := release.Status.History.Latest()
 	hasFinished := release.Status.ObservedGeneration == release.Generation && isCurrent(fluxmeta.ReadyCondition, metav1.ConditionTrue) != nil
-	return hasFinished && latest != nil && flux.SameVersion(latest.ChartVersion, version), ""
+	return hasFinished && flux.SameVersion(flux.RunningVersion(release), version), ""
 }
 
 // areSecretsGuarded reports whether the instance controller has put back what Helm has generated anew.

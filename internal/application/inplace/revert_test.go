@@ -109,7 +109,7 @@ func (r *reverting) runHelm() {
 		if version != r.broken {
 			r.deployed, status = version, metav1.ConditionTrue
 		}
-		release.Status.History = helmv2.Snapshots{{ChartVersion: r.deployed}}
+		release.Status.History = helmv2.Snapshots{{ChartVersion: r.deployed + "+0123456789ab", Status: "deployed"}}
 		release.Status.Conditions = []metav1.Condition{
 			{Type: "Ready", Status: status, ObservedGeneration: release.Generation},
 			{Type: "Released", Status: status, ObservedGeneration: release.Generation, Reason: "UpgradeFailed", Message: "a field is immutable"},
