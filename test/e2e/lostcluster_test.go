@@ -179,7 +179,6 @@ func wantOutOfReach(r recoveryTenant, other *lostTenant, namespace string) {
 	wantForbidden("reading the manifest", err)
 
 	instance := r.Instance(r.namespace, "copy")
-	instance.Annotations, instance.Spec.Release.Name, instance.Spec.Chart.Name = r.capabilities(), "blog", cluster.AwkwardChart
 	instance.Spec.RestoreFrom = &appsv1alpha1.RestoreFrom{Namespace: namespace, Name: other.point}
 	wantForbidden("starting an instance", r.owner.Client.Create(ctx, instance))
 	wantForbidden("restoring the Velero backup",
