@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 )
 
@@ -97,4 +99,9 @@ func (p Procedure) canTurnBack(index int) bool {
 
 func (s Step) needsUndo() bool {
 	return s.Undo != nil && (s.UndoIf == nil || s.UndoIf())
+}
+
+// OrError returns the report of a helper that had a reason to interrupt its step, or its error.
+func OrError(result *engines.Result, err error) (engines.Result, error) {
+	return ptr.Deref(result, engines.Result{}), err
 }

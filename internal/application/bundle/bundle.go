@@ -24,6 +24,8 @@ type Description struct {
 	Source      opsv1alpha1.RestorePointSource `json:"source"`
 	Consistency opsv1alpha1.Consistency        `json:"consistency,omitempty"`
 	Images      []string                       `json:"images,omitempty"`
+	// Requests is the bytes that the chart asked for, by claim. A claim may have been expanded since, and Helm could not shrink it.
+	Requests map[string]int64 `json:"requests,omitempty"`
 	// Manifest is nil, and Digest empty, if the backup holds only volumes.
 	Manifest *opsv1alpha1.RestorePointManifest `json:"manifest,omitempty"`
 	// Digest is the SHA-256 of the encoded Bundle.
@@ -100,7 +102,7 @@ func (d *Description) HoldsApplication() bool {
 
 // OnlyVolumes returns the Description of a backup whose Bundle could not be stored.
 func (d Description) OnlyVolumes() Description {
-	d.Manifest, d.Digest, d.Secrets = nil, "", nil
+	d.Manifest, d.Digest, d.Secrets, d.Requests = nil, "", nil, nil
 	return d
 }
 

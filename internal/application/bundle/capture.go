@@ -63,6 +63,7 @@ type capture struct {
 	application claims.Application
 	// revision is the one that Helm has deployed. It is zero if there is none that can be read.
 	revision helmstore.Release
+	objects  helmstore.Objects
 	// secrets are all of the namespace's, without their data.
 	secrets     []metav1.PartialObjectMetadata
 	description Description
@@ -112,6 +113,13 @@ func (c *capture) readRevision(ctx context.Context) (err error) {
 			c.revision, err = readRelease(ctx, c.run.Client, c.home.Name, revision)
 		}
 	}
+	objects, _ := c.revision.Objects()
+	c.objects, c.description.Requests = objects.Beside(c.home.Name), map[string]int64{}
+	for _, object := range c.objects {
+		if request := claims.BytesOf(object.Request); request > 0 {
+			c.description.Requests[object.Name] = request
+		}
+	}
 	return err
 }
 
@@ -130,13 +138,11 @@ func (c *capture) addRepository(ctx context.Context) error {
 
 // addOfChart takes the release's Secrets: those that it holds or once held, its hooks', and those that an operator made for it.
 func (c *capture) addOfChart(ctx context.Context) error {
-	objects, _ := c.revision.Objects()
-	objects = objects.Beside(c.home.Name)
 	for _, secret := range c.secrets {
-		role, own := RoleChart, objects.Find(schema.GroupKind{Kind: KindSecret}, secret.Name)
+		role, own := RoleChart, c.objects.Find(schema.GroupKind{Kind: KindSecret}, secret.Name)
 		switch {
 		case own != nil && own.Hook, c.releaseName() != "" && keptdata.ReleaseOf(&secret) == c.releaseName():
-		case objects.OwnerOf(&secret) != nil:
+		case c.objects.OwnerOf(&secret) != nil:
 			role = RoleUsed
 		default:
 			continue

@@ -36,7 +36,8 @@ func instance(rest string) string {
 // newApplication returns an instance that is Ready at version 1.0.0, with a Secret of each role and some that aren't its own.
 func newApplication(t *testing.T) *ct.World {
 	revision, err := json.Marshal(map[string]any{
-		"config": map[string]string{"size": "deployed"}, "hooks": []helmstore.Hook{{Name: "of-hook", Kind: "Secret"}},
+		"manifest": "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: files}, spec: {resources: {requests: {storage: 1Ki}}}}",
+		"config":   map[string]string{"size": "deployed"}, "hooks": []helmstore.Hook{{Name: "of-hook", Kind: "Secret"}},
 	})
 	w := ct.New(t, snapshot.New(), ct.Deployment("web", ct.Release("app"), "files"),
 		secret("of-chart", "labels: {"+ct.Release("app")+"}, annotations: {kubectl.kubernetes.io/last-applied-configuration: hunter2}", ""),
@@ -82,8 +83,8 @@ func TestCaptureTakesAllThatIsTheApplications(t *testing.T) {
 	}
 	manifest := captured.Description.Manifest
 	got = []string{fmt.Sprint(manifest.Instance.Annotations, manifest.Instance.Finalizers, manifest.Instance.Spec.RestoreFrom, manifest.Hosts),
-		fmt.Sprint(len(manifest.Schedules), manifest.Schedules[0].Status.RequestedBy, captured.Description.Images)}
-	if want := []string{"map[ops.vworkspace.io/backup:velero] [] nil [wiki.example]", "1 nil [wiki:1]"}; !slices.Equal(got, want) {
+		fmt.Sprint(len(manifest.Schedules), manifest.Schedules[0].Status.RequestedBy, captured.Description.Images, captured.Description.Requests)}
+	if want := []string{"map[ops.vworkspace.io/backup:velero] [] nil [wiki.example]", "1 nil [wiki:1] map[files:1024]"}; !slices.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 	if text, _ := json.Marshal(captured.Description); bytes.Contains(text, []byte("hunter2")) || bytes.Contains(text, []byte("aHVudGVyMg")) {

@@ -41,3 +41,12 @@ func (s *checkedSize) UnmarshalJSON(data []byte) error {
 	}
 	return s.quantity.UnmarshalJSON(data)
 }
+
+// BytesOf reads a size that a chart wrote. It returns zero for one that no claim has.
+func BytesOf(size string) int64 {
+	if !plainSize.MatchString(size) {
+		return 0
+	}
+	quantity, _ := resource.ParseQuantity(size)
+	return quantity.Value()
+}

@@ -43,6 +43,8 @@ type Object struct {
 	Hook bool
 	// Kept tells that an uninstall leaves it.
 	Kept bool
+	// Request is the storage that a claim asks for, as the chart wrote it.
+	Request string
 	// Templates is set for a StatefulSet that makes claims.
 	Templates *ClaimTemplates
 }
@@ -100,6 +102,11 @@ type document struct {
 		} `yaml:"annotations"`
 	} `yaml:"metadata"`
 	Spec struct {
+		Resources struct {
+			Requests struct {
+				Storage string `yaml:"storage"`
+			} `yaml:"requests"`
+		} `yaml:"resources"`
 		Templates []struct {
 			Metadata struct {
 				Name string `yaml:"name"`
@@ -176,6 +183,9 @@ func (d document) object() Object {
 		GroupVersionKind: schema.FromAPIVersionAndKind(d.APIVersion, d.Kind),
 		Namespace:        d.Metadata.Namespace, Name: d.Metadata.Name,
 		Kept: strings.EqualFold(strings.TrimSpace(d.Metadata.Annotations.ResourcePolicy), Keep),
+	}
+	if object.GroupKind() == (schema.GroupKind{Kind: "PersistentVolumeClaim"}) {
+		object.Request = d.Spec.Resources.Requests.Storage
 	}
 	if object.GroupKind() == (schema.GroupKind{Group: "apps", Kind: "StatefulSet"}) && len(d.Spec.Templates) > 0 {
 		retention := d.Spec.Retention

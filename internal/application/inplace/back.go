@@ -22,14 +22,14 @@ func (r *restore) swapBack(ctx context.Context) (engines.Result, error) {
 		return engines.Result{}, err
 	}
 	if waiting, err := r.haltFormerEngine(ctx); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	if isGoing, err := r.isNamespaceGoing(ctx); isGoing || err != nil {
 		return steps.Done("the namespace is being deleted"), err
 	}
 	if slices.ContainsFunc(r.Claims, r.isDisplaced) {
 		if waiting, err := r.vacate(ctx); waiting != nil || err != nil {
-			return orError(waiting, err)
+			return steps.OrError(waiting, err)
 		}
 	}
 	var awaited, obstacles []string

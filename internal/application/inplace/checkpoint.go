@@ -85,6 +85,8 @@ type replacedClaim struct {
 	// Old is nil if there is none of that name. It is then created Like the one that was backed up.
 	Old  *oldClaim           `json:"old,omitempty"`
 	Like *claims.ClaimRecord `json:"like,omitempty"`
+	// Request, if set, is the bytes that the chart which Helm is about to deploy asks for.
+	Request int64 `json:"request,omitempty"`
 	// New is empty until the volume is staged.
 	New volumeRef `json:"new,omitzero"`
 }

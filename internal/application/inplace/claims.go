@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -90,6 +91,10 @@ func (r *restore) claimFor(c replacedClaim, volume *corev1.PersistentVolume) *co
 		}
 		claim = like.New(r.run.Operation.Namespace, c.Name, nil)
 		claim.Spec.AccessModes = volume.Spec.AccessModes
+	}
+	// Helm can't lower a claim's request, but a claim can be bound to a larger volume.
+	if c.Request > 0 && c.Request <= volume.Spec.Capacity.Storage().Value() {
+		claim.Spec.Resources.Requests[corev1.ResourceStorage] = *resource.NewQuantity(c.Request, resource.BinarySI)
 	}
 	inherited := r.metadataFor(c)
 	claim.Labels, claim.Annotations = inherited.Labels, inherited.Annotations

@@ -21,7 +21,7 @@ import (
 // may have taken hours, so everything is checked again. This is the last step before the stop.
 func (r *restore) hold(ctx context.Context) (engines.Result, error) {
 	if waiting, err := r.release().Hold(ctx); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	if r.Release != "" {
 		if err := r.readNamespace(ctx); err != nil {
@@ -30,7 +30,7 @@ func (r *restore) hold(ctx context.Context) (engines.Result, error) {
 	}
 	for _, check := range []func(context.Context) (*engines.Result, error){r.survey, r.checkNewVolumes, r.awaitJobs, r.planWrites} {
 		if result, err := check(ctx); result != nil || err != nil {
-			return orError(result, err)
+			return steps.OrError(result, err)
 		}
 	}
 	if err := r.eachWorkload(ctx, func(w *workload, object client.Object) error {
@@ -87,7 +87,7 @@ func (r *restore) releaseHold(ctx context.Context) (engines.Result, error) {
 // cleanUp runs when the Operation is deleted. One that was cut off, as by a restored store, may still hold the release.
 func (r *restore) cleanUp(ctx context.Context) (engines.Result, error) {
 	if waiting, err := r.keepHolding(ctx); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	err := r.release().LetGo(ctx)
 	if err == nil && r.reverts() {
@@ -97,7 +97,7 @@ func (r *restore) cleanUp(ctx context.Context) (engines.Result, error) {
 		return engines.Result{}, err
 	}
 	if waiting, err := r.removeStaged(ctx, staging.Discard); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	return r.delegate(ctx, &cmp.Or(r.Former, &formerRestore{}).Engine, r.plain.Cleanup)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 )
 
 // minReadyTimeout is also a placeholder's, which has no release timeout.
@@ -22,7 +23,7 @@ func (r *restore) prepare(ctx context.Context) (engines.Result, error) {
 		return planned, err
 	}
 	if refused, err := r.Area.Place(ctx, r.run, r.namespace); refused != nil || err != nil {
-		return orError(refused, err)
+		return steps.OrError(refused, err)
 	}
 	if err := r.noteHooks(ctx); err != nil {
 		return engines.Result{}, err
@@ -71,7 +72,7 @@ func (r *restore) plan(ctx context.Context) (engines.Result, error) {
 		r.Area, refused, err = staging.Layout(ctx, r.run, r.namespace, contents)
 	}
 	if refused != nil || err != nil {
-		return orError(refused, err)
+		return steps.OrError(refused, err)
 	}
 	return planned, nil
 }

@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -141,9 +139,4 @@ func fail(reason, format string, args ...any) engines.Result {
 
 func refuse(reason, format string, args ...any) *engines.Result {
 	return new(fail(reason, format, args...))
-}
-
-// orError returns the report of a helper that had a reason to interrupt its step, or its error.
-func orError(result *engines.Result, err error) (engines.Result, error) {
-	return ptr.Deref(result, engines.Result{}), err
 }

@@ -86,7 +86,7 @@ func (r *restore) checkNamespace(ctx context.Context) (engines.Result, error) {
 	}
 	for _, check := range []func(context.Context) (*engines.Result, error){r.survey, r.checkNewVolumes, r.planWrites} {
 		if result, err := check(ctx); result != nil || err != nil {
-			return orError(result, err)
+			return steps.OrError(result, err)
 		}
 	}
 	r.noteRetained()
@@ -96,7 +96,7 @@ func (r *restore) checkNamespace(ctx context.Context) (engines.Result, error) {
 // settle makes the new volumes the instance's for good.
 func (r *restore) settle(ctx context.Context) (engines.Result, error) {
 	if missing, err := r.adoptNewVolumes(ctx); missing != nil || err != nil {
-		return orError(missing, err)
+		return steps.OrError(missing, err)
 	}
 	if _, err := r.settleVolumes(ctx); err != nil {
 		return engines.Result{}, err

@@ -203,6 +203,16 @@ func TestRevertAndItsUndo(t *testing.T) {
 	}
 }
 
+func TestRevertedClaimAsksForWhatTheOlderChartDoes(t *testing.T) {
+	r := newReverting(t, ", release: Revert")
+	r.backup.Description.Requests = map[string]int64{webClaim: 100 << 20}
+	r.run("back", restored)
+	claim := r.claim(webClaim)
+	if got := fmt.Sprint(claim.Spec.Resources.Requests.Storage(), r.volume(claim.Spec.VolumeName).Spec.Capacity.Storage()); got != "100Mi 1Gi" {
+		t.Errorf("its request and its volume's size are %s", got)
+	}
+}
+
 func TestChartThatIsGoneCostsNoDowntime(t *testing.T) {
 	r := newReverting(t, ", release: Revert")
 	r.isChartGone = true

@@ -44,7 +44,7 @@ func (r *restore) stage(ctx context.Context) (engines.Result, error) {
 // fill brings the Secrets first, which takes a moment, so that no copy of hours is wasted on a backup that lacks them.
 func (r *restore) fill(ctx context.Context) (engines.Result, error) {
 	if waiting, err := r.fetchBundle(ctx); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	return r.delegate(ctx, &r.Engine, func(ctx context.Context, run engines.Run) (engines.Result, error) {
 		return r.source.Fill(ctx, run, r.Area)
@@ -54,14 +54,14 @@ func (r *restore) fill(ctx context.Context) (engines.Result, error) {
 // reserve takes the new volumes away from the engine, and out of the claims that they were filled in.
 func (r *restore) reserve(ctx context.Context) (engines.Result, error) {
 	if waiting, err := r.removeStaged(ctx, staging.Close); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	return steps.Done("the new volumes are ready"), nil
 }
 
 func (r *restore) discardStaged(ctx context.Context) (engines.Result, error) {
 	if waiting, err := r.removeStaged(ctx, staging.Discard); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	return r.describeWayBack(), nil
 }

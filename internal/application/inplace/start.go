@@ -23,14 +23,14 @@ import (
 // start is the last step that can be undone: it ends once the application works on the new data.
 func (r *restore) start(ctx context.Context) (engines.Result, error) {
 	if missing, err := r.adoptNewVolumes(ctx); missing != nil || err != nil {
-		return orError(missing, err)
+		return steps.OrError(missing, err)
 	}
 	awaited, err := r.startWorkloads(ctx)
 	if err != nil {
 		return engines.Result{}, err
 	}
 	if result, err := r.adoptFormerClaims(ctx); result != nil || err != nil {
-		return orError(result, err)
+		return steps.OrError(result, err)
 	}
 	if len(awaited) > 0 {
 		return steps.Wait("the data is restored; waiting for %s to be ready", claims.Join(awaited)), nil

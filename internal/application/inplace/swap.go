@@ -23,7 +23,7 @@ const quotaPatience = 30 * time.Second
 // retain comes before the stop, which would finish off a claim that is being deleted.
 func (r *restore) retain(ctx context.Context) (engines.Result, error) {
 	if disturbed, err := r.retainOldVolumes(ctx); disturbed != nil || err != nil {
-		return orError(disturbed, err)
+		return steps.OrError(disturbed, err)
 	}
 	return steps.Done("the present volumes are retained"), nil
 }
@@ -72,7 +72,7 @@ func (r *restore) stopApplication(ctx context.Context) (engines.Result, error) {
 	}
 	for _, await := range []func(context.Context) (*engines.Result, error){r.awaitJobs, r.vacate} {
 		if waiting, err := await(ctx); waiting != nil || err != nil {
-			return orError(waiting, err)
+			return steps.OrError(waiting, err)
 		}
 	}
 	return steps.Done("the application is stopped"), nil
@@ -90,7 +90,7 @@ func (r *restore) swap(ctx context.Context) (engines.Result, error) {
 	// A deletion can't be taken back, and a Pod that has come since would hold it up.
 	for _, check := range []func(context.Context) (*engines.Result, error){r.retainOldVolumes, r.vacate} {
 		if result, err := check(ctx); result != nil || err != nil {
-			return orError(result, err)
+			return steps.OrError(result, err)
 		}
 	}
 	var awaited []string

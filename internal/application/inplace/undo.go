@@ -103,7 +103,7 @@ func (r *restore) planUndo(ctx context.Context) (engines.Result, error) {
 	}
 	for _, check := range []func(context.Context) (*engines.Result, error){r.checkSource, r.survey} {
 		if refused, err := check(ctx); refused != nil || err != nil {
-			return orError(refused, err)
+			return steps.OrError(refused, err)
 		}
 	}
 	return steps.Wait("putting back what Restore %s replaced", name), nil

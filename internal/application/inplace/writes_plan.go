@@ -67,6 +67,11 @@ func (r *restore) planWrites(ctx context.Context) (*engines.Result, error) {
 			return refused, err
 		}
 	}
+	for i, c := range r.Claims {
+		if r.ChangesRelease || r.startsInstance() {
+			r.Claims[i].Request = wanted.Requests[c.Name]
+		}
+	}
 	return nil, r.remarkOnDifferences(ctx)
 }
 

@@ -110,13 +110,13 @@ func (b *backup) release() standstill.Release {
 // stopApplication suspends the CronJobs first, so that the rest stays up while their last Jobs are waited for.
 func (b *backup) stopApplication(ctx context.Context) (engines.Result, error) {
 	if waiting, err := b.release().Hold(ctx); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	if _, err := b.stopWorkloads(ctx, workloads.KindCronJob); err != nil {
 		return engines.Result{}, err
 	}
 	if waiting, err := standstill.AwaitJobs(ctx, b.run, b.hasClaim); waiting != nil || err != nil {
-		return orError(waiting, err)
+		return steps.OrError(waiting, err)
 	}
 	for _, kinds := range stopOrder {
 		if awaited, err := b.stopWorkloads(ctx, kinds...); len(awaited) > 0 || err != nil {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
@@ -155,9 +154,4 @@ func fail(reason, format string, args ...any) engines.Result {
 
 func refuse(reason, format string, args ...any) *engines.Result {
 	return new(fail(reason, format, args...))
-}
-
-// orError returns the report of a helper that had a reason to interrupt its step, or its error.
-func orError(result *engines.Result, err error) (engines.Result, error) {
-	return ptr.Deref(result, engines.Result{}), err
 }

@@ -27,7 +27,7 @@ func (b *backup) resume(ctx context.Context) (engines.Result, error) {
 	if b.ResumedAt.IsZero() {
 		if waiting, err := b.letRun(ctx); waiting != nil || err != nil {
 			b.giveUpTurns(ctx, b.engineTurn())
-			return orError(waiting, err)
+			return steps.OrError(waiting, err)
 		}
 		b.ResumedAt = b.run.Clock.Now()
 	}

@@ -51,14 +51,14 @@ func (b *backup) awaitTurn(ctx context.Context) (engines.Result, error) {
 			return after(turnPoll, steps.Wait("waiting for other Backups on engine %s; nothing is paused yet", b.run.Operation.Spec.Engine)), err
 		}
 		if waiting, err := queue.AwaitIdle(ctx, b.engineRun()); waiting != nil || err != nil {
-			return orError(waiting, err)
+			return steps.OrError(waiting, err)
 		}
 	}
 	if isTaken, err := b.takeTurn(ctx, b.instanceTurn()); !isTaken {
 		return after(turnPoll, steps.Wait("waiting for another Backup, which has paused the application")), err
 	}
 	if refused, err := b.plan(ctx, b.run.Client); refused != nil || err != nil {
-		return orError(refused, err)
+		return steps.OrError(refused, err)
 	}
 	// A stop by spec.stopped can be taken back at any time, and only mode Stop holds the release.
 	if !b.pauses() {

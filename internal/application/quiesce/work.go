@@ -8,6 +8,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -47,7 +48,7 @@ func (w work) Prepare(ctx context.Context, run engines.Run) (engines.Result, err
 		return prepared, err
 	}
 	if refused, err := b.planAhead(ctx); refused != nil || err != nil {
-		return orError(refused, err)
+		return steps.OrError(refused, err)
 	}
 	if !b.pauses() {
 		return withConsistency(prepared, b.Consistency), nil
