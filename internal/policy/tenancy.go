@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// InheritsAnnotation, on a namespace, lists former namespaces of its name by FormerNamespace, comma-separated. It gets their objects.
+	// InheritsAnnotation lists, on a namespace, former namespaces of its name by FormerNamespace, comma-separated. It gets their objects.
 	InheritsAnnotation = "ops.vworkspace.io/inherits"
-	// SetAsideConfigMap, in the server's namespace, counts the objects of former namespaces. Its keys are NAME.UID.
+	// SetAsideConfigMap counts, in the server's namespace, the objects of former namespaces. Its keys are NAME.UID.
 	SetAsideConfigMap = "vworkspace-set-aside"
 
 	// unknownNamespace stands in for the UID that an earlier release didn't record.

@@ -34,9 +34,9 @@ func TestStoreGoesBackInTime(t *testing.T) {
 	}
 }
 
-func (a *app) say(message string) *app {
+func (a *app) sayNew() *app {
 	a.t.Helper()
-	return a.edit(func() { a.inline(fmt.Sprintf(`{"message":%q}`, message)) })
+	return a.edit(func() { a.inline(`{"message":"new"}`) })
 }
 
 func (a *app) awaitUnmarked() {
@@ -95,7 +95,7 @@ func (s storeSite) blocksOlderInstances() {
 	saved := s.save()
 	s.StartComponent(s.t, cluster.Controller)
 
-	changed := []*app{applied.say("new"), accepted.say("new"), dropped.say("new")}
+	changed := []*app{applied.sayNew(), accepted.sayNew(), dropped.sayNew()}
 	deleted.remove()
 	orphaned.orphan()
 	s.AwaitGone(s.t, reborn.ApplicationInstance)
@@ -124,7 +124,7 @@ func (s storeSite) blocksOlderInstances() {
 	}
 	same.equal("the unchanged instance is listed", strings.Contains(report, "Instance "+same.Namespace+"/app "), false)
 
-	applied.say("new").ready().awaitUnmarked()
+	applied.sayNew().ready().awaitUnmarked()
 	applied.equal("revision after the current manifest", applied.revision(), 2)
 	for _, a := range []*app{accepted, deleted, orphaned} {
 		a.kubectl("annotate", "--overwrite", "applicationinstance", a.Name, "apps.vworkspace.io/store-restored=accepted")

@@ -13,9 +13,10 @@ import (
 // PartLabel marks the Secrets that carry a Bundle. Its value is the UID of the Operation that captured it.
 const PartLabel = "ops.vworkspace.io/bundle-of"
 
+const partType corev1.SecretType = "ops.vworkspace.io/bundle"
+
 const (
-	partType corev1.SecretType = "ops.vworkspace.io/bundle"
-	partKey                    = "part"
+	partKey = "part"
 	// partAnnotation holds the Bundle's digest and the part's number, as in "9f2c…/0".
 	partAnnotation = "ops.vworkspace.io/bundle-part"
 )

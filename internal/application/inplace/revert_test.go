@@ -250,7 +250,7 @@ func TestKeptReleaseNamesWhatDiffers(t *testing.T) {
 	r.deployed = "1.0.0"
 	r.setVersion("1.0.0", "1.0.0")
 	r.Patch(`{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {template: {spec: {containers: [{name: main, image: "wiki:2"}]}}}}`)
-	r.parameters, r.backend.act = "inPlace: true, fromOperation: nightly", func(*restore) {}
+	r.parameters, r.act = "inPlace: true, fromOperation: nightly", func(*restore) {}
 	r.begin().ends(restored + ": Secrets db, own, shared differ from the backup's")
 	if message := r.driver.Result.Message; !strings.Contains(message, "written by wiki:1, and the application now runs wiki:2") || r.password("db") != "second" {
 		t.Errorf("the password is %s after %q", r.password("db"), message)

@@ -20,7 +20,7 @@ func newRestored(t *testing.T, guard Restored) restoredSecret {
 	guard.Namespace, guard.Name, guard.Occasion = "team", "password", "restore"
 	guard.Data = map[string][]byte{"password": []byte("first"), "url": []byte("https://old.example")}
 	r := restoredSecret{reinstall: newReinstall(t, false), Restored: guard}
-	r.Restored.Release = r.reinstall.Name
+	r.Release = r.reinstall.Name
 	must(t, r.Restored.Guard(t.Context(), r.Client))
 	r.set(guard.Data)
 	return r

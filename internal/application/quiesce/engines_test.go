@@ -53,7 +53,7 @@ func TestNothingIsPausedWhileVeleroIsBusy(t *testing.T) {
 
 func TestOneBackupAtATimePausesForVelero(t *testing.T) {
 	first := newVeleroBackup(t, byHooks).begin().reach("PausingApplication")
-	second := first.cluster.backup(velero.New(""), "second", byHooks)
+	second := first.backup(velero.New(""), "second", byHooks)
 	second.op.Operation.Status.Admitted.TargetUID = "another-instance"
 	second.begin().wantAfter("AwaitingTurn: waiting for other Backups on engine velero", nil)
 	first.started().Patch(veleroBackup(first.op.ObjectName(), "Finalizing"))

@@ -87,8 +87,8 @@ func TestPauseThatRunsOutLeavesNoBackup(t *testing.T) {
 	for _, mode := range []string{"Hooks", "Stop"} {
 		b := newBackup(t, "quiesce: {timeoutSeconds: 90, mode: "+mode+"}")
 		b.isStorageStuck = true
-		began := b.begin().reach("PausingApplication").Driver.Clock.Now()
-		if paused := b.reach("ResumingApplication").Driver.Clock.Since(began); paused > 91*time.Second {
+		began := b.begin().reach("PausingApplication").Clock.Now()
+		if paused := b.reach("ResumingApplication").Clock.Since(began); paused > 91*time.Second {
 			t.Errorf("%s: the application was paused for %s", mode, paused)
 		}
 		// The storage comes round while the application resumes.
@@ -131,7 +131,7 @@ func TestErrorsDoNotProlongAPause(t *testing.T) {
 func TestControllerThatComesBackLateKeepsWhatWasCutDuringThePause(t *testing.T) {
 	b := newBackup(t, byStop).begin().started()
 	b.settle()
-	b.Driver.Clock.SetTime(b.Driver.Clock.Now().Add(time.Hour))
+	b.Clock.SetTime(b.Clock.Now().Add(time.Hour))
 	b.ends(succeeded)
 	b.wantConsistency("Stopped")
 }
@@ -184,7 +184,7 @@ func TestInstanceThatIsStoppedDuringThePauseStaysStopped(t *testing.T) {
 
 func TestTwoBackupsOfOneInstanceTakeTurns(t *testing.T) {
 	first := newBackup(t, unasked).begin().started()
-	second := first.cluster.backup(snapshot.New(), "second", unasked)
+	second := first.backup(snapshot.New(), "second", unasked)
 	// Its Pods fail their probes, as they are paused.
 	second.begin().Turn()
 	second.Want(second.Result, "Running/AwaitingTurn: waiting for another Backup")
@@ -202,7 +202,7 @@ func TestTwoBackupsOfOneInstanceTakeTurns(t *testing.T) {
 func TestTurnOfAnOperationThatIsGoneIsTaken(t *testing.T) {
 	first := newBackup(t, byHooks).begin().reach("PausingApplication")
 	first.Must(first.cluster.Client.Delete(t.Context(), first.op.Operation))
-	first.cluster.backup(snapshot.New(), "second", byHooks).begin().ends(succeeded)
+	first.backup(snapshot.New(), "second", byHooks).begin().ends(succeeded)
 }
 
 func TestDeletionOfAnOperationThatWasCutOffFreesTheRelease(t *testing.T) {

@@ -42,13 +42,13 @@ mon   3d   velero    1.0.0    1.5Gi  in 20d   yes      Crash        Application
 	w.point("wed", "team/blog", "now", day).Status.Conditions[0].Status = metav1.ConditionUnknown
 	w.run("backups blog", 0, "Application unconfirmed:", "Application yes")
 	w.run("backups shop", 1, "not found", "recover shop")
-	w.instance("team", "shop")
+	w.instance("shop")
 	w.run("backups shop", 0, "To take one: kubectl vworkspace backup shop --wait")
 }
 
 func TestStatusCountsNoExpiredBackup(t *testing.T) {
 	w := newBackedUpWorld(t)
-	w.instance("team", "blog").Status.LastRestorePoint = &appsv1alpha1.LastRestorePoint{Name: "stale", TakenAt: metav1.Now()}
+	w.instance("blog").Status.LastRestorePoint = &appsv1alpha1.LastRestorePoint{Name: "stale", TakenAt: metav1.Now()}
 	w.put("operations", &opsv1alpha1.Operation{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "nightly"}, Spec: opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeBackup},
 		Status: opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhaseSucceeded, FinishedAt: new(metav1.Now())},
@@ -65,7 +65,7 @@ func TestStatusCountsNoExpiredBackup(t *testing.T) {
 func TestRestoreFromAPoint(t *testing.T) {
 	w := newBackedUpWorld(t)
 	w.run("restore blog --from latest", 1, "recover blog --from tue")
-	w.instance("team", "blog")
+	w.instance("blog")
 	for _, name := range []string{"nightly", "files"} {
 		w.put("operations", &opsv1alpha1.Operation{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name},

@@ -137,7 +137,7 @@ func TestACloneMindsAHostThatIsNewerThanTheBackup(t *testing.T) {
 		w.put("configmaps", &corev1.ConfigMap{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "values"}, Data: map[string]string{"v": "host: b.test"},
 		})
-		w.instance("team", "blog").Status.Endpoints = []appsv1alpha1.Endpoint{{URL: "https://b.test", Type: "ingress"}}
+		w.instance("blog").Status.Endpoints = []appsv1alpha1.Endpoint{{URL: "https://b.test", Type: "ingress"}}
 		w.run(cloneBlog+"--set size=1", 1, "would take the original's host: b.test")
 		w.run(cloneBlog+"--host c.test", 0)
 		w.wantStored("configmaps/staging/values", `host: c.test`)

@@ -75,7 +75,7 @@ func TestRecoverADeletedInstanceAsATenant(t *testing.T) {
 	w.wantWrites(theInstance)
 	w.wantStored(theInstance, `"restoreFrom":{"name":"mon"}`)
 
-	w.instance("team", "wiki")
+	w.instance("wiki")
 	w.run("recover wiki --yes", 1, "the instance exists")
 	w.wantWrites()
 }
@@ -167,7 +167,7 @@ func TestRecoverFollowsEachApplication(t *testing.T) {
 		"wiki": {Status: metav1.ConditionTrue},
 	} {
 		w.point(name, "team/"+name, "now", day)
-		instance := w.instance("team", name)
+		instance := w.instance(name)
 		ready.Type, instance.Spec.RestoreFrom = appsv1alpha1.ConditionReady, &appsv1alpha1.RestoreFrom{Name: name}
 		instance.Status.Conditions = []metav1.Condition{ready}
 		if name == "blog" {

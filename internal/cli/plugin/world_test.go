@@ -82,8 +82,8 @@ func (w *world) namespace(name string, uid types.UID) {
 	w.put("namespaces", &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: uid}})
 }
 
-func (w *world) instance(namespace, name string) *appsv1alpha1.ApplicationInstance {
-	instance := &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+func (w *world) instance(name string) *appsv1alpha1.ApplicationInstance {
+	instance := &appsv1alpha1.ApplicationInstance{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name}}
 	w.put("applicationinstances", instance)
 	return instance
 }

@@ -76,8 +76,8 @@ func keptClaim() *corev1.PersistentVolumeClaim {
 	return boundClaim("data", map[string]string{appsv1alpha1.ClaimOfAnnotation: "web"})
 }
 
-func restoredClaim(name string, annotations map[string]string) *corev1.PersistentVolumeClaim {
-	claim := boundClaim(name, annotations)
+func restoredClaim(annotations map[string]string) *corev1.PersistentVolumeClaim {
+	claim := boundClaim("data", annotations)
 	keptdata.MarkRestoredClaim(claim, newInstance("blog"))
 	return claim
 }
@@ -149,7 +149,7 @@ func TestNothingIsInstalledUntilTheDataIsInPlace(t *testing.T) {
 	}
 	b.move(opsv1alpha1.PhasePending, opsv1alpha1.ConditionBlocked, opsv1alpha1.ReasonAwaitingApproval)
 	b.want("Pending Progressing 1", "Restoring: ", created.Name, "AwaitingApproval", "the cause")
-	b.put(restoredClaim("data", map[string]string{helmstore.HookAnnotation: "pre-install"}))
+	b.put(restoredClaim(map[string]string{helmstore.HookAnnotation: "pre-install"}))
 	b.move(opsv1alpha1.PhaseRunning, opsv1alpha1.ConditionRunning, "SwappingVolumes")
 	b.want("Pending Progressing 1", "Restoring: ", "SwappingVolumes")
 
@@ -183,7 +183,7 @@ func TestAFailedRestoreBlocksUntilSomeoneActs(t *testing.T) {
 	b.refusal = nil
 	b.want("Pending Progressing 1")
 
-	b.put(restoredClaim("data", nil))
+	b.put(restoredClaim(nil))
 	b.move(opsv1alpha1.PhaseFailed, opsv1alpha1.ConditionFailed, "NoRoom")
 	b.want("Pending Unknown 1", "RestoreFailed: ", "NoRoom", "the cause", appsv1alpha1.RetryAnnotation, "remove spec.restoreFrom")
 	b.want("Pending Unknown 1")
@@ -213,7 +213,7 @@ func TestAnInterruptedRestoreResumes(t *testing.T) {
 	})
 	b.want("Pending Progressing 1")
 	b.edit(func(i *appsv1alpha1.ApplicationInstance) { i.Annotations = nil })
-	b.put(restoredClaim("data", nil))
+	b.put(restoredClaim(nil))
 	b.move(opsv1alpha1.PhaseFailed, opsv1alpha1.ConditionFailed, policy.ReasonStoreRestored)
 	b.want("Pending Progressing 2")
 
@@ -277,7 +277,7 @@ func TestNoEmptyApplicationWhereRestoredDataGoesBeforeTheInstall(t *testing.T) {
 	b.want("Pending Progressing 1")
 	binding := &rbacv1.RoleBinding{ObjectMeta: named(appsv1alpha1.DeployerServiceAccount)}
 	b.must(b.client.Delete(t.Context(), binding))
-	b.put(restoredClaim("data", nil))
+	b.put(restoredClaim(nil))
 	b.move(opsv1alpha1.PhaseSucceeded, opsv1alpha1.ConditionSucceeded, "Restored")
 	b.want("Done Progressing 1", "Waiting for ServiceAccount")
 	b.want("Done Progressing 1", "Waiting for ServiceAccount")
@@ -306,7 +306,7 @@ func TestDeletionPolicyAppliesToRestoredData(t *testing.T) {
 		b := newRestoreBench(t, password, saved, &corev1.Secret{ObjectMeta: named("values")}, boundClaim("unrelated", nil))
 		b.edit(func(i *appsv1alpha1.ApplicationInstance) { i.Spec.DeletionPolicy = c.policy })
 		b.want("Pending Progressing 1")
-		b.put(restoredClaim("data", nil))
+		b.put(restoredClaim(nil))
 		b.must(b.client.Delete(t.Context(), b.instance()))
 		deletedAt := b.instance().DeletionTimestamp.Sub(start)
 		if got, _ := b.at(deletedAt, "blog", appsv1alpha1.ConditionDeleting); !strings.Contains(got, "Waiting for Operation") {

@@ -137,11 +137,9 @@ func (w *world) parse(manifest string) *unstructured.Unstructured {
 	return object
 }
 
-func (w *world) add(manifest string) *unstructured.Unstructured {
+func (w *world) add(manifest string) {
 	w.t.Helper()
-	object := w.parse(manifest)
-	w.must(w.live.Create(w.t.Context(), object))
-	return object
+	w.must(w.live.Create(w.t.Context(), w.parse(manifest)))
 }
 
 // change applies a merge patch that is written in YAML.

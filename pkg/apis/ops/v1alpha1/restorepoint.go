@@ -188,7 +188,7 @@ const (
 	ConditionVerified   = "Verified"
 )
 
-// RecoversAnnotation, on a namespace, lists the UIDs of former namespaces of that name, comma-separated. It gets their restore points.
+// RecoversAnnotation lists, on a namespace, the UIDs of former namespaces of that name, comma-separated. It gets their restore points.
 const RecoversAnnotation = "ops.vworkspace.io/recovers"
 
 // RestoreFromLabel holds the UID of the instance whose spec.restoreFrom a Restore was created for. Only the controller may set it.
