@@ -47,11 +47,15 @@ func FormerNamespace(object metav1.Object) string {
 }
 
 // BelongsTo tells an object of this very namespace from one of an earlier namespace of that name. The namespace is nil if there is none.
-func BelongsTo(object metav1.Object, namespace *corev1.Namespace) bool {
+//
+// System is kube-system, whose age is the cluster's, or nil. An object without a recorded UID goes by its age. One that is older
+// than the cluster is from a store that an administrator has moved here, where every namespace is new and its age says nothing.
+func BelongsTo(object metav1.Object, namespace, system *corev1.Namespace) bool {
 	if namespace == nil {
 		return false
 	}
-	if uid := *NamespaceUID(object); uid == namespace.UID || uid == "" && !predates(object, namespace) {
+	uid := *NamespaceUID(object)
+	if uid == namespace.UID || uid == "" && (!predates(object, namespace) || system != nil && predates(object, system)) {
 		return true
 	}
 	inherited := strings.Split(strings.ReplaceAll(namespace.Annotations[InheritsAnnotation], " ", ""), ",")

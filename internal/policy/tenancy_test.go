@@ -26,6 +26,8 @@ func TestBelongsTo(t *testing.T) {
 		"unstamped and younger":              {created: time.Second, want: true},
 		"unstamped, by a clock a bit behind": {created: -time.Second, want: true},
 		"unstamped and older":                {created: -time.Minute},
+		"unstamped, from an earlier cluster": {created: -48 * time.Hour, want: true},
+		"stamped, from an earlier cluster":   {uid: "then", created: -48 * time.Hour},
 		"unstamped and inherited":            {created: -time.Minute, inherits: "unknown", want: true},
 		"history that was imported here":     {created: -time.Hour, imported: time.Minute, want: true},
 		"history that was imported before":   {created: -time.Hour, imported: -time.Minute},
@@ -41,7 +43,8 @@ func TestBelongsTo(t *testing.T) {
 				{Time: &metav1.Time{Time: founded.Add(time.Hour)}}, {Time: &metav1.Time{Time: founded.Add(tc.imported)}},
 			}
 		}
-		if got := BelongsTo(op, namespace); got != tc.want || BelongsTo(op, nil) {
+		system := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.NewTime(founded.Add(-24 * time.Hour))}}
+		if got := BelongsTo(op, namespace, system); got != tc.want || BelongsTo(op, nil, system) {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}

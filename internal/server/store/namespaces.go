@@ -46,6 +46,10 @@ func (n Namespaces) get(ctx context.Context, name string) (*corev1.Namespace, er
 	return n.live(ctx, name)
 }
 
+func (n Namespaces) belongs(object Object, namespace *corev1.Namespace) bool {
+	return policy.BelongsTo(object, namespace, n.cached(metav1.NamespaceSystem))
+}
+
 // judge returns a test of whether objects that have already been read belong to their
 // namespaces. Only the host's own word condemns one, and it is asked once for each namespace.
 func (n Namespaces) judge(ctx context.Context) func(runtime.Object) (bool, error) {
@@ -53,7 +57,7 @@ func (n Namespaces) judge(ctx context.Context) func(runtime.Object) (bool, error
 	return func(stored runtime.Object) (_ bool, err error) {
 		object := stored.(Object)
 		name := object.GetNamespace()
-		if policy.BelongsTo(object, n.cached(name)) {
+		if n.belongs(object, n.cached(name)) {
 			return true, nil
 		}
 		namespace, known := asked[name]
@@ -63,6 +67,6 @@ func (n Namespaces) judge(ctx context.Context) func(runtime.Object) (bool, error
 			}
 			asked[name] = namespace
 		}
-		return policy.BelongsTo(object, namespace), nil
+		return n.belongs(object, namespace), nil
 	}
 }

@@ -190,7 +190,7 @@ func (s *tiedStorage) Watch(ctx context.Context, key string, options storage.Lis
 				object = shared.GetObject()
 			}
 			var err error
-			if belongs = policy.BelongsTo(object.(Object), atStart); !belongs {
+			if belongs = s.Namespaces.belongs(object.(Object), atStart); !belongs {
 				belongs, err = s.Namespaces.judge(ctx)(object)
 			}
 			if err != nil {

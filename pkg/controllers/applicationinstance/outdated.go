@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,9 +18,9 @@ import (
 // holdOutdated takes over the pass of an instance that a restored store has brought back from before
 // its release, or from an earlier namespace of this name. Such a pass changes nothing of the application.
 func (p *pass) holdOutdated(ctx context.Context) (held bool, err error) {
-	if p.namespace.UID != "" && !policy.BelongsTo(p.instance, &p.namespace) {
+	if isFormer, err := p.isFormerTenants(ctx); isFormer || err != nil {
 		// The server is about to set it aside.
-		return true, nil
+		return true, err
 	}
 	if !managed(p.instance) {
 		return false, nil
@@ -187,4 +188,14 @@ func (p *pass) annotateRelease(ctx context.Context, key, value string) error {
 // recordOrigin notes on a HelmRelease that is about to be written whose spec it carries.
 func (p *pass) recordOrigin(release *metav1.ObjectMeta) {
 	metav1.SetMetaDataAnnotation(release, policy.OriginAnnotation, policy.OriginOf(p.instance).String())
+}
+
+// isFormerTenants reports whether the instance is of an earlier namespace of this name.
+func (p *pass) isFormerTenants(ctx context.Context) (bool, error) {
+	if p.namespace.UID == "" || policy.BelongsTo(p.instance, &p.namespace, nil) {
+		return false, nil
+	}
+	var system corev1.Namespace
+	_, err := find(ctx, p.client, "", metav1.NamespaceSystem, &system)
+	return !policy.BelongsTo(p.instance, &p.namespace, &system), err
 }

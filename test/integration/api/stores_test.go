@@ -90,9 +90,10 @@ func inStoredNamespace(t *testing.T) *tenant {
 }
 
 // formerNamespaces lists the namespaces that the stores were recorded in, each in a cluster that is gone.
+// A store from before status.namespaceUID needs no entry.
 func formerNamespaces(t *testing.T) string {
 	t.Helper()
-	former := sets.New("unknown")
+	former := sets.New[string]()
 	for _, store := range storeNames(t) {
 		if _, err := os.Stat(filepath.Join(storesDir, store, expectedFile)); err != nil {
 			continue // It is being recorded.
