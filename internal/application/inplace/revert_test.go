@@ -264,6 +264,7 @@ func TestRestoreSecretsLeavesTheRelease(t *testing.T) {
 	if got, want := r.configuration(), "1.0.0 1.0.0 size: large first first second\n"; got != want {
 		t.Errorf("it has %swant %s", got, want)
 	}
+	r.Want(r.driver.Result, restored+": if Secret db has its data from the values, set those back too")
 	if saved := keptdata.CopyName("db", string(r.op.Operation.UID)); r.password(saved) != "first" {
 		t.Error("nothing guards the chart's Secret from drift correction")
 	}

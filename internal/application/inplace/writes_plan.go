@@ -28,6 +28,8 @@ type write struct {
 	IsNew bool `json:"new,omitempty"`
 }
 
+const setValuesBack = "set those back too, or the next upgrade replaces what was restored"
+
 // planWrites decides what is written beside the volumes, checks that it can be, and keeps what it replaces.
 func (r *restore) planWrites(ctx context.Context) (*engines.Result, error) {
 	r.Writes, r.ChangesRelease = nil, false
@@ -98,9 +100,14 @@ func (r *restore) planWrite(ctx context.Context, wanted version, object bundle.O
 	why := r.reasonToLeave(object, *live, isControlled)
 	switch isSame := live.HasDataOf(object); {
 	case why == "" && (!isSame || object.Role == bundle.RoleChart):
+		if !isSame && object.Role == bundle.RoleChart && !r.reverts() && !r.startsInstance() {
+			r.Remarks = append(r.Remarks, fmt.Sprintf("if %s has its data from the values, %s", object, setValuesBack))
+		}
 		// A Secret that is as it should be is still guarded from the next run of Helm.
 		return planned, nil
-	case !isSame && object.Kind == bundle.KindSecret && object.Role != bundle.RoleValues:
+	case !isSame && object.Role == bundle.RoleValues:
+		r.Remarks = append(r.Remarks, fmt.Sprintf("%s has other values than the backup's; if a password is among them, %s", object, setValuesBack))
+	case !isSame && object.Kind == bundle.KindSecret:
 		r.Remarks = append(r.Remarks, fmt.Sprintf("%s is left different from the backup's, as %s", object, why))
 	}
 	return nil, nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -23,7 +24,7 @@ var (
 // ClaimAnnotations are the annotations of a claim that this package reads.
 var ClaimAnnotations = []string{
 	helmstore.ReleaseNameAnnotation, helmstore.ReleaseNamespaceAnnotation, helmstore.ResourcePolicyAnnotation,
-	helmstore.HookAnnotation, appsv1alpha1.ClaimOfAnnotation, appsv1alpha1.OnUninstallAnnotation,
+	policy.KeptVersionAnnotation, helmstore.HookAnnotation, appsv1alpha1.ClaimOfAnnotation, appsv1alpha1.OnUninstallAnnotation,
 	appsv1alpha1.LeftoverAnnotation, appsv1alpha1.RestoredForAnnotation,
 }
 

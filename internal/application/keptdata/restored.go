@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -21,6 +22,9 @@ import (
 // nextInputs, in a copy's inputsAnnotation, stands for those of the next revision that Helm deploys.
 const nextInputs = "next"
 
+// restoredAnnotation marks a copy that a restore has made. Its data is in a backup or on a Shelf too.
+const restoredAnnotation = "apps.vworkspace.io/restored"
+
 // changedValuesKey is a key of a copy that is not the Secret's. It holds ChangedValues.
 const changedValuesKey = ".changed-values"
 
@@ -31,7 +35,13 @@ type ChangedValues struct {
 	Added   []string `json:"added,omitempty"`
 }
 
-func (c ChangedValues) explain(before, after []byte) bool {
+// credentialKey matches the keys of what may open the restored data. Those keep the backup's data whatever the values say.
+var credentialKey = regexp.MustCompile(`(?i)(password|passwd|secret|salt|key)$`)
+
+func (c ChangedValues) explain(key string, before, after []byte) bool {
+	if credentialKey.MatchString(key) {
+		return false
+	}
 	isIn := func(data []byte) func(string) bool {
 		return func(text string) bool { return bytes.Contains(data, []byte(text)) }
 	}
@@ -52,7 +62,7 @@ type Restored struct {
 }
 
 // Guard makes the copy by which the controller keeps the restored data from Helm and from drift correction.
-// It comes before the Secret is written. Earlier copies are dropped if the Secret has their data, and otherwise stop leading.
+// It comes before the Secret is written. Earlier copies are dropped if their data is elsewhere too, and otherwise stop leading.
 func (r Restored) Guard(ctx context.Context, deployer client.Client) error {
 	copies, err := r.listCopies(ctx, deployer)
 	if err != nil {
@@ -67,7 +77,7 @@ func (r Restored) Guard(ctx context.Context, deployer client.Client) error {
 		var err error
 		switch takeChangedValues(&earlier); {
 		case earlier.Annotations[OriginalAnnotation] != r.Name:
-		case earlier.Name == saved.Name || len(changedKeys(&earlier, secret)) == 0:
+		case earlier.Name == saved.Name || earlier.Annotations[restoredAnnotation] != "" || len(changedKeys(&earlier, secret)) == 0:
 			err = deleteExactly(ctx, deployer, &earlier)
 		default:
 			err = edit.Object(ctx, deployer, &earlier, func() {
@@ -90,6 +100,7 @@ func (r Restored) copy() *corev1.Secret {
 		Namespace: r.Namespace, Name: CopyName(r.Name, r.Occasion), Labels: map[string]string{CopyLabel: r.Release},
 		Annotations: map[string]string{
 			OriginalAnnotation: r.Name, inputsAnnotation: cmp.Or(r.Inputs, nextInputs), checkedAnnotation: string(r.Newest.UID),
+			restoredAnnotation: "true",
 		},
 	}}
 	maps.Copy(saved.Data, r.Data)

@@ -19,8 +19,9 @@ type restoredSecret struct {
 func newRestored(t *testing.T, guard Restored) restoredSecret {
 	guard.Namespace, guard.Name, guard.Occasion = "team", "password", "restore"
 	guard.Data = map[string][]byte{"password": []byte("first"), "url": []byte("https://old.example")}
-	r := restoredSecret{reinstall: newReinstall(t, false), Restored: guard}
-	r.Release = r.reinstall.Name
+	namespace := newReinstall(t, false)
+	guard.Release = namespace.Name
+	r := restoredSecret{reinstall: namespace, Restored: guard}
 	must(t, r.Restored.Guard(t.Context(), r.Client))
 	r.set(guard.Data)
 	return r
@@ -59,7 +60,14 @@ func TestCloneKeepsPasswordsAndTakesItsOwnValues(t *testing.T) {
 	for _, changed := range []ChangedValues{{Removed: []string{"old.example"}}, {Added: []string{"new.example"}}} {
 		r := newRestored(t, Restored{Changed: changed})
 		r.deploys("install", "own", "generated", "https://new.example", "{true [url]} first https://new.example 2")
+		held := r.secret(CopyName("password", "restore"))
+		held.Annotations[HoldAnnotation] = "true"
+		must(t, r.Update(t.Context(), held))
+		r.deploys("edit", "other", "generated", "https://new.example", "{true [url]} first https://new.example 2")
 	}
+	// The data opens only with the backup's password, though the values have another by now.
+	r := newRestored(t, Restored{Changed: ChangedValues{Removed: []string{"first"}, Added: []string{"rotated"}}})
+	r.deploys("install", "own", "rotated", "https://old.example", "{true []} first https://old.example 2")
 }
 
 func TestEarlierCopyDoesNotUndoARestore(t *testing.T) {

@@ -176,7 +176,26 @@ func (s *session) restoration(name string) goal[*appsv1alpha1.ApplicationInstanc
 		}
 		return judge(page, instance)
 	}
+	g.then = s.awaitRestore
 	return g
+}
+
+// awaitRestore shows how an instance's first Restore ends. It runs its hooks after the install, and its message has the caveats.
+func (s *session) awaitRestore(ctx context.Context, screen *terminal.Screen, w *writeFlags, instance *appsv1alpha1.ApplicationInstance) error {
+	if !isInRestorePhase(instance, appsv1alpha1.RestoreDone) || instance.Status.Restore.Operation == "" {
+		return nil
+	}
+	restore, err := s.operations().Get(ctx, instance.Status.Restore.Operation, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	g := s.ending(restore, opsv1alpha1.PhaseSucceeded)
+	if restore, err = await(ctx, s, screen, w, restore, g); err != nil {
+		return err
+	}
+	return g.finish(ctx, screen, w, restore)
 }
 
 func isInRestorePhase(instance *appsv1alpha1.ApplicationInstance, phase appsv1alpha1.RestorePhase) bool {

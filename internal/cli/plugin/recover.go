@@ -217,9 +217,7 @@ func (s *session) awaitRecovered(
 			instance, err = await(ctx, there, screen, &limit, instance, g)
 		}
 		if err == nil {
-			page := screen.NewPage()
-			err = g.judge(page, instance)
-			screen.Print(page)
+			err = g.finish(ctx, screen, &limit, instance)
 		}
 		if ctx.Err() != nil {
 			return withHint(context.Cause(ctx), "The restores go on. To follow them, run the same command again.")

@@ -5,9 +5,11 @@ import (
 	"testing"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -179,4 +181,34 @@ func TestRecoverFollowsEachApplication(t *testing.T) {
 	if !strings.Contains(got, "team/wiki:\nReady") {
 		t.Errorf("the last one was not followed:\n%s", got)
 	}
+}
+
+func TestRecoverRunsNoOtherVersionOnKeptData(t *testing.T) {
+	w := newWorld(t)
+	w.namespace("team", "now")
+	w.point("mon", "team/blog", "now", day)
+	kept := map[string]string{appsv1alpha1.ClaimOfAnnotation: "blog", policy.KeptVersionAnnotation: "2.0.0"}
+	w.put("persistentvolumeclaims", &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "data", Annotations: kept}})
+	w.run("recover blog --yes", 1, "last used by version 2.0.0, and the backup is of 1.0.0")
+	w.wantWrites()
+	kept[policy.KeptVersionAnnotation] = "1.0.0"
+	w.run("recover blog --yes", 0, "runs on the kept data")
+	w.wantStored("applicationinstances/team/blog", `"deletionPolicy":"KeepData"`)
+}
+
+func TestRecoverFailsWithItsRestore(t *testing.T) {
+	w := newWorld(t)
+	w.namespace("team", "now")
+	w.point("mon", "team/blog", "now", day)
+	instance := w.instance("blog")
+	instance.Spec.RestoreFrom = &appsv1alpha1.RestoreFrom{Name: "mon"}
+	instance.Status.Restore = &appsv1alpha1.RestoreStatus{Phase: appsv1alpha1.RestoreDone, Operation: "first"}
+	instance.Status.Conditions = []metav1.Condition{{Type: appsv1alpha1.ConditionReady, Status: metav1.ConditionTrue}}
+	w.put("operations", &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "first"},
+		Status: opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhaseFailed, Conditions: []metav1.Condition{
+			{Type: opsv1alpha1.ConditionFailed, Status: metav1.ConditionTrue, Reason: "HookFailed", Message: "hook rescan exited with code 1"},
+		}},
+	})
+	w.run("recover blog --yes --wait", 1, "hook rescan exited with code 1", "not recovered: team/blog")
 }

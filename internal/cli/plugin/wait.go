@@ -31,8 +31,21 @@ type goal[T object] struct {
 	output func(context.Context, io.Writer, T)
 	// judge turns the last state into the command's result.
 	judge func(*terminal.Page, T) error
+	// then, if set, waits for what follows a success.
+	then func(context.Context, *terminal.Screen, *writeFlags, T) error
 	// goesOn tells someone who has stopped waiting how to carry on.
 	goesOn string
+}
+
+// finish judges the last state of a wait that is over.
+func (g goal[T]) finish(ctx context.Context, screen *terminal.Screen, w *writeFlags, last T) error {
+	page := screen.NewPage()
+	err := g.judge(page, last)
+	screen.Print(page)
+	if err != nil || g.then == nil {
+		return err
+	}
+	return g.then(ctx, screen, w, last)
 }
 
 // conclude prints an object that was written and, under --wait, follows it to its goal.
@@ -58,9 +71,7 @@ func conclude[T object](ctx context.Context, s *session, w *writeFlags, verb str
 		g.output(ctx, to, last)
 	}
 	if err == nil {
-		page := screen.NewPage()
-		err = g.judge(page, last)
-		screen.Print(page)
+		err = g.finish(ctx, screen, w, last)
 	}
 	if w.output != "" {
 		err = errors.Join(err, s.print(w.output, verb, last))

@@ -22,6 +22,10 @@ func (p *backupPlan) shelve(ctx context.Context, run engines.Run) error {
 	if err != nil {
 		return err
 	}
+	// An application that started from it would find its other claims empty.
+	if slices.ContainsFunc(p.Instances, func(instance claims.InstanceRecord) bool { return len(instance.Claims) > len(p.Claims) }) {
+		captured = bundle.Captured{Description: captured.Description.OnlyVolumes()}
+	}
 	caveats, err := bundle.Shelve(ctx, run, captured)
 	for _, caveat := range caveats {
 		if !slices.Contains(p.Caveats, caveat) {

@@ -15,6 +15,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -95,7 +96,11 @@ func (p *pass) removeAllButData(ctx context.Context) (string, error) {
 			return "", fmt.Errorf("deleting Secret %s: %w", record.Name, err)
 		}
 	}
-	return "", p.changeClaims(ctx, data.Leave)
+	return "", p.changeClaims(ctx, func(claim metav1.Object) {
+		if data.Leave(claim); data.Holds(claim) && p.status.DeployedVersion != "" {
+			claim.GetAnnotations()[policy.KeptVersionAnnotation] = p.status.DeployedVersion
+		}
+	})
 }
 
 // deleteHelmChart deletes what Flux leaves behind when a HelmRelease is deleted while suspended.

@@ -12,6 +12,8 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/points"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/rebuild"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -57,7 +59,8 @@ func (p *planner) planApplication(ctx context.Context, s site, own []opsv1alpha1
 	if len(newer) > maxNewer {
 		application.note("%d more points are newer, and passed over", len(newer)-maxNewer)
 	}
-	if err := cmp.Or(p.checkClasses(point), p.checkCatalog(application), p.findSchedules(ctx, s, application)); err != nil {
+	err = cmp.Or(p.checkClasses(point), p.checkCatalog(application), p.checkKeptData(ctx, s, application), p.findSchedules(ctx, s, application))
+	if err != nil {
 		p.fail(subject, "%v", err)
 		return nil
 	}
@@ -153,6 +156,35 @@ func (p *planner) checkCatalog(application *Application) error {
 			return fmt.Errorf("%s; to use your right to override that, pass --override-catalog", violation.Message)
 		}
 		application.note("overrides the catalog: %s", violation.Message)
+	}
+	return nil
+}
+
+// checkKeptData keeps the backup's chart from running on data that deletionPolicy KeepData has left, if another version wrote that.
+func (p *planner) checkKeptData(ctx context.Context, s site, application *Application) error {
+	if s.live == nil {
+		return nil
+	}
+	claims, err := p.Kube.CoreV1().PersistentVolumeClaims(s.name).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return fmt.Errorf("looking for kept data: %w", err)
+	}
+	spec, hasKeptData := &application.Instance.Spec, false
+	for _, claim := range claims.Items {
+		version := claim.Annotations[policy.KeptVersionAnnotation]
+		isKept := claim.Annotations[appsv1alpha1.ClaimOfAnnotation] == spec.Release.Name && claim.Annotations[appsv1alpha1.LeftoverAnnotation] == ""
+		if !isKept || version == "" {
+			continue
+		}
+		if hasKeptData = true; !flux.SameVersion(version, spec.Chart.Version) {
+			return fmt.Errorf("the kept claim %s was last used by version %s, and the backup is of %s; "+
+				"to run on the kept data, create the instance from your own manifest, or delete the kept claims to go back to the backup",
+				claim.Name, version, spec.Chart.Version)
+		}
+	}
+	if hasKeptData {
+		spec.DeletionPolicy = appsv1alpha1.DeletionPolicyKeepData
+		application.note("it runs on the kept data with the backup's values, so set again any that you changed after the backup")
 	}
 	return nil
 }
