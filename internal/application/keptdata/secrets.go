@@ -148,13 +148,9 @@ func (r Release) Guard(
 	verdict := Verdict{Overwritten: changedKeys(saved, secret)}
 	changedByHelm := saved.Annotations[checkedAnnotation] != string(newest.UID)
 	toPutBack := map[string][]byte{}
-	// What follows from a new instance's own values is as it was asked for, and even a held copy leaves it.
-	followsValues := func(key string) bool {
-		return secret != nil && changedValues.explain(key, saved.Data[key], secret.Data[key])
-	}
-	verdict.Overwritten = slices.DeleteFunc(verdict.Overwritten, followsValues)
 	for _, key := range verdict.Overwritten {
-		if secret != nil && leads && (changedByHelm || isHeld(saved)) {
+		// Even a held copy leaves what follows from a clone's own values, or the clone would use the original's servers.
+		if secret != nil && leads && (changedByHelm || isHeld(saved)) && !changedValues.explain(key, saved.Data[key], secret.Data[key]) {
 			toPutBack[key] = saved.Data[key]
 		}
 	}
@@ -172,7 +168,7 @@ func (r Release) Guard(
 		}); err != nil {
 			return Verdict{}, err
 		}
-		verdict = Verdict{PutBack: true}
+		verdict = Verdict{PutBack: true, Overwritten: changedKeys(saved, secret)}
 	}
 	needless := len(verdict.Overwritten) == 0 && saved.Annotations[regeneratedAnnotation] == "" && !isHeld(saved)
 	switch {

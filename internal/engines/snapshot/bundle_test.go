@@ -179,3 +179,15 @@ func TestSnapshotsLabelOpensNoOtherShelf(t *testing.T) {
 		t.Error("another namespace gets the Description")
 	}
 }
+
+func TestBackupOfOneClaimIsNotTheApplication(t *testing.T) {
+	for parameters, want := range map[string]bool{"": true, "pvc: a": false} {
+		w := ct.New(t, New(), claimA, claimB, password)
+		nightly := w.Operation("nightly", typeBackup, parameters)
+		nightly.Begin()
+		description, err := bundle.ShelfOf(nightly.Run, bundle.OfBackup).Description(t.Context(), w.Client)
+		if w.Must(err); description == nil || description.HoldsApplication() != want {
+			t.Errorf("{%s} is described as %+v", parameters, description)
+		}
+	}
+}
