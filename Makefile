@@ -54,8 +54,8 @@ soak-node: ## Back up, restore and upgrade on a real node, under FAULTS faults (
 # The detector needs every package compiled again, which is a third quicker without optimization.
 test-race-short: ## Run the unit tests of the packages that share the most state under the race detector.
 	CGO_ENABLED=1 go test -race -gcflags='all=-N -l -dwarf=false' -gcflags=std= \
-		./internal/controller/apiwatch ./internal/controller/eventqueue ./internal/controller/wakeup ./internal/input/fairlock \
-		./internal/server/screening ./internal/server/store ./internal/steps/... ./pkg/controllers/...
+		./internal/controller/apiwatch ./internal/controller/eventqueue ./internal/controller/restorepoint ./internal/controller/wakeup \
+		./internal/input/fairlock ./internal/server/screening ./internal/server/store ./internal/steps/... ./pkg/controllers/...
 
 test-race: ## Run the unit tests, and the short fault test, under the race detector. Needs a C compiler.
 	CGO_ENABLED=1 go test -race -timeout=30m $(UNIT_PACKAGES)

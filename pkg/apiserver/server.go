@@ -19,6 +19,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/report"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/restorepoint"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/storereader"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -29,7 +30,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operation"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationschedule"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/operationtemplate"
-	"github.com/vworkspace-io/vworkspace-apiserver/pkg/registry/ops/restorepoint"
 )
 
 // newServer takes the embedded etcd, or nil.

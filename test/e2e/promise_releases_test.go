@@ -74,6 +74,8 @@ var unpromisedSwitches = map[string]string{
 	"image":            "the node has no other image that behaves differently",
 	"failure.message":  "only a container that fails shows it",
 	"failure.exitCode": "as failure.message",
+	"ingress.enabled":  "an Ingress touches no volume",
+	"ingress.host":     "as ingress.enabled",
 
 	"deployment.crash": neverRuns, "deployment.crashInit": neverRuns, "deployment.badImage": neverRuns, "deployment.unready": neverRuns,
 	"statefulSet.crash": neverRuns, "statefulSet.crashInit": neverRuns, "statefulSet.badImage": neverRuns, "statefulSet.unready": neverRuns,

@@ -87,7 +87,7 @@ func (r *reconciler) cleanUp(ctx context.Context, op *opsv1alpha1.Operation) (ti
 		run.DeleteData = namespace != nil && namespace.DeletionTimestamp == nil
 	}
 	if run.DeleteData {
-		isPinned, err := r.archives.IsPinned(ctx, run)
+		isPinned, err := r.isBackupPinned(ctx, run)
 		if err != nil {
 			return never, err
 		}

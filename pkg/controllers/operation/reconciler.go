@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/archive"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -44,7 +43,7 @@ type process struct {
 	exec      engines.Exec
 	// ownNamespace is the controller's.
 	ownNamespace string
-	archives     archive.Set
+	isPinned     func(context.Context, client.Client, *opsv1alpha1.Operation) (bool, error)
 	// namespaces lets one Operation of a namespace at a time move to Running.
 	namespaces keymutex.KeyMutex
 }

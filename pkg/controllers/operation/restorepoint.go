@@ -49,3 +49,10 @@ func isSettled(point *opsv1alpha1.RestorePoint) bool {
 	restorable := meta.FindStatusCondition(point.Status.Conditions, opsv1alpha1.ConditionRestorable)
 	return restorable != nil && restorable.Reason != archive.ReasonInProgress
 }
+
+func (r *reconciler) isBackupPinned(ctx context.Context, run engines.Run) (bool, error) {
+	if r.isPinned == nil {
+		return archive.Set{}.IsPinned(ctx, run)
+	}
+	return r.isPinned(ctx, run.Client, run.Operation)
+}

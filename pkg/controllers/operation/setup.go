@@ -23,7 +23,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/archive"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/eventqueue"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/wakeup"
@@ -46,8 +45,8 @@ type Options struct {
 	Engines []engines.Engine
 	// APIs says which of the engines' APIs are served.
 	APIs *apiwatch.Tracker
-	// Archives know which backups are pinned.
-	Archives archive.Set
+	// IsPinned reports whether the backup that an Operation made is pinned. If it is nil, only its RestorePoint is asked.
+	IsPinned func(context.Context, client.Client, *opsv1alpha1.Operation) (bool, error)
 	// Namespace is the controller's own.
 	Namespace string
 	// KeepLog keeps the log of a Pod that an engine is about to remove. If it is nil, none is kept.
@@ -91,7 +90,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		shortfall: func(engine opsv1alpha1.OperationEngine) string {
 			return policy.MinimumOf(engine).Shortfall(options.APIs.Definition)
 		},
-		archives:     options.Archives,
+		isPinned:     options.IsPinned,
 		events:       recorder,
 		keepLog:      options.KeepLog,
 		exec:         podexec.New(mgr.GetConfig()).Exec,
