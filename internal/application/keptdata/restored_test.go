@@ -22,7 +22,7 @@ func newRestored(t *testing.T, guard Restored) restoredSecret {
 	namespace := newReinstall(t, false)
 	guard.Release = namespace.Name
 	r := restoredSecret{reinstall: namespace, Restored: guard}
-	must(t, r.Restored.Guard(t.Context(), r.Client))
+	must(t, r.Guard(t.Context(), r.Client))
 	r.set(guard.Data)
 	return r
 }
