@@ -45,6 +45,8 @@ var switches = []struct {
 	{values: "{fsGroup: false, cache: {enabled: true}}", adds: "Deployment/app-cache pvc/app-cache",
 		want: fields{web + "..fsGroup": "", "Deployment/app-cache ..fsGroup": "1000"}},
 
+	{values: "ingress: {enabled: true, host: blog.test}", adds: "Ingress/app", want: fields{"Ingress/app .spec.rules[0].host": "blog.test"}},
+
 	{values: "deployment: {enabled: false}", removes: "Deployment/app Service/app pvc/app-data"},
 	{values: "deployment: {replicas: 0, strategy: RollingUpdate}",
 		want: fields{web + ".spec.replicas": "0", web + ".spec.strategy.type": "RollingUpdate"}},
