@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
@@ -246,5 +248,13 @@ func (s *store) damage(t *testing.T) {
 	}
 	harness.Must(t, s.snapshot(t, "restore", snapshot, dir))
 	s.restart(t)
+	// The restore has written once more, to mark the instance for the controller.
+	written, restored := s.written[0], &appsv1alpha1.ApplicationInstance{}
+	harness.Must(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(written), restored))
+	isSame := restored.UID == written.UID && restored.Generation == written.Generation && reflect.DeepEqual(restored.Spec, written.Spec)
+	if !isSame || restored.Annotations[policy.StoreRestoredAnnotation] == "" {
+		t.Fatalf("%s is back as it was written: %t; its annotations are %v", written.Name, isSame, restored.Annotations)
+	}
+	s.written[0] = restored
 	s.wantReads(t)
 }
