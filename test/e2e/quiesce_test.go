@@ -66,7 +66,9 @@ func TestApplicationResumesAfterTheControllerIsKilledInAPause(t *testing.T) {
 	}
 
 	hooked.KillComponent(t, cluster.Controller)
-	if pods := stopped.kubectl("get", "pods", "--output=name"); pods != "" || !hooked.isMarked() {
+	// A Pod whose containers have ended is still listed for a moment.
+	const notEnded = "--field-selector=status.phase!=Succeeded,status.phase!=Failed"
+	if pods := stopped.kubectl("get", "pods", notEnded, "--output=name"); pods != "" || !hooked.isMarked() {
 		t.Fatalf("the applications are not both paused; the stopped one has %q", pods)
 	}
 	mendStorage()

@@ -157,5 +157,9 @@ func (r Restored) listCopies(ctx context.Context, reader client.Reader) ([]corev
 func MarkRestored(secret *metav1.ObjectMeta, release string) {
 	metav1.SetMetaDataAnnotation(secret, secretOfAnnotation, release)
 	delete(secret.Annotations, inputsAnnotation)
-	delete(secret.Annotations, provisionalAnnotation)
+	if secret.Annotations[provisionalAnnotation] != "" {
+		// That policy was ProtectSecret's, and would now pass for the chart's.
+		delete(secret.Annotations, helmstore.ResourcePolicyAnnotation)
+		delete(secret.Annotations, provisionalAnnotation)
+	}
 }

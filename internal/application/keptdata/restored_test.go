@@ -90,3 +90,15 @@ func TestCopyWaitsOnlyForARevisionThatWasMade(t *testing.T) {
 		}
 	}
 }
+
+func TestRestoredSecretKeepsOnlyTheChartsOwnResourcePolicy(t *testing.T) {
+	for protectedFor, want := range map[string]string{"an earlier instance": "", "": helmstore.Keep} {
+		secret := metav1.ObjectMeta{Annotations: map[string]string{
+			helmstore.ResourcePolicyAnnotation: helmstore.Keep, provisionalAnnotation: protectedFor,
+		}}
+		MarkRestored(&secret, "blog")
+		if got := secret.Annotations[helmstore.ResourcePolicyAnnotation]; got != want {
+			t.Errorf("protected for %q, the Secret has the policy %q, want %q", protectedFor, got, want)
+		}
+	}
+}
