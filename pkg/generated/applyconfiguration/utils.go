@@ -34,16 +34,26 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.CatalogEntryApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CatalogEntrySpec"):
 		return &appsv1alpha1.CatalogEntrySpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("CatalogEntryStatus"):
+		return &appsv1alpha1.CatalogEntryStatusApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CatalogHooks"):
 		return &appsv1alpha1.CatalogHooksApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("CatalogInstall"):
+		return &appsv1alpha1.CatalogInstallApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CatalogIntegrations"):
 		return &appsv1alpha1.CatalogIntegrationsApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("CatalogValues"):
+		return &appsv1alpha1.CatalogValuesApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ChartSpec"):
 		return &appsv1alpha1.ChartSpecApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ChartVersion"):
+		return &appsv1alpha1.ChartVersionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Endpoint"):
 		return &appsv1alpha1.EndpointApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("FailedPod"):
 		return &appsv1alpha1.FailedPodApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("HeldEdit"):
+		return &appsv1alpha1.HeldEditApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("HelmReleaseReference"):
 		return &appsv1alpha1.HelmReleaseReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Hook"):
@@ -62,6 +72,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.KeyReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("LastRestorePoint"):
 		return &appsv1alpha1.LastRestorePointApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ReleaseInputs"):
+		return &appsv1alpha1.ReleaseInputsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReleaseSpec"):
 		return &appsv1alpha1.ReleaseSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RequesterExtra"):
@@ -72,8 +84,14 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &appsv1alpha1.RestoreRequesterApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RestoreStatus"):
 		return &appsv1alpha1.RestoreStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Revision"):
+		return &appsv1alpha1.RevisionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("SecretReference"):
 		return &appsv1alpha1.SecretReferenceApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("SecretValue"):
+		return &appsv1alpha1.SecretValueApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("UpgradePolicy"):
+		return &appsv1alpha1.UpgradePolicyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ValuesSpec"):
 		return &appsv1alpha1.ValuesSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("VersionRules"):

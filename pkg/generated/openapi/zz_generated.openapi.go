@@ -30,12 +30,17 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.CatalogEntry{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_CatalogEntry(ref),
 		v1alpha1.CatalogEntryList{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_CatalogEntryList(ref),
 		v1alpha1.CatalogEntrySpec{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_CatalogEntrySpec(ref),
+		v1alpha1.CatalogEntryStatus{}.OpenAPIModelName():              schema_pkg_apis_apps_v1alpha1_CatalogEntryStatus(ref),
 		v1alpha1.CatalogHooks{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_CatalogHooks(ref),
+		v1alpha1.CatalogInstall{}.OpenAPIModelName():                  schema_pkg_apis_apps_v1alpha1_CatalogInstall(ref),
 		v1alpha1.CatalogIntegrations{}.OpenAPIModelName():             schema_pkg_apis_apps_v1alpha1_CatalogIntegrations(ref),
+		v1alpha1.CatalogValues{}.OpenAPIModelName():                   schema_pkg_apis_apps_v1alpha1_CatalogValues(ref),
 		v1alpha1.ChartSpec{}.OpenAPIModelName():                       schema_pkg_apis_apps_v1alpha1_ChartSpec(ref),
+		v1alpha1.ChartVersion{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_ChartVersion(ref),
 		v1alpha1.Endpoint{}.OpenAPIModelName():                        schema_pkg_apis_apps_v1alpha1_Endpoint(ref),
 		v1alpha1.FailedPod{}.OpenAPIModelName():                       schema_pkg_apis_apps_v1alpha1_FailedPod(ref),
 		v1alpha1.FluxObjectReport{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_FluxObjectReport(ref),
+		v1alpha1.HeldEdit{}.OpenAPIModelName():                        schema_pkg_apis_apps_v1alpha1_HeldEdit(ref),
 		v1alpha1.HelmReleaseReference{}.OpenAPIModelName():            schema_pkg_apis_apps_v1alpha1_HelmReleaseReference(ref),
 		v1alpha1.Hook{}.OpenAPIModelName():                            schema_pkg_apis_apps_v1alpha1_Hook(ref),
 		v1alpha1.IngressIntegration{}.OpenAPIModelName():              schema_pkg_apis_apps_v1alpha1_IngressIntegration(ref),
@@ -45,12 +50,16 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.InventoryReference{}.OpenAPIModelName():              schema_pkg_apis_apps_v1alpha1_InventoryReference(ref),
 		v1alpha1.KeyReference{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_KeyReference(ref),
 		v1alpha1.LastRestorePoint{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_LastRestorePoint(ref),
+		v1alpha1.ReleaseInputs{}.OpenAPIModelName():                   schema_pkg_apis_apps_v1alpha1_ReleaseInputs(ref),
 		v1alpha1.ReleaseSpec{}.OpenAPIModelName():                     schema_pkg_apis_apps_v1alpha1_ReleaseSpec(ref),
 		v1alpha1.RequesterExtra{}.OpenAPIModelName():                  schema_pkg_apis_apps_v1alpha1_RequesterExtra(ref),
 		v1alpha1.RestoreFrom{}.OpenAPIModelName():                     schema_pkg_apis_apps_v1alpha1_RestoreFrom(ref),
 		v1alpha1.RestoreRequester{}.OpenAPIModelName():                schema_pkg_apis_apps_v1alpha1_RestoreRequester(ref),
 		v1alpha1.RestoreStatus{}.OpenAPIModelName():                   schema_pkg_apis_apps_v1alpha1_RestoreStatus(ref),
+		v1alpha1.Revision{}.OpenAPIModelName():                        schema_pkg_apis_apps_v1alpha1_Revision(ref),
 		v1alpha1.SecretReference{}.OpenAPIModelName():                 schema_pkg_apis_apps_v1alpha1_SecretReference(ref),
+		v1alpha1.SecretValue{}.OpenAPIModelName():                     schema_pkg_apis_apps_v1alpha1_SecretValue(ref),
+		v1alpha1.UpgradePolicy{}.OpenAPIModelName():                   schema_pkg_apis_apps_v1alpha1_UpgradePolicy(ref),
 		v1alpha1.ValuesSpec{}.OpenAPIModelName():                      schema_pkg_apis_apps_v1alpha1_ValuesSpec(ref),
 		v1alpha1.VersionRules{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_VersionRules(ref),
 		v1alpha1.WorkloadReport{}.OpenAPIModelName():                  schema_pkg_apis_apps_v1alpha1_WorkloadReport(ref),
@@ -70,6 +79,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		opsv1alpha1.Operation{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Operation(ref),
 		opsv1alpha1.OperationList{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_OperationList(ref),
 		opsv1alpha1.OperationLogOptions{}.OpenAPIModelName():          schema_pkg_apis_ops_v1alpha1_OperationLogOptions(ref),
+		opsv1alpha1.OperationPlan{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_OperationPlan(ref),
 		opsv1alpha1.OperationSchedule{}.OpenAPIModelName():            schema_pkg_apis_ops_v1alpha1_OperationSchedule(ref),
 		opsv1alpha1.OperationScheduleList{}.OpenAPIModelName():        schema_pkg_apis_ops_v1alpha1_OperationScheduleList(ref),
 		opsv1alpha1.OperationScheduleSpec{}.OpenAPIModelName():        schema_pkg_apis_ops_v1alpha1_OperationScheduleSpec(ref),
@@ -79,6 +89,10 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		opsv1alpha1.OperationTemplate{}.OpenAPIModelName():            schema_pkg_apis_ops_v1alpha1_OperationTemplate(ref),
 		opsv1alpha1.OperationTemplateList{}.OpenAPIModelName():        schema_pkg_apis_ops_v1alpha1_OperationTemplateList(ref),
 		opsv1alpha1.OperationTemplateSpec{}.OpenAPIModelName():        schema_pkg_apis_ops_v1alpha1_OperationTemplateSpec(ref),
+		opsv1alpha1.PlanFinding{}.OpenAPIModelName():                  schema_pkg_apis_ops_v1alpha1_PlanFinding(ref),
+		opsv1alpha1.PlannedField{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_PlannedField(ref),
+		opsv1alpha1.PlannedImage{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_PlannedImage(ref),
+		opsv1alpha1.PlannedObject{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_PlannedObject(ref),
 		opsv1alpha1.Progress{}.OpenAPIModelName():                     schema_pkg_apis_ops_v1alpha1_Progress(ref),
 		opsv1alpha1.Requester{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Requester(ref),
 		opsv1alpha1.RestorePoint{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_RestorePoint(ref),
@@ -458,7 +472,7 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceSpec(ref common.ReferenceC
 					},
 					"integrations": {
 						SchemaProps: spec.SchemaProps{
-							Description: "Short forms for common chart features. Each becomes values of the lowest precedence, so explicit values always win.",
+							Description: "Short forms for common chart features. Each becomes values that lie below the instance's own, so explicit values always win.",
 							Ref:         ref(v1alpha1.Integrations{}.OpenAPIModelName()),
 						},
 					},
@@ -498,12 +512,36 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceSpec(ref common.ReferenceC
 							Ref:         ref(v1alpha1.RestoreFrom{}.OpenAPIModelName()),
 						},
 					},
+					"secretValues": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Values from Secrets, such as passwords. They lie above the integrations and below spec.values, and a later item wins. Whoever adds or changes one must be allowed to get its Secret.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SecretValue{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"upgradePolicy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Guards every change of the chart or the values. An edit of them is stored, and then deployed by an Upgrade in the editor's name.",
+							Ref:         ref(v1alpha1.UpgradePolicy{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"appRef"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.AppReference{}.OpenAPIModelName(), v1alpha1.ChartSpec{}.OpenAPIModelName(), v1alpha1.Integrations{}.OpenAPIModelName(), v1alpha1.ReleaseSpec{}.OpenAPIModelName(), v1alpha1.RestoreFrom{}.OpenAPIModelName(), v1alpha1.ValuesSpec{}.OpenAPIModelName()},
+			v1alpha1.AppReference{}.OpenAPIModelName(), v1alpha1.ChartSpec{}.OpenAPIModelName(), v1alpha1.Integrations{}.OpenAPIModelName(), v1alpha1.ReleaseSpec{}.OpenAPIModelName(), v1alpha1.RestoreFrom{}.OpenAPIModelName(), v1alpha1.SecretValue{}.OpenAPIModelName(), v1alpha1.UpgradePolicy{}.OpenAPIModelName(), v1alpha1.ValuesSpec{}.OpenAPIModelName()},
 	}
 }
 
@@ -626,11 +664,48 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceStatus(ref common.Referenc
 							Format:      "",
 						},
 					},
+					"availableVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The newest chart version that policy allows, if the catalog knows of one that is newer than the instance's.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"revisions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The last ten changes of the chart or the values, the oldest first.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Revision{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"catalogValues": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The catalog's values as this instance has them: the defaults of when it was created, and the enforced values of its last change of chart or values. Set by the server.",
+							Ref:         ref(v1alpha1.CatalogValues{}.OpenAPIModelName()),
+						},
+					},
+					"heldEdit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Set while spec holds a guarded edit that is not deployed.",
+							Ref:         ref(v1alpha1.HeldEdit{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.AppliedChart{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.FailedPod{}.OpenAPIModelName(), v1alpha1.HelmReleaseReference{}.OpenAPIModelName(), v1alpha1.InventoryReference{}.OpenAPIModelName(), v1alpha1.LastRestorePoint{}.OpenAPIModelName(), v1alpha1.RestoreStatus{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.AppliedChart{}.OpenAPIModelName(), v1alpha1.CatalogValues{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.FailedPod{}.OpenAPIModelName(), v1alpha1.HeldEdit{}.OpenAPIModelName(), v1alpha1.HelmReleaseReference{}.OpenAPIModelName(), v1alpha1.InventoryReference{}.OpenAPIModelName(), v1alpha1.LastRestorePoint{}.OpenAPIModelName(), v1alpha1.RestoreStatus{}.OpenAPIModelName(), v1alpha1.Revision{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -772,10 +847,32 @@ func schema_pkg_apis_apps_v1alpha1_CatalogChart(ref common.ReferenceCallback) co
 							Format:      "",
 						},
 					},
+					"sourceType": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The kind of repository. If it is not set, it follows from the scheme of url.\n\nPossible enum values:\n - `\"helm\"` is a classic Helm repository with an index.yaml.\n - `\"oci\"` is an OCI registry.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"helm", "oci"},
+						},
+					},
+					"secretRef": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A Secret in the controller's namespace with the credentials for listing the versions, in the form of an instance's spec.chart.secretRef. Instances don't get it.",
+							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
+						},
+					},
+					"certSecretRef": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A Secret in the controller's namespace with the repository's CA, in the form of an instance's spec.chart.certSecretRef.",
+							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"url", "name"},
 			},
 		},
+		Dependencies: []string{
+			v1alpha1.SecretReference{}.OpenAPIModelName()},
 	}
 }
 
@@ -783,7 +880,7 @@ func schema_pkg_apis_apps_v1alpha1_CatalogEntry(ref common.ReferenceCallback) co
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "CatalogEntry holds an administrator's rules for one application: its chart, the versions that tenants may run, and the values behind each integration.",
+				Description: "CatalogEntry holds an administrator's rules for one application: its chart, the versions that tenants may run, its values, and how it is installed.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -814,11 +911,18 @@ func schema_pkg_apis_apps_v1alpha1_CatalogEntry(ref common.ReferenceCallback) co
 							Ref:         ref(v1alpha1.CatalogEntrySpec{}.OpenAPIModelName()),
 						},
 					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The versions that the chart's repository has. Written by the controller.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.CatalogEntryStatus{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.CatalogEntrySpec{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+			v1alpha1.CatalogEntrySpec{}.OpenAPIModelName(), v1alpha1.CatalogEntryStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
 	}
 }
 
@@ -903,11 +1007,92 @@ func schema_pkg_apis_apps_v1alpha1_CatalogEntrySpec(ref common.ReferenceCallback
 							Ref:         ref(v1alpha1.CatalogHooks{}.OpenAPIModelName()),
 						},
 					},
+					"values": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Values below and above each instance's own.",
+							Ref:         ref(v1alpha1.CatalogValues{}.OpenAPIModelName()),
+						},
+					},
+					"install": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What kubectl vworkspace install --catalog puts into a new instance. It needs chart.",
+							Ref:         ref(v1alpha1.CatalogInstall{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.CatalogChart{}.OpenAPIModelName(), v1alpha1.CatalogHooks{}.OpenAPIModelName(), v1alpha1.CatalogIntegrations{}.OpenAPIModelName(), v1alpha1.VersionRules{}.OpenAPIModelName()},
+			v1alpha1.CatalogChart{}.OpenAPIModelName(), v1alpha1.CatalogHooks{}.OpenAPIModelName(), v1alpha1.CatalogInstall{}.OpenAPIModelName(), v1alpha1.CatalogIntegrations{}.OpenAPIModelName(), v1alpha1.CatalogValues{}.OpenAPIModelName(), v1alpha1.VersionRules{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_CatalogEntryStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CatalogEntryStatus is what the controller has read from the chart's repository.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The generation of the spec that this status describes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Ready says whether the repository could be read at the last attempt.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"versions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart's versions, the newest first. They stay while the repository can't be read.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ChartVersion{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"lastCheckedTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the repository was last read.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ChartVersion{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -998,6 +1183,68 @@ func schema_pkg_apis_apps_v1alpha1_CatalogHooks(ref common.ReferenceCallback) co
 	}
 }
 
+func schema_pkg_apis_apps_v1alpha1_CatalogInstall(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CatalogInstall is what a whole instance needs beyond a name and a host.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart version to install. Without it, the newest that policy allows.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"capabilities": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The engines for each type of Operation, such as backup: velero. Each becomes a capability annotation.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"deletionPolicy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance's spec.deletionPolicy.\n\nPossible enum values:\n - `\"Delete\"` uninstalls the release, with the claims that its chart holds.\n - `\"KeepData\"` uninstalls the release, but leaves its claims and Secrets for the next instance with that release name.\n - `\"Orphan\"` leaves the release running.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Delete", "KeepData", "Orphan"},
+						},
+					},
+					"generatedValues": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Paths in the values, such as auth.password. Each gets a random password in a Secret, unless that Secret is already there.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_apps_v1alpha1_CatalogIntegrations(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1028,6 +1275,33 @@ func schema_pkg_apis_apps_v1alpha1_CatalogIntegrations(ref common.ReferenceCallb
 		},
 		Dependencies: []string{
 			v1alpha1.IntegrationFragment{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_CatalogValues(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CatalogValues is an administrator's two layers of values. Everyone who can read an instance can read them.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"defaults": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Values just above the chart's own. An instance keeps those that it was created with. At most 64 KiB.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"enforced": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Values above all others. An edit reaches an instance with its next change of chart or values. They need chart, and bind every instance of that chart under any catalogId. At most 64 KiB.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -1096,6 +1370,35 @@ func schema_pkg_apis_apps_v1alpha1_ChartSpec(ref common.ReferenceCallback) commo
 		},
 		Dependencies: []string{
 			v1alpha1.SecretReference{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_ChartVersion(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ChartVersion is one version of a chart.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart's version.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"appVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The version of the application in it, if it is known.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"version"},
+			},
+		},
 	}
 }
 
@@ -1246,6 +1549,78 @@ func schema_pkg_apis_apps_v1alpha1_FluxObjectReport(ref common.ReferenceCallback
 		},
 		Dependencies: []string{
 			v1.Condition{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_HeldEdit(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "HeldEdit is a guarded edit that spec holds, and that is not deployed.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The edit's number in status.revisions. Set by the server.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"requestedBy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Who made the edit. Its Upgrade needs this user's rights. Set by the server.",
+							Ref:         ref(v1alpha1.RestoreRequester{}.OpenAPIModelName()),
+						},
+					},
+					"policy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The guards of its Upgrade: the stricter of the policies before and after the edit. Set by the server.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.UpgradePolicy{}.OpenAPIModelName()),
+						},
+					},
+					"phase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether the edit may still be deployed.\n\nPossible enum values:\n - `\"Failed\"` means that nothing is tried until the next edit or retry.\n - `\"Pending\"` means that its Upgrade has yet to end.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Failed", "Pending"},
+						},
+					},
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Upgrade that deploys the edit.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Why the edit has failed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"released": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What Flux is given meanwhile.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.ReleaseInputs{}.OpenAPIModelName()),
+						},
+					},
+					"releasedReady": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What the condition Ready would be, if spec held what is released.",
+							Ref:         ref(v1.Condition{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"revision", "released"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ReleaseInputs{}.OpenAPIModelName(), v1alpha1.RestoreRequester{}.OpenAPIModelName(), v1alpha1.UpgradePolicy{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -1540,6 +1915,70 @@ func schema_pkg_apis_apps_v1alpha1_LastRestorePoint(ref common.ReferenceCallback
 	}
 }
 
+func schema_pkg_apis_apps_v1alpha1_ReleaseInputs(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ReleaseInputs is the part of an instance that decides what Helm renders.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"catalogId": {
+						SchemaProps: spec.SchemaProps{
+							Description: "As spec.appRef.catalogId, which decides what the integrations stand for.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"chart": {
+						SchemaProps: spec.SchemaProps{
+							Description: "As spec.chart.",
+							Ref:         ref(v1alpha1.ChartSpec{}.OpenAPIModelName()),
+						},
+					},
+					"values": {
+						SchemaProps: spec.SchemaProps{
+							Description: "As spec.values.",
+							Ref:         ref(v1alpha1.ValuesSpec{}.OpenAPIModelName()),
+						},
+					},
+					"secretValues": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "As spec.secretValues.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.SecretValue{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"integrations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "As spec.integrations.",
+							Ref:         ref(v1alpha1.Integrations{}.OpenAPIModelName()),
+						},
+					},
+					"enforced": {
+						SchemaProps: spec.SchemaProps{
+							Description: "As status.catalogValues.enforced.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ChartSpec{}.OpenAPIModelName(), v1alpha1.Integrations{}.OpenAPIModelName(), v1alpha1.SecretValue{}.OpenAPIModelName(), v1alpha1.ValuesSpec{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_apps_v1alpha1_ReleaseSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -1797,11 +2236,79 @@ func schema_pkg_apis_apps_v1alpha1_RestoreStatus(ref common.ReferenceCallback) c
 	}
 }
 
+func schema_pkg_apis_apps_v1alpha1_Revision(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Revision is one change of an instance's chart or values.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"number": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Counts the instance's changes, from 1.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart version.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"by": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The user who made the change, or who asked for the Operation that made it. It is empty for a spec from before revisions were recorded.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"at": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the change was made.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"outcome": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What came of it.\n\nPossible enum values:\n - `\"Deployed\"` means that it has been deployed. It may have been replaced since.\n - `\"Failed\"` means that it could not be deployed.\n - `\"Pending\"` means that it is waiting, or being deployed.\n - `\"Superseded\"` means that the next change came before it had ended.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Deployed", "Failed", "Pending", "Superseded"},
+						},
+					},
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Operation that made the change, or that guards it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"digest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Stands for the chart and the values. Revisions that have the same are equal.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"number", "version", "at", "outcome"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_apps_v1alpha1_SecretReference(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "SecretReference names a Secret in the instance's namespace.",
+				Description: "SecretReference names a Secret.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"name": {
@@ -1814,6 +2321,71 @@ func schema_pkg_apis_apps_v1alpha1_SecretReference(ref common.ReferenceCallback)
 					},
 				},
 				Required: []string{"name"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_SecretValue(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "SecretValue takes values from one key of a Secret in the instance's namespace.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The Secret's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"key": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The key. It holds a YAML mapping of values, or with targetPath one string.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"targetPath": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Where the key's content goes as one literal string, such as auth.password. A dot that is part of a key is written with a backslash before it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name", "key"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_apps_v1alpha1_UpgradePolicy(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "UpgradePolicy is the guards around each change of an instance's chart or values.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"backupFirst": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Runs a Backup first, and changes nothing unless it succeeds. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"onFailure": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What a failed change does. RollbackAndRestore implies backupFirst. Rollback if not set.\n\nPossible enum values:\n - `\"Rollback\"` puts the release back.\n - `\"RollbackAndRestore\"` puts the release back, and then the data from before the change.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Rollback", "RollbackAndRestore"},
+						},
+					},
+				},
 			},
 		},
 	}
@@ -1931,6 +2503,25 @@ func schema_pkg_apis_apps_v1alpha1_VersionRules(ref common.ReferenceCallback) co
 							Description: "The lowest version that is accepted.",
 							Type:        []string{"string"},
 							Format:      "",
+						},
+					},
+					"stops": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "Exact versions that an upgrade may not skip. An Upgrade walks through each, and an unguarded edit that skips one is refused.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
 						},
 					},
 				},
@@ -2608,7 +3199,7 @@ func schema_pkg_apis_ops_v1alpha1_NamespacePolicy(ref common.ReferenceCallback) 
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "NamespacePolicy governs the Operations of some namespaces. It doesn't bind edits of an instance.",
+				Description: "NamespacePolicy governs the Operations of some namespaces. It binds edits of an instance only where they are guarded.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"name": {
@@ -2685,6 +3276,13 @@ func schema_pkg_apis_ops_v1alpha1_NamespacePolicy(ref common.ReferenceCallback) 
 						SchemaProps: spec.SchemaProps{
 							Description: "How long the volumes that a restore in place replaces are kept, such as 168h, unless the Restore sets retainFor. Without it, they are kept until someone deletes them.",
 							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"guardEdits": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Has an Upgrade in the editor's name deploy each edit of an instance's chart or values, so that this policy binds it. A tenant's spec.upgradePolicy can only add guards. Defaults to false.",
+							Type:        []string{"boolean"},
 							Format:      "",
 						},
 					},
@@ -2873,6 +3471,223 @@ func schema_pkg_apis_ops_v1alpha1_OperationLogOptions(ref common.ReferenceCallba
 				},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_OperationPlan(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OperationPlan says what an Upgrade would change. It is the answer of the plan subresource, for an Upgrade that is planOnly or that waits for approval. It never shows a Secret's data.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard object metadata. It holds the Operation's name and namespace.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"fromVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart version that is deployed.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"toVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart version that the Upgrade asks for.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"stops": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The versions that the Upgrade deploys on its way, in order. The rest of the plan compares its two ends.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"computedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the plan was computed.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"failure": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Why no plan could be computed. The objects are then unknown.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"objects": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The objects that are added, changed or removed, and the hooks that run.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.PlannedObject{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"droppedClaims": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The claims that leave the release. They are kept, but the application no longer uses them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"refusals": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The changes that the cluster would refuse, such as that of an immutable field, or one past a quota.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.PlanFinding{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"schemaErrors": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The values that the chart's values.schema.json refuses.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.PlanFinding{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"unknownValues": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The keys of the values that look mistyped.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.PlanFinding{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"enforcedValues": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The changes of the catalog's enforced values that arrive with this Upgrade.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.PlannedField{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"notes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "What else a reader should know, such as what the plan can't foresee.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"valuesWithheld": {
+						SchemaProps: spec.SchemaProps{
+							Description: "True if values and messages could come from a Secret, and are withheld because the caller may not list the namespace's Secrets.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.PlanFinding{}.OpenAPIModelName(), opsv1alpha1.PlannedField{}.OpenAPIModelName(), opsv1alpha1.PlannedObject{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -3538,6 +4353,214 @@ func schema_pkg_apis_ops_v1alpha1_OperationTemplateSpec(ref common.ReferenceCall
 		},
 		Dependencies: []string{
 			runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_PlanFinding(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlanFinding is one problem that a plan foresees.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"subject": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What it is about: an object's kind and name, or a path in the values.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What is wrong.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"subject", "message"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_PlannedField(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlannedField is one field that changes.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"path": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The field, such as spec.template.spec.containers[name=web].image.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Its present value as JSON. It is empty if there is none, or if it isn't shown.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"to": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Its new value, in the same form.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"hidden": {
+						SchemaProps: spec.SchemaProps{
+							Description: "True if the values aren't shown.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"volatile": {
+						SchemaProps: spec.SchemaProps{
+							Description: "True if the field differs at every render, so that its new value can't be foreseen.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"path"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_PlannedImage(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlannedImage is the change of one container's image.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"container": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The container's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Its present image, if it has one and it is shown.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"to": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Its new image, if it has one and it is shown.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"container"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_PlannedObject(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlannedObject is what an Upgrade does to one object.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The object's group and version.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The object's kind.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The object's namespace, if it is another than the instance's.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The object's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"action": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What happens to it.\n\nPossible enum values:\n - `\"Add\"` creates it.\n - `\"Change\"` changes some of its fields.\n - `\"Remove\"` takes it out of the release.\n - `\"RunHook\"` runs it as a hook of the chart.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Add", "Change", "Remove", "RunHook"},
+						},
+					},
+					"fields": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The fields that change, for an object that is changed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.PlannedField{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"images": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The containers whose image changes.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.PlannedImage{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"apiVersion", "kind", "name", "action"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.PlannedField{}.OpenAPIModelName(), opsv1alpha1.PlannedImage{}.OpenAPIModelName()},
 	}
 }
 

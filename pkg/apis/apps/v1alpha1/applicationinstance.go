@@ -59,8 +59,8 @@ type ApplicationInstanceSpec struct {
 	// Where the chart's values come from. Required in managed mode, and not allowed for a placeholder.
 	// +optional
 	Values *ValuesSpec `json:"values,omitempty" protobuf:"bytes,5,opt,name=values"`
-	// Short forms for common chart features. Each becomes values of the lowest
-	// precedence, so explicit values always win.
+	// Short forms for common chart features. Each becomes values that lie
+	// below the instance's own, so explicit values always win.
 	// +optional
 	Integrations *Integrations `json:"integrations,omitempty" protobuf:"bytes,6,opt,name=integrations"`
 	// Pauses installs, upgrades and drift correction while true. The application
@@ -83,6 +83,15 @@ type ApplicationInstanceSpec struct {
 	// It does nothing where the release or kept claims exist. Set at creation; it can only be removed.
 	// +optional
 	RestoreFrom *RestoreFrom `json:"restoreFrom,omitempty" protobuf:"bytes,11,opt,name=restoreFrom"`
+	// Values from Secrets, such as passwords. They lie above the integrations and below spec.values,
+	// and a later item wins. Whoever adds or changes one must be allowed to get its Secret.
+	// +listType=atomic
+	// +optional
+	SecretValues []SecretValue `json:"secretValues,omitempty" protobuf:"bytes,12,rep,name=secretValues"`
+	// Guards every change of the chart or the values. An edit of them is stored, and then
+	// deployed by an Upgrade in the editor's name.
+	// +optional
+	UpgradePolicy *UpgradePolicy `json:"upgradePolicy,omitempty" protobuf:"bytes,13,opt,name=upgradePolicy"`
 }
 
 // AppReference names an application of the catalog.
@@ -162,7 +171,7 @@ const (
 	ChartSourceHelm ChartSourceType = "helm"
 )
 
-// SecretReference names a Secret in the instance's namespace.
+// SecretReference names a Secret.
 type SecretReference struct {
 	// The Secret's name.
 	// +required
@@ -243,6 +252,20 @@ const (
 	// ValuesSourceConfigMap takes the values from a ConfigMap.
 	ValuesSourceConfigMap ValuesSource = "configMapRef"
 )
+
+// SecretValue takes values from one key of a Secret in the instance's namespace.
+type SecretValue struct {
+	// The Secret's name.
+	// +required
+	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
+	// The key. It holds a YAML mapping of values, or with targetPath one string.
+	// +required
+	Key string `json:"key" protobuf:"bytes,2,opt,name=key"`
+	// Where the key's content goes as one literal string, such as auth.password.
+	// A dot that is part of a key is written with a backslash before it.
+	// +optional
+	TargetPath string `json:"targetPath,omitempty" protobuf:"bytes,3,opt,name=targetPath"`
+}
 
 // KeyReference names one key of an object in the instance's namespace.
 type KeyReference struct {

@@ -53,6 +53,20 @@ type ApplicationInstanceStatus struct {
 	// The UID of the namespace that this object was created in. Set by the server.
 	// +optional
 	NamespaceUID types.UID `json:"namespaceUID,omitempty" protobuf:"bytes,13,opt,name=namespaceUID,casttype=k8s.io/apimachinery/pkg/types.UID"`
+	// The newest chart version that policy allows, if the catalog knows of one that is newer than the instance's.
+	// +optional
+	AvailableVersion string `json:"availableVersion,omitempty" protobuf:"bytes,14,opt,name=availableVersion"`
+	// The last ten changes of the chart or the values, the oldest first.
+	// +listType=atomic
+	// +optional
+	Revisions []Revision `json:"revisions,omitempty" protobuf:"bytes,15,rep,name=revisions"`
+	// The catalog's values as this instance has them: the defaults of when it was created, and
+	// the enforced values of its last change of chart or values. Set by the server.
+	// +optional
+	CatalogValues *CatalogValues `json:"catalogValues,omitempty" protobuf:"bytes,16,opt,name=catalogValues"`
+	// Set while spec holds a guarded edit that is not deployed.
+	// +optional
+	HeldEdit *HeldEdit `json:"heldEdit,omitempty" protobuf:"bytes,17,opt,name=heldEdit"`
 }
 
 // LastRestorePoint names a RestorePoint of the instance's namespace.

@@ -7,11 +7,10 @@ import (
 
 // +genclient
 // +genclient:nonNamespaced
-// +genclient:noStatus
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // CatalogEntry holds an administrator's rules for one application: its chart,
-// the versions that tenants may run, and the values behind each integration.
+// the versions that tenants may run, its values, and how it is installed.
 type CatalogEntry struct {
 	metav1.TypeMeta `json:",inline"`
 	// Standard object metadata. The name is the catalogId that instances refer to.
@@ -21,6 +20,9 @@ type CatalogEntry struct {
 	// The rules for this application.
 	// +optional
 	Spec CatalogEntrySpec `json:"spec,omitempty" protobuf:"bytes,2,opt,name=spec"`
+	// The versions that the chart's repository has. Written by the controller.
+	// +optional
+	Status CatalogEntryStatus `json:"status,omitempty" protobuf:"bytes,3,opt,name=status"`
 }
 
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
@@ -52,6 +54,12 @@ type CatalogEntrySpec struct {
 	// They need chart, and bind every instance of that chart under any catalogId.
 	// +optional
 	Hooks *CatalogHooks `json:"hooks,omitempty" protobuf:"bytes,4,opt,name=hooks"`
+	// Values below and above each instance's own.
+	// +optional
+	Values *CatalogValues `json:"values,omitempty" protobuf:"bytes,5,opt,name=values"`
+	// What kubectl vworkspace install --catalog puts into a new instance. It needs chart.
+	// +optional
+	Install *CatalogInstall `json:"install,omitempty" protobuf:"bytes,6,opt,name=install"`
 }
 
 // CatalogChart identifies a chart of any version.
@@ -62,6 +70,16 @@ type CatalogChart struct {
 	// The chart's name in the repository.
 	// +required
 	Name string `json:"name" protobuf:"bytes,2,opt,name=name"`
+	// The kind of repository. If it is not set, it follows from the scheme of url.
+	// +optional
+	SourceType ChartSourceType `json:"sourceType,omitempty" protobuf:"bytes,3,opt,name=sourceType,casttype=ChartSourceType"`
+	// A Secret in the controller's namespace with the credentials for listing the versions, in the
+	// form of an instance's spec.chart.secretRef. Instances don't get it.
+	// +optional
+	SecretRef *SecretReference `json:"secretRef,omitempty" protobuf:"bytes,4,opt,name=secretRef"`
+	// A Secret in the controller's namespace with the repository's CA, in the form of an instance's spec.chart.certSecretRef.
+	// +optional
+	CertSecretRef *SecretReference `json:"certSecretRef,omitempty" protobuf:"bytes,5,opt,name=certSecretRef"`
 }
 
 // VersionRules limits chart versions. A leading v and build metadata are ignored in every comparison.
@@ -81,6 +99,10 @@ type VersionRules struct {
 	// The lowest version that is accepted.
 	// +optional
 	Minimum string `json:"minimum,omitempty" protobuf:"bytes,4,opt,name=minimum"`
+	// Exact versions that an upgrade may not skip. An Upgrade walks through each, and an unguarded edit that skips one is refused.
+	// +listType=atomic
+	// +optional
+	Stops []string `json:"stops,omitempty" protobuf:"bytes,5,rep,name=stops"`
 }
 
 // CatalogIntegrations maps each integration to a chart's own keys.
@@ -105,4 +127,32 @@ type IntegrationFragment struct {
 	// If set, a message that warns whoever uses this integration, and tells them what to use instead.
 	// +optional
 	Deprecated string `json:"deprecated,omitempty" protobuf:"bytes,2,opt,name=deprecated"`
+}
+
+// CatalogValues is an administrator's two layers of values. Everyone who can read an instance can read them.
+type CatalogValues struct {
+	// Values just above the chart's own. An instance keeps those that it was created with. At most 64 KiB.
+	// +optional
+	Defaults *runtime.RawExtension `json:"defaults,omitempty" protobuf:"bytes,1,opt,name=defaults"`
+	// Values above all others. An edit reaches an instance with its next change of chart or values.
+	// They need chart, and bind every instance of that chart under any catalogId. At most 64 KiB.
+	// +optional
+	Enforced *runtime.RawExtension `json:"enforced,omitempty" protobuf:"bytes,2,opt,name=enforced"`
+}
+
+// CatalogInstall is what a whole instance needs beyond a name and a host.
+type CatalogInstall struct {
+	// The chart version to install. Without it, the newest that policy allows.
+	// +optional
+	Version string `json:"version,omitempty" protobuf:"bytes,1,opt,name=version"`
+	// The engines for each type of Operation, such as backup: velero. Each becomes a capability annotation.
+	// +optional
+	Capabilities map[string]string `json:"capabilities,omitempty" protobuf:"bytes,2,rep,name=capabilities"`
+	// The instance's spec.deletionPolicy.
+	// +optional
+	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty" protobuf:"bytes,3,opt,name=deletionPolicy,casttype=DeletionPolicy"`
+	// Paths in the values, such as auth.password. Each gets a random password in a Secret, unless that Secret is already there.
+	// +listType=atomic
+	// +optional
+	GeneratedValues []string `json:"generatedValues,omitempty" protobuf:"bytes,4,rep,name=generatedValues"`
 }

@@ -78,5 +78,6 @@ const (
 	ReasonClaimNotInRelease      = "ClaimNotInRelease"
 	ReasonFluxOutdated           = "FluxOutdated"
 	ReasonSecretOverwritten      = "SecretOverwritten"
+	ReasonUnknownValue           = "UnknownValue"
 	ReasonNotStopped             = "NotStopped"
 )

@@ -71,8 +71,18 @@ func (in CatalogEntrySpec) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CatalogEntryStatus) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.CatalogEntryStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in CatalogHooks) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.CatalogHooks"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CatalogInstall) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.CatalogInstall"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -81,8 +91,18 @@ func (in CatalogIntegrations) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CatalogValues) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.CatalogValues"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ChartSpec) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.ChartSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ChartVersion) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.ChartVersion"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -98,6 +118,11 @@ func (in FailedPod) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in FluxObjectReport) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.FluxObjectReport"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in HeldEdit) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.HeldEdit"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -146,6 +171,11 @@ func (in LastRestorePoint) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ReleaseInputs) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.ReleaseInputs"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ReleaseSpec) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.ReleaseSpec"
 }
@@ -171,8 +201,23 @@ func (in RestoreStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Revision) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.Revision"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in SecretReference) OpenAPIModelName() string {
 	return "io.vworkspace.apps.v1alpha1.SecretReference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in SecretValue) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.SecretValue"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in UpgradePolicy) OpenAPIModelName() string {
+	return "io.vworkspace.apps.v1alpha1.UpgradePolicy"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -92,7 +92,7 @@ const (
 	InlineSecretsReject InlineSecretsPolicy = "Reject"
 )
 
-// NamespacePolicy governs the Operations of some namespaces. It doesn't bind edits of an instance.
+// NamespacePolicy governs the Operations of some namespaces. It binds edits of an instance only where they are guarded.
 type NamespacePolicy struct {
 	// The policy's name, which refusals quote. Unique in the list.
 	// +required
@@ -116,6 +116,10 @@ type NamespacePolicy struct {
 	// sets retainFor. Without it, they are kept until someone deletes them.
 	// +optional
 	RetainVolumesFor appsv1alpha1.Duration `json:"retainVolumesFor,omitempty" protobuf:"bytes,6,opt,name=retainVolumesFor,casttype=github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1.Duration"`
+	// Has an Upgrade in the editor's name deploy each edit of an instance's chart or values, so that
+	// this policy binds it. A tenant's spec.upgradePolicy can only add guards. Defaults to false.
+	// +optional
+	GuardEdits bool `json:"guardEdits,omitempty" protobuf:"varint,7,opt,name=guardEdits"`
 }
 
 // MaintenanceWindow is a recurring time in which Operations may start.

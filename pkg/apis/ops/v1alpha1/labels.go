@@ -10,6 +10,8 @@ const (
 	ParentOperationLabel = "ops.vworkspace.io/parent-operation"
 	// ScheduleLabel holds the UID of the OperationSchedule that created an Operation.
 	ScheduleLabel = "ops.vworkspace.io/schedule"
+	// EditLabel holds the UID of the instance whose guarded edit an Upgrade deploys.
+	EditLabel = "ops.vworkspace.io/edit-of"
 	// ExcludeFromBackupLabel keeps an object out of Velero's backups, from which it would run again.
 	ExcludeFromBackupLabel = "velero.io/exclude-from-backup"
 )

@@ -8,6 +8,7 @@ import (
 )
 
 // +genclient
+// +genclient:method=GetPlan,verb=get,subresource=plan,result=OperationPlan
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // Operation asks for one piece of work on an ApplicationInstance: a backup, a

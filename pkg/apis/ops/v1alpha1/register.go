@@ -25,7 +25,7 @@ func Kind(kind string) schema.GroupKind {
 // AddToScheme registers this package's kinds and their defaults.
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(SchemeGroupVersion,
-		&Operation{}, &OperationList{}, &OperationLogOptions{},
+		&Operation{}, &OperationList{}, &OperationLogOptions{}, &OperationPlan{},
 		&OperationSchedule{}, &OperationScheduleList{},
 		&OperationTemplate{}, &OperationTemplateList{},
 		&RestorePoint{}, &RestorePointList{}, &RestorePointManifest{},

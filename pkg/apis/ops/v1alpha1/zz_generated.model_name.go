@@ -86,6 +86,11 @@ func (in OperationLogOptions) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationPlan) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.OperationPlan"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in OperationSchedule) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.OperationSchedule"
 }
@@ -128,6 +133,26 @@ func (in OperationTemplateList) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in OperationTemplateSpec) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.OperationTemplateSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlanFinding) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.PlanFinding"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlannedField) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.PlannedField"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlannedImage) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.PlannedImage"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlannedObject) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.PlannedObject"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

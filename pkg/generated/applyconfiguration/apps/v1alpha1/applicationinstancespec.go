@@ -21,8 +21,8 @@ type ApplicationInstanceSpecApplyConfiguration struct {
 	Release *ReleaseSpecApplyConfiguration `json:"release,omitempty"`
 	// Where the chart's values come from. Required in managed mode, and not allowed for a placeholder.
 	Values *ValuesSpecApplyConfiguration `json:"values,omitempty"`
-	// Short forms for common chart features. Each becomes values of the lowest
-	// precedence, so explicit values always win.
+	// Short forms for common chart features. Each becomes values that lie
+	// below the instance's own, so explicit values always win.
 	Integrations *IntegrationsApplyConfiguration `json:"integrations,omitempty"`
 	// Pauses installs, upgrades and drift correction while true. The application
 	// keeps running, and deleting the instance still uninstalls it. Defaults to false.
@@ -38,6 +38,12 @@ type ApplicationInstanceSpecApplyConfiguration struct {
 	// Starts the instance from a backup: its claims and Secrets are put in place, and Helm installs over them.
 	// It does nothing where the release or kept claims exist. Set at creation; it can only be removed.
 	RestoreFrom *RestoreFromApplyConfiguration `json:"restoreFrom,omitempty"`
+	// Values from Secrets, such as passwords. They lie above the integrations and below spec.values,
+	// and a later item wins. Whoever adds or changes one must be allowed to get its Secret.
+	SecretValues []SecretValueApplyConfiguration `json:"secretValues,omitempty"`
+	// Guards every change of the chart or the values. An edit of them is stored, and then
+	// deployed by an Upgrade in the editor's name.
+	UpgradePolicy *UpgradePolicyApplyConfiguration `json:"upgradePolicy,omitempty"`
 }
 
 // ApplicationInstanceSpecApplyConfiguration constructs a declarative configuration of the ApplicationInstanceSpec type for use with
@@ -131,5 +137,26 @@ func (b *ApplicationInstanceSpecApplyConfiguration) WithStopped(value bool) *App
 // If called multiple times, the RestoreFrom field is set to the value of the last call.
 func (b *ApplicationInstanceSpecApplyConfiguration) WithRestoreFrom(value *RestoreFromApplyConfiguration) *ApplicationInstanceSpecApplyConfiguration {
 	b.RestoreFrom = value
+	return b
+}
+
+// WithSecretValues adds the given value to the SecretValues field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the SecretValues field.
+func (b *ApplicationInstanceSpecApplyConfiguration) WithSecretValues(values ...*SecretValueApplyConfiguration) *ApplicationInstanceSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithSecretValues")
+		}
+		b.SecretValues = append(b.SecretValues, *values[i])
+	}
+	return b
+}
+
+// WithUpgradePolicy sets the UpgradePolicy field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the UpgradePolicy field is set to the value of the last call.
+func (b *ApplicationInstanceSpecApplyConfiguration) WithUpgradePolicy(value *UpgradePolicyApplyConfiguration) *ApplicationInstanceSpecApplyConfiguration {
+	b.UpgradePolicy = value
 	return b
 }

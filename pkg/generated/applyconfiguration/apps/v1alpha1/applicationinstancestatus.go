@@ -42,6 +42,15 @@ type ApplicationInstanceStatusApplyConfiguration struct {
 	Restore *RestoreStatusApplyConfiguration `json:"restore,omitempty"`
 	// The UID of the namespace that this object was created in. Set by the server.
 	NamespaceUID *types.UID `json:"namespaceUID,omitempty"`
+	// The newest chart version that policy allows, if the catalog knows of one that is newer than the instance's.
+	AvailableVersion *string `json:"availableVersion,omitempty"`
+	// The last ten changes of the chart or the values, the oldest first.
+	Revisions []RevisionApplyConfiguration `json:"revisions,omitempty"`
+	// The catalog's values as this instance has them: the defaults of when it was created, and
+	// the enforced values of its last change of chart or values. Set by the server.
+	CatalogValues *CatalogValuesApplyConfiguration `json:"catalogValues,omitempty"`
+	// Set while spec holds a guarded edit that is not deployed.
+	HeldEdit *HeldEditApplyConfiguration `json:"heldEdit,omitempty"`
 }
 
 // ApplicationInstanceStatusApplyConfiguration constructs a declarative configuration of the ApplicationInstanceStatus type for use with
@@ -161,5 +170,42 @@ func (b *ApplicationInstanceStatusApplyConfiguration) WithRestore(value *Restore
 // If called multiple times, the NamespaceUID field is set to the value of the last call.
 func (b *ApplicationInstanceStatusApplyConfiguration) WithNamespaceUID(value types.UID) *ApplicationInstanceStatusApplyConfiguration {
 	b.NamespaceUID = &value
+	return b
+}
+
+// WithAvailableVersion sets the AvailableVersion field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AvailableVersion field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithAvailableVersion(value string) *ApplicationInstanceStatusApplyConfiguration {
+	b.AvailableVersion = &value
+	return b
+}
+
+// WithRevisions adds the given value to the Revisions field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Revisions field.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithRevisions(values ...*RevisionApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithRevisions")
+		}
+		b.Revisions = append(b.Revisions, *values[i])
+	}
+	return b
+}
+
+// WithCatalogValues sets the CatalogValues field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the CatalogValues field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithCatalogValues(value *CatalogValuesApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
+	b.CatalogValues = value
+	return b
+}
+
+// WithHeldEdit sets the HeldEdit field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the HeldEdit field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithHeldEdit(value *HeldEditApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
+	b.HeldEdit = value
 	return b
 }

@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+)
+
 // CatalogChartApplyConfiguration represents a declarative configuration of the CatalogChart type for use
 // with apply.
 //
@@ -11,6 +15,13 @@ type CatalogChartApplyConfiguration struct {
 	URL *string `json:"url,omitempty"`
 	// The chart's name in the repository.
 	Name *string `json:"name,omitempty"`
+	// The kind of repository. If it is not set, it follows from the scheme of url.
+	SourceType *appsv1alpha1.ChartSourceType `json:"sourceType,omitempty"`
+	// A Secret in the controller's namespace with the credentials for listing the versions, in the
+	// form of an instance's spec.chart.secretRef. Instances don't get it.
+	SecretRef *SecretReferenceApplyConfiguration `json:"secretRef,omitempty"`
+	// A Secret in the controller's namespace with the repository's CA, in the form of an instance's spec.chart.certSecretRef.
+	CertSecretRef *SecretReferenceApplyConfiguration `json:"certSecretRef,omitempty"`
 }
 
 // CatalogChartApplyConfiguration constructs a declarative configuration of the CatalogChart type for use with
@@ -32,5 +43,29 @@ func (b *CatalogChartApplyConfiguration) WithURL(value string) *CatalogChartAppl
 // If called multiple times, the Name field is set to the value of the last call.
 func (b *CatalogChartApplyConfiguration) WithName(value string) *CatalogChartApplyConfiguration {
 	b.Name = &value
+	return b
+}
+
+// WithSourceType sets the SourceType field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the SourceType field is set to the value of the last call.
+func (b *CatalogChartApplyConfiguration) WithSourceType(value appsv1alpha1.ChartSourceType) *CatalogChartApplyConfiguration {
+	b.SourceType = &value
+	return b
+}
+
+// WithSecretRef sets the SecretRef field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the SecretRef field is set to the value of the last call.
+func (b *CatalogChartApplyConfiguration) WithSecretRef(value *SecretReferenceApplyConfiguration) *CatalogChartApplyConfiguration {
+	b.SecretRef = value
+	return b
+}
+
+// WithCertSecretRef sets the CertSecretRef field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the CertSecretRef field is set to the value of the last call.
+func (b *CatalogChartApplyConfiguration) WithCertSecretRef(value *SecretReferenceApplyConfiguration) *CatalogChartApplyConfiguration {
+	b.CertSecretRef = value
 	return b
 }

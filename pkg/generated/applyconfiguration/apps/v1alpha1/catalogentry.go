@@ -15,13 +15,15 @@ import (
 // with apply.
 //
 // CatalogEntry holds an administrator's rules for one application: its chart,
-// the versions that tenants may run, and the values behind each integration.
+// the versions that tenants may run, its values, and how it is installed.
 type CatalogEntryApplyConfiguration struct {
 	v1.TypeMetaApplyConfiguration `json:""`
 	// Standard object metadata. The name is the catalogId that instances refer to.
 	*v1.ObjectMetaApplyConfiguration `json:"metadata,omitempty"`
 	// The rules for this application.
 	Spec *CatalogEntrySpecApplyConfiguration `json:"spec,omitempty"`
+	// The versions that the chart's repository has. Written by the controller.
+	Status *CatalogEntryStatusApplyConfiguration `json:"status,omitempty"`
 }
 
 // CatalogEntry constructs a declarative configuration of the CatalogEntry type for use with
@@ -66,6 +68,12 @@ func ExtractCatalogEntryFrom(catalogEntry *appsv1alpha1.CatalogEntry, fieldManag
 // applied if another fieldManager has updated or force applied any of the previously applied fields.
 func ExtractCatalogEntry(catalogEntry *appsv1alpha1.CatalogEntry, fieldManager string) (*CatalogEntryApplyConfiguration, error) {
 	return ExtractCatalogEntryFrom(catalogEntry, fieldManager, "")
+}
+
+// ExtractCatalogEntryStatus extracts the applied configuration owned by fieldManager from
+// catalogEntry for the status subresource.
+func ExtractCatalogEntryStatus(catalogEntry *appsv1alpha1.CatalogEntry, fieldManager string) (*CatalogEntryApplyConfiguration, error) {
+	return ExtractCatalogEntryFrom(catalogEntry, fieldManager, "status")
 }
 
 func (b CatalogEntryApplyConfiguration) IsApplyConfiguration() {}
@@ -233,6 +241,14 @@ func (b *CatalogEntryApplyConfiguration) ensureObjectMetaApplyConfigurationExist
 // If called multiple times, the Spec field is set to the value of the last call.
 func (b *CatalogEntryApplyConfiguration) WithSpec(value *CatalogEntrySpecApplyConfiguration) *CatalogEntryApplyConfiguration {
 	b.Spec = value
+	return b
+}
+
+// WithStatus sets the Status field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Status field is set to the value of the last call.
+func (b *CatalogEntryApplyConfiguration) WithStatus(value *CatalogEntryStatusApplyConfiguration) *CatalogEntryApplyConfiguration {
+	b.Status = value
 	return b
 }
 

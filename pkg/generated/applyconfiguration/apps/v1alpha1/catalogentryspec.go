@@ -17,6 +17,10 @@ type CatalogEntrySpecApplyConfiguration struct {
 	// Commands that run in the application's Pods around a backup or a restore.
 	// They need chart, and bind every instance of that chart under any catalogId.
 	Hooks *CatalogHooksApplyConfiguration `json:"hooks,omitempty"`
+	// Values below and above each instance's own.
+	Values *CatalogValuesApplyConfiguration `json:"values,omitempty"`
+	// What kubectl vworkspace install --catalog puts into a new instance. It needs chart.
+	Install *CatalogInstallApplyConfiguration `json:"install,omitempty"`
 }
 
 // CatalogEntrySpecApplyConfiguration constructs a declarative configuration of the CatalogEntrySpec type for use with
@@ -54,5 +58,21 @@ func (b *CatalogEntrySpecApplyConfiguration) WithIntegrations(value *CatalogInte
 // If called multiple times, the Hooks field is set to the value of the last call.
 func (b *CatalogEntrySpecApplyConfiguration) WithHooks(value *CatalogHooksApplyConfiguration) *CatalogEntrySpecApplyConfiguration {
 	b.Hooks = value
+	return b
+}
+
+// WithValues sets the Values field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Values field is set to the value of the last call.
+func (b *CatalogEntrySpecApplyConfiguration) WithValues(value *CatalogValuesApplyConfiguration) *CatalogEntrySpecApplyConfiguration {
+	b.Values = value
+	return b
+}
+
+// WithInstall sets the Install field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Install field is set to the value of the last call.
+func (b *CatalogEntrySpecApplyConfiguration) WithInstall(value *CatalogInstallApplyConfiguration) *CatalogEntrySpecApplyConfiguration {
+	b.Install = value
 	return b
 }

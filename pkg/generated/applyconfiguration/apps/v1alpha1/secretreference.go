@@ -5,7 +5,7 @@ package v1alpha1
 // SecretReferenceApplyConfiguration represents a declarative configuration of the SecretReference type for use
 // with apply.
 //
-// SecretReference names a Secret in the instance's namespace.
+// SecretReference names a Secret.
 type SecretReferenceApplyConfiguration struct {
 	// The Secret's name.
 	Name *string `json:"name,omitempty"`

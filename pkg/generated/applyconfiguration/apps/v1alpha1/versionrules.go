@@ -15,6 +15,8 @@ type VersionRulesApplyConfiguration struct {
 	Deprecated []string `json:"deprecated,omitempty"`
 	// The lowest version that is accepted.
 	Minimum *string `json:"minimum,omitempty"`
+	// Exact versions that an upgrade may not skip. An Upgrade walks through each, and an unguarded edit that skips one is refused.
+	Stops []string `json:"stops,omitempty"`
 }
 
 // VersionRulesApplyConfiguration constructs a declarative configuration of the VersionRules type for use with
@@ -58,5 +60,15 @@ func (b *VersionRulesApplyConfiguration) WithDeprecated(values ...string) *Versi
 // If called multiple times, the Minimum field is set to the value of the last call.
 func (b *VersionRulesApplyConfiguration) WithMinimum(value string) *VersionRulesApplyConfiguration {
 	b.Minimum = &value
+	return b
+}
+
+// WithStops adds the given value to the Stops field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Stops field.
+func (b *VersionRulesApplyConfiguration) WithStops(values ...string) *VersionRulesApplyConfiguration {
+	for i := range values {
+		b.Stops = append(b.Stops, values[i])
+	}
 	return b
 }

@@ -10,7 +10,7 @@ import (
 // NamespacePolicyApplyConfiguration represents a declarative configuration of the NamespacePolicy type for use
 // with apply.
 //
-// NamespacePolicy governs the Operations of some namespaces. It doesn't bind edits of an instance.
+// NamespacePolicy governs the Operations of some namespaces. It binds edits of an instance only where they are guarded.
 type NamespacePolicyApplyConfiguration struct {
 	// The policy's name, which refusals quote. Unique in the list.
 	Name *string `json:"name,omitempty"`
@@ -25,6 +25,9 @@ type NamespacePolicyApplyConfiguration struct {
 	// How long the volumes that a restore in place replaces are kept, such as 168h, unless the Restore
 	// sets retainFor. Without it, they are kept until someone deletes them.
 	RetainVolumesFor *appsv1alpha1.Duration `json:"retainVolumesFor,omitempty"`
+	// Has an Upgrade in the editor's name deploy each edit of an instance's chart or values, so that
+	// this policy binds it. A tenant's spec.upgradePolicy can only add guards. Defaults to false.
+	GuardEdits *bool `json:"guardEdits,omitempty"`
 }
 
 // NamespacePolicyApplyConfiguration constructs a declarative configuration of the NamespacePolicy type for use with
@@ -87,5 +90,13 @@ func (b *NamespacePolicyApplyConfiguration) WithMaintenanceWindows(values ...*Ma
 // If called multiple times, the RetainVolumesFor field is set to the value of the last call.
 func (b *NamespacePolicyApplyConfiguration) WithRetainVolumesFor(value appsv1alpha1.Duration) *NamespacePolicyApplyConfiguration {
 	b.RetainVolumesFor = &value
+	return b
+}
+
+// WithGuardEdits sets the GuardEdits field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the GuardEdits field is set to the value of the last call.
+func (b *NamespacePolicyApplyConfiguration) WithGuardEdits(value bool) *NamespacePolicyApplyConfiguration {
+	b.GuardEdits = &value
 	return b
 }

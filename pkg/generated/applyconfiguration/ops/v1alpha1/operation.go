@@ -74,6 +74,12 @@ func ExtractOperation(operation *opsv1alpha1.Operation, fieldManager string) (*O
 	return ExtractOperationFrom(operation, fieldManager, "")
 }
 
+// ExtractOperationPlan extracts the applied configuration owned by fieldManager from
+// operation for the plan subresource.
+func ExtractOperationPlan(operation *opsv1alpha1.Operation, fieldManager string) (*OperationApplyConfiguration, error) {
+	return ExtractOperationFrom(operation, fieldManager, "plan")
+}
+
 // ExtractOperationStatus extracts the applied configuration owned by fieldManager from
 // operation for the status subresource.
 func ExtractOperationStatus(operation *opsv1alpha1.Operation, fieldManager string) (*OperationApplyConfiguration, error) {

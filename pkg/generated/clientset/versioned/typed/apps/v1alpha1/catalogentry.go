@@ -24,6 +24,8 @@ type CatalogEntriesGetter interface {
 type CatalogEntryInterface interface {
 	Create(ctx context.Context, catalogEntry *appsv1alpha1.CatalogEntry, opts v1.CreateOptions) (*appsv1alpha1.CatalogEntry, error)
 	Update(ctx context.Context, catalogEntry *appsv1alpha1.CatalogEntry, opts v1.UpdateOptions) (*appsv1alpha1.CatalogEntry, error)
+	// Add a +genclient:noStatus comment above the type to avoid generating UpdateStatus().
+	UpdateStatus(ctx context.Context, catalogEntry *appsv1alpha1.CatalogEntry, opts v1.UpdateOptions) (*appsv1alpha1.CatalogEntry, error)
 	Delete(ctx context.Context, name string, opts v1.DeleteOptions) error
 	DeleteCollection(ctx context.Context, opts v1.DeleteOptions, listOpts v1.ListOptions) error
 	Get(ctx context.Context, name string, opts v1.GetOptions) (*appsv1alpha1.CatalogEntry, error)
@@ -31,6 +33,8 @@ type CatalogEntryInterface interface {
 	Watch(ctx context.Context, opts v1.ListOptions) (watch.Interface, error)
 	Patch(ctx context.Context, name string, pt types.PatchType, data []byte, opts v1.PatchOptions, subresources ...string) (result *appsv1alpha1.CatalogEntry, err error)
 	Apply(ctx context.Context, catalogEntry *applyconfigurationappsv1alpha1.CatalogEntryApplyConfiguration, opts v1.ApplyOptions) (result *appsv1alpha1.CatalogEntry, err error)
+	// Add a +genclient:noStatus comment above the type to avoid generating ApplyStatus().
+	ApplyStatus(ctx context.Context, catalogEntry *applyconfigurationappsv1alpha1.CatalogEntryApplyConfiguration, opts v1.ApplyOptions) (result *appsv1alpha1.CatalogEntry, err error)
 	CatalogEntryExpansion
 }
 

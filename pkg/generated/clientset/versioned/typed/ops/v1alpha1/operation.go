@@ -35,6 +35,8 @@ type OperationInterface interface {
 	Apply(ctx context.Context, operation *applyconfigurationopsv1alpha1.OperationApplyConfiguration, opts v1.ApplyOptions) (result *opsv1alpha1.Operation, err error)
 	// Add a +genclient:noStatus comment above the type to avoid generating ApplyStatus().
 	ApplyStatus(ctx context.Context, operation *applyconfigurationopsv1alpha1.OperationApplyConfiguration, opts v1.ApplyOptions) (result *opsv1alpha1.Operation, err error)
+	GetPlan(ctx context.Context, operationName string, options v1.GetOptions) (*opsv1alpha1.OperationPlan, error)
+
 	OperationExpansion
 }
 
@@ -56,4 +58,19 @@ func newOperations(c *OpsV1alpha1Client, namespace string) *operations {
 			gentype.PrefersProtobuf[*opsv1alpha1.Operation](),
 		),
 	}
+}
+
+// GetPlan takes name of the operation, and returns the corresponding opsv1alpha1.OperationPlan object, and an error if there is any.
+func (c *operations) GetPlan(ctx context.Context, operationName string, options v1.GetOptions) (result *opsv1alpha1.OperationPlan, err error) {
+	result = &opsv1alpha1.OperationPlan{}
+	err = c.GetClient().Get().
+		UseProtobufAsDefault().
+		Namespace(c.GetNamespace()).
+		Resource("operations").
+		Name(operationName).
+		SubResource("plan").
+		VersionedParams(&options, scheme.ParameterCodec).
+		Do(ctx).
+		Into(result)
+	return
 }

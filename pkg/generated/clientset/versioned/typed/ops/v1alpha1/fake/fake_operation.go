@@ -3,10 +3,14 @@
 package fake
 
 import (
+	context "context"
+
 	v1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/applyconfiguration/ops/v1alpha1"
 	typedopsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/clientset/versioned/typed/ops/v1alpha1"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	gentype "k8s.io/client-go/gentype"
+	testing "k8s.io/client-go/testing"
 )
 
 // fakeOperations implements OperationInterface
@@ -32,4 +36,16 @@ func newFakeOperations(fake *FakeOpsV1alpha1, namespace string) typedopsv1alpha1
 		),
 		fake,
 	}
+}
+
+// GetPlan takes name of the operation, and returns the corresponding operationPlan object, and an error if there is any.
+func (c *fakeOperations) GetPlan(ctx context.Context, operationName string, options v1.GetOptions) (result *v1alpha1.OperationPlan, err error) {
+	emptyResult := &v1alpha1.OperationPlan{}
+	obj, err := c.Fake.
+		Invokes(testing.NewGetSubresourceActionWithOptions(c.Resource(), c.Namespace(), "plan", operationName, options), emptyResult)
+
+	if obj == nil {
+		return emptyResult, err
+	}
+	return obj.(*v1alpha1.OperationPlan), err
 }
