@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
@@ -192,7 +193,9 @@ func TestVeleroLeavesADeletedNamespaceDeleted(t *testing.T) {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: d.namespace}}
 	harness.Must(t, d.Client.Delete(t.Context(), namespace))
 	d.AwaitGone(t, restore)
-	d.Eventually(t, func() error {
+	// Velero is refused the namespace for each object that is left, a few times a second. If the namespace
+	// had stayed, Velero would wait ten minutes for it to go.
+	d.EventuallyWithin(t, 8*time.Minute, func() error {
 		selector := "--selector=" + opsv1alpha1.OperationLabel + "=" + string(restore.UID)
 		if left := d.Kubectl(t, "get", "restores.velero.io", "--namespace=velero", "--output=name", selector); left != "" {
 			return fmt.Errorf("%s holds up Velero", left)

@@ -28,8 +28,18 @@ func (e *Env) Eventually(t testing.TB, check func() error) {
 	Must(t, e.poll(check))
 }
 
+// EventuallyWithin is Eventually for work that is known to take minutes.
+func (e *Env) EventuallyWithin(t testing.TB, limit time.Duration, check func() error) {
+	t.Helper()
+	Must(t, e.pollWithin(limit, check))
+}
+
 func (e *Env) poll(check func() error) error {
-	deadline := time.After(patience)
+	return e.pollWithin(patience, check)
+}
+
+func (e *Env) pollWithin(limit time.Duration, check func() error) error {
+	deadline := time.After(limit)
 	health := e.Processes.Health()
 	for {
 		err := check()
@@ -40,7 +50,7 @@ func (e *Env) poll(check func() error) error {
 		case <-health.Done():
 			return context.Cause(health)
 		case <-deadline:
-			return fmt.Errorf("after %s: %w", patience, err)
+			return fmt.Errorf("after %s: %w", limit, err)
 		case <-time.After(pollPeriod):
 		}
 	}
