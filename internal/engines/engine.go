@@ -69,7 +69,8 @@ type API struct {
 type Run struct {
 	// Operation holds the admitted parameters, and the last Result in its status.
 	Operation *opsv1alpha1.Operation
-	// Target is the instance that was admitted. It is nil only in Stop and Cleanup, once that instance is gone.
+	// Target is the instance that was admitted, as policy.Released shows it: while an edit is held, its spec is not the stored one.
+	// It is nil only in Stop and Cleanup, once that instance is gone.
 	Target *appsv1alpha1.ApplicationInstance
 	// ClusterID is the cluster's identity, if it has one.
 	ClusterID string

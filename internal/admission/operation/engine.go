@@ -14,6 +14,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -43,8 +44,9 @@ func (r *review) askEngine(ctx context.Context) error {
 	if r.template == nil {
 		return nil
 	}
+	target := policy.Released(r.targetOrStandIn())
 	answer, err := r.engine.Admit(ctx, engines.Request{
-		Operation: r.draft(), Target: r.targetOrStandIn(), Supplied: r.supplied, Reader: engineReader{r},
+		Operation: r.draft(), Target: target, Supplied: r.supplied, Reader: engineReader{r},
 		ControllerNamespace: r.ControllerNamespace, RetainVolumesFor: r.policy.RetainVolumesFor(),
 	})
 	if apierrors.IsInvalid(err) {
@@ -78,7 +80,7 @@ func (r *review) askEngine(ctx context.Context) error {
 		if answer.Reverts {
 			override = func(need access.Need) error { return r.require(ctx, need) }
 		}
-		if policyWarnings, err = instance.CheckChange(ctx, r.Reader, answer.Becomes, r.target, override); err != nil {
+		if policyWarnings, err = instance.CheckChange(ctx, r.Reader, answer.Becomes, target, override); err != nil {
 			return err
 		}
 	}

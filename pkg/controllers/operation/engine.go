@@ -15,6 +15,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/deployer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -36,7 +37,7 @@ func (r *reconciler) newRun(ctx context.Context, op *opsv1alpha1.Operation, inst
 	}
 	run.Deployer = sync.OnceValues(func() (client.Client, error) { return deployer.Client(r.config, r.live, op.Namespace) })
 	if instance != nil && instance.UID == op.Status.Admitted.TargetUID {
-		run.Target = instance
+		run.Target = policy.Released(instance)
 	}
 	cluster, err := readCluster(ctx, r.cache)
 	if cluster != nil {
