@@ -16,7 +16,7 @@ const versionField = "spec.chart.version"
 func (p Instances) catalogViolations(instance *appsv1alpha1.ApplicationInstance) []Finding {
 	var findings []Finding
 	chart := instance.Spec.Chart
-	if entry := p.Entry(instance); entry != nil && entry.Spec.Chart != nil && !pins(entry, chart) {
+	if entry := p.Entry(instance); entry != nil && entry.Spec.Chart != nil && !Pins(entry, chart) {
 		findings = append(findings, violation("spec.chart", chart.URL,
 			"CatalogEntry %q pins spec.chart to name %s at url %s", entry.Name, entry.Spec.Chart.Name, entry.Spec.Chart.URL))
 	}
@@ -53,17 +53,42 @@ func (p Instances) catalogWarnings(instance *appsv1alpha1.ApplicationInstance) [
 func (p Instances) binding(instance *appsv1alpha1.ApplicationInstance) []*appsv1alpha1.CatalogEntry {
 	var entries []*appsv1alpha1.CatalogEntry
 	for _, entry := range p.Entries {
-		if entry.Spec.Versions != nil && (entry.Name == instance.Spec.AppRef.CatalogID || pins(entry, instance.Spec.Chart)) {
+		if entry.Spec.Versions != nil && (entry.Name == instance.Spec.AppRef.CatalogID || Pins(entry, instance.Spec.Chart)) {
 			entries = append(entries, entry)
 		}
 	}
-	slices.SortFunc(entries, func(a, b *appsv1alpha1.CatalogEntry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(entries, byEntryName)
 	return entries
 }
 
-func pins(entry *appsv1alpha1.CatalogEntry, chart *appsv1alpha1.ChartSpec) bool {
+// pinning returns, by name, the entries that name a chart. The chart may be nil.
+func (p Instances) pinning(chart *appsv1alpha1.ChartSpec) []*appsv1alpha1.CatalogEntry {
+	var entries []*appsv1alpha1.CatalogEntry
+	for _, entry := range p.Entries {
+		if Pins(entry, chart) {
+			entries = append(entries, entry)
+		}
+	}
+	slices.SortFunc(entries, byEntryName)
+	return entries
+}
+
+func byEntryName(a, b *appsv1alpha1.CatalogEntry) int {
+	return strings.Compare(a.Name, b.Name)
+}
+
+// PinnedChart returns the address of an entry's chart as an instance would have it, or nil.
+func PinnedChart(entry *appsv1alpha1.CatalogEntry) *appsv1alpha1.ChartSpec {
+	if entry.Spec.Chart == nil {
+		return nil
+	}
+	return &appsv1alpha1.ChartSpec{URL: entry.Spec.Chart.URL, Name: entry.Spec.Chart.Name}
+}
+
+// Pins reports whether an entry names a chart. The chart may be nil.
+func Pins(entry *appsv1alpha1.CatalogEntry, chart *appsv1alpha1.ChartSpec) bool {
 	pinned := entry.Spec.Chart
-	if pinned == nil || pinned.Name != chart.Name {
+	if pinned == nil || chart == nil || pinned.Name != chart.Name {
 		return false
 	}
 	want, wantErr := chartref.ParseURL(pinned.URL)

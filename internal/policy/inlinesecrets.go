@@ -18,12 +18,17 @@ var (
 	privateKey         = regexp.MustCompile(`-----BEGIN [A-Z0-9 ]*PRIVATE KEY`)
 )
 
-// inlineSecrets finds the strings that look like credentials.
+// inlineSecrets finds the strings in an instance's values that look like credentials.
 func inlineSecrets(value any, path *field.Path) []Finding {
+	return credentials(value, path, "which every reader of this instance could see; move it to a Secret and use spec.secretValues or spec.values.secretRef")
+}
+
+// credentials finds the strings that look like credentials. Each finding's message ends in advice.
+func credentials(value any, path *field.Path, advice string) []Finding {
 	var findings []Finding
 	add := func(path *field.Path, judged, what string) {
 		findings = append(findings, Finding{Reason: appsv1alpha1.ReasonInlineSecret, Field: path.String(), judged: judged,
-			Message: what + ", which every reader of this instance could see; move it to a Secret and use spec.values.secretRef"})
+			Message: what + ", " + advice})
 	}
 	var walk func(value any, key, parent string, path *field.Path)
 	walk = func(value any, key, parent string, path *field.Path) {
