@@ -46,12 +46,17 @@ func (q Queue) Waits(operation *opsv1alpha1.Operation, missing []string) []Wait 
 	if refusal := CheckGate(q.Namespace); refusal != nil {
 		add(opsv1alpha1.ReasonNamespaceNotGated, "%s", refusal.Message)
 	}
-	if awaitsApproval(operation) {
+	isPlanOnly := IsPlanOnly(operation)
+	if awaitsApproval(operation) && !isPlanOnly {
 		add(opsv1alpha1.ReasonAwaitingApproval, "someone other than the requester, with the verb approve on operations/%s, must set spec.approvals.decision to Approved",
 			operation.Spec.Type.Subresource())
 	}
 	if len(missing) > 0 {
 		add(opsv1alpha1.ReasonDependencyMissing, "engine %s needs %s, which this cluster doesn't serve", operation.Spec.Engine, strings.Join(missing, ", "))
+	}
+	// A plan changes nothing, so neither the time nor the state of its target matters.
+	if isPlanOnly {
+		return waits
 	}
 	if wait := line.window(operation); wait != nil {
 		waits = append(waits, *wait)

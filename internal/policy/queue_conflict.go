@@ -37,7 +37,7 @@ var conflicts = map[effect]map[effect]bool{
 
 // Conflict reports whether two Operations of one namespace exclude each other, unless one is a child of the other.
 func Conflict(a, b *opsv1alpha1.Operation) bool {
-	if a.Status.Admitted == nil || b.Status.Admitted == nil {
+	if a.Status.Admitted == nil || b.Status.Admitted == nil || IsPlanOnly(a) || IsPlanOnly(b) {
 		return false
 	}
 	sharesTarget := a.Spec.TargetRef.Name == b.Spec.TargetRef.Name || changesWholeNamespace(a) || changesWholeNamespace(b)
@@ -69,7 +69,7 @@ func wouldMissPods(reader, other *opsv1alpha1.Operation) bool {
 func MeetsOnlyExclusive(operation *opsv1alpha1.Operation) bool {
 	admitted := operation.Status.Admitted
 	isOrdinary := admitted != nil && !admitted.Exclusive && !admitted.WholeNamespace && ParentUID(operation) == ""
-	return isOrdinary && effects[operation.Spec.Type] == commands
+	return IsPlanOnly(operation) || isOrdinary && effects[operation.Spec.Type] == commands
 }
 
 // changesWholeNamespace is true of an Operation that counts as one on every instance of its namespace.

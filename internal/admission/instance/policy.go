@@ -54,6 +54,7 @@ func isWriteOfOperation(ctx context.Context, reader lookup.Reader, rights *acces
 	return slices.ContainsFunc(unfinished, func(op *opsv1alpha1.Operation) bool {
 		admitted := op.Status.Admitted
 		runsOnInstance := op.Status.Phase == opsv1alpha1.PhaseRunning && admitted != nil && admitted.TargetUID == r.Old.UID
+		runsOnInstance = runsOnInstance && !policy.IsPlanOnly(op)
 		return runsOnInstance && (op.Spec.Type == opsv1alpha1.TypeUpgrade || admitted.Facts[engines.FactRevertTo] != "")
 	}), err
 }

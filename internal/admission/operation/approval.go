@@ -10,6 +10,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/approvalclaim"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -33,6 +34,10 @@ func (r *review) settleApproval(context.Context) error {
 
 // requiresApproval reports whether the Operation, its template, the namespace's policy or a planned child wants a second person.
 func (r *review) requiresApproval() bool {
+	// The engine has set this fact from the admitted parameters, which never change.
+	if r.decision.Admitted.Facts[policy.FactPlanOnly] != "" {
+		return false
+	}
 	approvals := r.decision.Spec.Approvals
 	asked := approvals != nil && ptr.Deref(approvals.Required, false)
 	return asked || r.childNeedsApproval || r.template != nil && r.policy.RequiresApproval(r.template.OperationTemplate)

@@ -74,6 +74,8 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 		op := &operations.Items[i]
 		kind, engine := string(op.Spec.Type), string(op.Spec.Engine)
 		switch phase := op.Status.Phase; {
+		case policy.IsPlanOnly(op):
+			// A plan is no upgrade.
 		case phase == opsv1alpha1.PhasePending:
 			gauge(waiting, 1, op.Namespace, op.Name, kind, engine, waitsFor(op))
 		case phase == opsv1alpha1.PhaseRunning:

@@ -4,10 +4,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // transitions counts Operations as they start and finish. History that a process finds, or that is imported, isn't counted.
+// Nor is a plan, whose failure would pass for that of an upgrade.
 type transitions struct {
 	finished       *prometheus.CounterVec
 	duration, wait *prometheus.HistogramVec
@@ -41,7 +43,7 @@ func newTransitions(all []engines.Engine) transitions {
 }
 
 func (t transitions) observe(old, op *opsv1alpha1.Operation) {
-	if old.UID != op.UID || old.Status.Phase.Terminal() {
+	if old.UID != op.UID || old.Status.Phase.Terminal() || policy.IsPlanOnly(op) {
 		return
 	}
 	kind, engine, status := string(op.Spec.Type), string(op.Spec.Engine), op.Status

@@ -90,12 +90,25 @@ type Entry struct {
 
 // Describe reads the metadata of a Secret that has the Label.
 func Describe(secret metav1.Object) Entry {
+	return DescribeAs(Label, secret)
+}
+
+// Metadata returns the labels and annotations of a Secret that keeps something for an Operation. The label says what that is.
+func Metadata(label string, op *opsv1alpha1.Operation, size int) metav1.ObjectMeta {
+	return metav1.ObjectMeta{
+		Labels:      map[string]string{label: string(op.UID), opsv1alpha1.ExcludeFromBackupLabel: "true"},
+		Annotations: map[string]string{namespaceAnnotation: op.Namespace, operationAnnotation: op.Name, sizeAnnotation: strconv.Itoa(size)},
+	}
+}
+
+// DescribeAs is the reverse of Metadata.
+func DescribeAs(label string, secret metav1.Object) Entry {
 	annotations := secret.GetAnnotations()
 	// A size that someone has spoiled counts as zero.
 	size, _ := strconv.Atoi(annotations[sizeAnnotation])
 	return Entry{
 		Operation:    types.NamespacedName{Namespace: annotations[namespaceAnnotation], Name: annotations[operationAnnotation]},
-		OperationUID: types.UID(secret.GetLabels()[Label]),
+		OperationUID: types.UID(secret.GetLabels()[label]),
 		Size:         size,
 	}
 }
@@ -129,15 +142,9 @@ func newSecret(op *opsv1alpha1.Operation, pod *corev1.Pod, logs map[string][]byt
 	for _, value := range data {
 		size += len(value)
 	}
-	return &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{
-			Name:        secretName(op, pod),
-			Labels:      map[string]string{Label: string(op.UID), opsv1alpha1.ExcludeFromBackupLabel: "true"},
-			Annotations: map[string]string{namespaceAnnotation: op.Namespace, operationAnnotation: op.Name, sizeAnnotation: strconv.Itoa(size)},
-		},
-		Type: secretType,
-		Data: data,
-	}, nil
+	metadata := Metadata(Label, op, size)
+	metadata.Name = secretName(op, pod)
+	return &corev1.Secret{ObjectMeta: metadata, Type: secretType, Data: data}, nil
 }
 
 func decode(secret *corev1.Secret) (log Log, isWhole bool) {
@@ -152,7 +159,8 @@ func decode(secret *corev1.Secret) (log Log, isWhole bool) {
 	return log, true
 }
 
-func compress(text []byte) ([]byte, error) {
+// Compress returns text as gzip.
+func Compress(text []byte) ([]byte, error) {
 	var packed bytes.Buffer
 	writer := gzip.NewWriter(&packed)
 	_, err := writer.Write(text)

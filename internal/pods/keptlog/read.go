@@ -88,10 +88,10 @@ func readContainer(
 	whole := &tail{limit: limit}
 	wasRestarted := status.State.Running != nil && status.LastTerminationState.Terminated != nil
 	if !wasRestarted || read(whole, true) != nil {
-		return compress(current.last())
+		return Compress(current.last())
 	}
 	whole.add(current.last())
-	return compress(whole.last())
+	return Compress(whole.last())
 }
 
 // tail is a writer that remembers the last bytes.

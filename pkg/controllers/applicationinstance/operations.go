@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -16,7 +17,8 @@ func (p *pass) unfinished(ctx context.Context) ([]opsv1alpha1.Operation, error) 
 	var list opsv1alpha1.OperationList
 	err := p.client.List(ctx, &list, client.InNamespace(p.instance.Namespace),
 		client.MatchingFields{unfinishedIndex: string(p.instance.UID)}, client.UnsafeDisableDeepCopy)
-	return list.Items, err
+	// A plan leaves the instance alone, so nothing waits for it.
+	return slices.DeleteFunc(list.Items, func(op opsv1alpha1.Operation) bool { return policy.IsPlanOnly(&op) }), err
 }
 
 // unfinishedOperations names them for a message, and is empty if there are none.

@@ -92,6 +92,9 @@ func trim(object any) (any, error) {
 	if admitted := op.Status.Admitted; admitted != nil {
 		facts := admitted.Facts
 		admitted.Parameters, admitted.Facts = nil, nil
+		if facts[policy.FactPlanOnly] != "" {
+			admitted.Facts = labels.Set{policy.FactPlanOnly: facts[policy.FactPlanOnly]}
+		}
 		// The queue reads these facts.
 		for _, key := range []string{policy.FactNeedsPods, policy.FactStops} {
 			if facts[key] != "" && !op.Status.Phase.Terminal() {
