@@ -11,6 +11,12 @@ import (
 // maxVersionLength is the longest OCI tag.
 const maxVersionLength = 128
 
+// The limits on a CatalogEntry's status.versions.
+const (
+	MaxListedVersions   = 500
+	MaxAppVersionLength = 128
+)
+
 var errNotOneVersion = errors.New("must be one exact SemVer version of at most 128 characters, such as 1.2.3, v1.14.5 or 1.0.0-rc.1, not a range or a tag")
 
 // ParseVersion parses one exact chart version, with or without a leading v.
