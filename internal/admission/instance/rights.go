@@ -7,10 +7,10 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -35,26 +35,10 @@ func needs(changed, old object) []access.Need {
 		old = &appsv1alpha1.ApplicationInstance{}
 	}
 	var needed []access.Need
-	secret := func(name, path, action string) {
-		right := access.Right{Verb: "get", Namespace: changed.Namespace, Resource: "secrets", Name: name}
-		needed = append(needed, access.Need{Right: right, Field: path, By: action})
+	for _, secret := range policy.NewlyNamedSecrets(policy.InputsOf(changed), policy.InputsOf(old)) {
+		right := access.Right{Verb: "get", Namespace: changed.Namespace, Resource: "secrets", Name: secret.Name}
+		needed = append(needed, access.Need{Right: right, Field: secret.Field, By: secret.By})
 	}
-
-	values, oldValues := ptr.Deref(changed.Spec.Values, appsv1alpha1.ValuesSpec{}), ptr.Deref(old.Spec.Values, appsv1alpha1.ValuesSpec{})
-	if values.SecretRef != nil && !ptr.Equal(values.SecretRef, oldValues.SecretRef) {
-		secret(values.SecretRef.Name, "spec.values.secretRef", "spec.values.secretRef")
-	}
-
-	// A new URL would send the credentials to another server.
-	chart, oldChart := ptr.Deref(changed.Spec.Chart, appsv1alpha1.ChartSpec{}), ptr.Deref(old.Spec.Chart, appsv1alpha1.ChartSpec{})
-	moved := chart.URL != oldChart.URL
-	if chart.SecretRef != nil && (moved || !ptr.Equal(chart.SecretRef, oldChart.SecretRef)) {
-		secret(chart.SecretRef.Name, "spec.chart.secretRef", "setting spec.chart.secretRef, or spec.chart.url beside it,")
-	}
-	if chart.CertSecretRef != nil && (moved || !ptr.Equal(chart.CertSecretRef, oldChart.CertSecretRef)) {
-		secret(chart.CertSecretRef.Name, "spec.chart.certSecretRef", "setting spec.chart.certSecretRef, or spec.chart.url beside it,")
-	}
-
 	if adopts(changed) && !adopts(old) && changed.Spec.Release != nil {
 		needed = append(needed, access.Need{
 			Right: access.Right{

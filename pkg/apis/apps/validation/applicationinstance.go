@@ -90,6 +90,8 @@ func validateSpec(instance *appsv1alpha1.ApplicationInstance) field.ErrorList {
 		errs = append(errs, validateChart(spec.Chart, specPath.Child("chart"))...)
 		errs = append(errs, validateRelease(spec.Release, instance.Namespace, specPath.Child("release"))...)
 		errs = append(errs, validateRestoreFrom(spec.RestoreFrom)...)
+		errs = append(errs, validateSecretValues(spec.SecretValues, specPath.Child("secretValues"))...)
+		errs = append(errs, validateUpgradePolicy(spec.UpgradePolicy, specPath.Child("upgradePolicy"))...)
 		return append(errs, validateValues(spec.Values, specPath.Child("values"))...)
 	}
 	return append(errs, validatePlaceholder(instance)...)
@@ -110,6 +112,8 @@ func validatePlaceholder(instance *appsv1alpha1.ApplicationInstance) field.Error
 	}
 	forbid(spec.Chart != nil, specPath.Child("chart"))
 	forbid(spec.Values != nil, specPath.Child("values"))
+	forbid(len(spec.SecretValues) > 0, specPath.Child("secretValues"))
+	forbid(spec.UpgradePolicy != nil, specPath.Child("upgradePolicy"))
 	forbid(spec.RestoreFrom != nil, restoreFromPath)
 	forbid(spec.Stopped, specPath.Child("stopped"))
 	if spec.Release != nil {

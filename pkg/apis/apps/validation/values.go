@@ -8,6 +8,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fieldcheck"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/valuespath"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -44,4 +45,29 @@ func validateKeyRef(ref *appsv1alpha1.KeyReference, path *field.Path) field.Erro
 	}
 	errs := fieldcheck.Name(ref.Name, path.Child("name"), utilvalidation.IsDNS1123Subdomain, "the name of an object in this namespace")
 	return append(errs, fieldcheck.Name(ref.Key, path.Child("key"), utilvalidation.IsConfigMapKey, "the key that holds the values, such as values.yaml")...)
+}
+
+const maxSecretValues = 64
+
+func validateSecretValues(values []appsv1alpha1.SecretValue, path *field.Path) field.ErrorList {
+	return fieldcheck.Each(values, path, maxSecretValues, func(value appsv1alpha1.SecretValue, path *field.Path) field.ErrorList {
+		errs := fieldcheck.Name(value.Name, path.Child("name"), utilvalidation.IsDNS1123Subdomain, "the name of a Secret in this namespace")
+		errs = append(errs, fieldcheck.Name(value.Key, path.Child("key"), utilvalidation.IsConfigMapKey,
+			"the key that holds a values document, or with targetPath one string")...)
+		if value.TargetPath == "" {
+			return errs
+		}
+		// Someone may have written the password there, so the path is not quoted.
+		if _, err := valuespath.Parse(value.TargetPath); err != nil {
+			errs = append(errs, field.Invalid(path.Child("targetPath"), field.OmitValueType{}, err.Error()))
+		}
+		return errs
+	})
+}
+
+func validateUpgradePolicy(policy *appsv1alpha1.UpgradePolicy, path *field.Path) field.ErrorList {
+	if policy == nil || policy.OnFailure == "" {
+		return nil
+	}
+	return fieldcheck.Enum(policy.OnFailure, path.Child("onFailure"), appsv1alpha1.OnFailureRollback, appsv1alpha1.OnFailureRollbackAndRestore)
 }
