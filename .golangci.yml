@@ -119,6 +119,7 @@ linters:
             - github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/flux
             - github.com/vworkspace-io/vworkspace-apiserver/internal/application/archive$
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptplan$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/pods/keptlog$
             - github.com/vworkspace-io/vworkspace-apiserver/internal/admission/

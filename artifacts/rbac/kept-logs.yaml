@@ -1,4 +1,4 @@
-# The logs of removed Pods, which the controller keeps in Secrets of its own namespace, and the API server serves.
+# The logs of removed Pods and the plans of Upgrades, which the controller keeps in Secrets of its own namespace, and the API server serves.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -50,7 +50,7 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [secrets]
-    verbs: [list]
+    verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -5,6 +5,9 @@ import opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v
 // FactPlanOnly is the key in status.admitted.facts that marks an Upgrade which only computes its plan.
 const FactPlanOnly = "planOnly"
 
+// FactListsSecrets marks a planOnly Upgrade whose requester was allowed to list the namespace's Secrets.
+const FactListsSecrets = "listsSecrets"
+
 // MaxWaitingPlans is how many of a namespace's Upgrades that need approval have a plan at one time. The oldest come first.
 const MaxWaitingPlans = 50
 

@@ -18,6 +18,7 @@ import (
 	hostscheme "github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/plan"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/report"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/restorepoint"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
@@ -86,6 +87,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 			"operations":                stores.Operations,
 			"operations/status":         stores.Operations.Status,
 			"operations/log":            logs,
+			"operations/plan":           plan.NewREST(stores, checker, hostObjects, o.engines.KeptLogsNamespace),
 			"operationschedules":        stores.Schedules,
 			"operationschedules/status": stores.Schedules.Status,
 			"operationtemplates":        stores.OperationTemplates,

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/approvalclaim"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
@@ -16,7 +17,10 @@ import (
 
 // settleApproval records whether the Operation needs a second person, and any
 // approval that it has already: from its mandate, or by an approval claim.
-func (r *review) settleApproval(context.Context) error {
+func (r *review) settleApproval(ctx context.Context) error {
+	if err := r.recordPlanRights(ctx); err != nil {
+		return err
+	}
 	spec := &r.decision.Spec
 	r.decision.Admitted.RequiresApproval = r.requiresApproval()
 	if given := r.mandate.approval; given != nil {
@@ -30,6 +34,22 @@ func (r *review) settleApproval(context.Context) error {
 	}
 	subject := approvalclaim.Subject{Namespace: r.namespace(), Name: r.Operation.Name, Requester: r.decision.Requester.Username}
 	return r.approveByClaim(spec.Approvals, subject)
+}
+
+// recordPlanRights notes whether the requester of a plan may read what a chart can. A plan needs no
+// approval, so without that right it must not run code of the requester's own.
+func (r *review) recordPlanRights(ctx context.Context) error {
+	facts := r.decision.Admitted.Facts
+	if facts[policy.FactPlanOnly] == "" {
+		return nil
+	}
+	for _, who := range r.answerable {
+		if allowed, err := r.rights.Holds(ctx, who, access.Right{Verb: "list", Namespace: r.namespace(), Resource: "secrets"}); !allowed {
+			return err
+		}
+	}
+	facts[policy.FactListsSecrets] = "true"
+	return nil
 }
 
 // requiresApproval reports whether the Operation, its template, the namespace's policy or a planned child wants a second person.

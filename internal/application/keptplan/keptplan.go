@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"io"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -56,8 +57,8 @@ type Plan struct {
 	Needs Needs                     `json:"needs,omitzero"`
 	// Withheld is for every other reader. It is nil if Needs is empty.
 	Withheld *opsv1alpha1.OperationPlan `json:"withheld,omitempty"`
-	// Probe says how the change could be made to ask about what Needs protects, if it could. Even the
-	// list of objects would then answer, so that is withheld too unless the requester holds those rights.
+	// Probe completes "the change", if that could be a question about what Needs protects. Even the list
+	// of objects would answer it, so that is withheld too, unless the requester holds those rights.
 	Probe string `json:"probe,omitempty"`
 }
 
@@ -74,16 +75,16 @@ func (n Needs) IsZero() bool {
 	return !n.Secrets && len(n.ConfigMaps) == 0
 }
 
-// Basis is two digests. The plan is current while both are the same.
-type Basis struct {
-	// Inputs is what InputsOf returns, which the server can check too.
-	Inputs string `json:"inputs"`
-	// Secrets stands for the versions of the Secrets that were read, which only the controller can see.
-	Secrets string `json:"secrets"`
-}
-
-func (b Basis) String() string {
-	return b.Inputs + "." + b.Secrets
+// String completes the phrase "whoever may".
+func (n Needs) String() string {
+	var rights []string
+	if n.Secrets {
+		rights = append(rights, "list this namespace's Secrets")
+	}
+	for _, name := range n.ConfigMaps {
+		rights = append(rights, "get ConfigMap "+name)
+	}
+	return strings.Join(rights, " and ")
 }
 
 // Key returns the place of an Operation's plan, given the controller's namespace.
@@ -136,7 +137,7 @@ func Read(ctx context.Context, reader client.Reader, namespace string, op *opsv1
 	if err == nil {
 		err = json.NewDecoder(io.LimitReader(plain, maxPlainBytes)).Decode(plan)
 	}
-	if err != nil {
+	if err != nil || plan.Withheld == nil && !plan.Needs.IsZero() {
 		// A decoder's own error can quote what it read.
 		return nil, fmt.Errorf("the kept plan in Secret %s/%s is damaged; an administrator must delete it", namespace, secret.Name)
 	}

@@ -18,9 +18,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptplan"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/keptlog"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -130,11 +132,27 @@ func TestALogGoesWithItsOperation(t *testing.T) {
 	cached := clusterOf(operation("done", opsv1alpha1.PhaseFailed),
 		secret("kept", "done", "done", 1, 0), secret("too-much", "done", "done", namespaceRoom, 1), secret("of-deleted", "gone", "gone", 1, 0),
 		secret("of-namesake", "done", "earlier", 1, 0), secret("of-uncached", "new", "new", 1, 0))
-	s := &logSweeper{secrets: cached, client: cached, live: clusterOf(operation("new", opsv1alpha1.PhaseRunning))}
+	s := &keptSweeper{label: keptlog.Label, secrets: cached, client: cached, live: clusterOf(operation("new", opsv1alpha1.PhaseRunning))}
 	if _, err := s.Reconcile(t.Context(), in("system")); err != nil {
 		t.Fatal(err)
 	}
 	wantNames(t, cached, "Secret", "kept of-uncached")
+}
+
+func TestAPlanGoesWithItsOperationButNeverWhileItIsWanted(t *testing.T) {
+	secret := func(op string, age int) client.Object {
+		metadata := keptLog("of-"+op, "team", op, op, namespaceRoom+1, age)
+		metadata.Labels = map[string]string{keptplan.Label: op}
+		return &corev1.Secret{ObjectMeta: metadata}
+	}
+	waiting := operation("waiting", opsv1alpha1.PhasePending)
+	waiting.Spec.Type, waiting.Status.Admitted = opsv1alpha1.TypeUpgrade, &opsv1alpha1.Admitted{RequiresApproval: true}
+	cached := clusterOf(waiting, operation("done", opsv1alpha1.PhaseSucceeded), secret("waiting", 2), secret("done", 1), secret("gone", 0))
+	s := &keptSweeper{label: keptplan.Label, isNeeded: policy.WantsPlan, secrets: cached, client: cached, live: cached}
+	if _, err := s.Reconcile(t.Context(), in("system")); err != nil {
+		t.Fatal(err)
+	}
+	wantNames(t, cached, "Secret", "of-waiting")
 }
 
 func TestTheLargestNamespaceLosesItsOldestLogs(t *testing.T) {

@@ -1,6 +1,6 @@
 // Package leftovers removes what finished Operations leave behind: a Pod that holds up the
-// deletion of a claim, the kept logs that belong to no Operation or have no room, whatever is still
-// staged, and the replaced volumes and Secrets whose retention has ended.
+// deletion of a claim, the kept logs and plans that belong to no Operation or have no room, whatever
+// is still staged, and the replaced volumes and Secrets whose retention has ended.
 package leftovers
 
 import (
@@ -23,8 +23,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptplan"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/keptlog"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -43,7 +45,13 @@ type Options struct {
 
 // Add adds the controllers to a manager that has not started.
 func Add(ctx context.Context, mgr manager.Manager, options Options) error {
-	return errors.Join(addPodRemover(mgr, options), addLogSweeper(mgr, options), addVolumeSweepers(ctx, mgr, options))
+	return errors.Join(
+		addPodRemover(mgr, options),
+		addKeptSweeper(mgr, options, "kept-logs", &keptSweeper{label: keptlog.Label}),
+		// A plan that is still wanted would only be computed again.
+		addKeptSweeper(mgr, options, "kept-plans", &keptSweeper{label: keptplan.Label, isNeeded: policy.WantsPlan}),
+		addVolumeSweepers(ctx, mgr, options),
+	)
 }
 
 // addPodRemover has a namespace looked at when one of its claims is being deleted, and when one of its Operations finishes.
@@ -69,9 +77,9 @@ func addPodRemover(mgr manager.Manager, options Options) error {
 		})
 }
 
-// addLogSweeper has all kept logs looked at when one changes, and when an Operation goes.
-func addLogSweeper(mgr manager.Manager, options Options) error {
-	labelled, err := labels.Parse(keptlog.Label)
+// addKeptSweeper has all of a sweeper's Secrets looked at when one changes, and when an Operation goes.
+func addKeptSweeper(mgr manager.Manager, options Options, name string, sweeper *keptSweeper) error {
+	labelled, err := labels.Parse(sweeper.label)
 	if err != nil {
 		return err
 	}
@@ -84,10 +92,11 @@ func addLogSweeper(mgr manager.Manager, options Options) error {
 		// A watch that fell behind reports a deletion and a creation as one change.
 		UpdateFunc: func(e event.UpdateEvent) bool { return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() },
 	}
-	return builder.ControllerManagedBy(mgr).Named("kept-logs").WithOptions(retrying(1)).
+	sweeper.secrets, sweeper.client, sweeper.live = secrets, mgr.GetClient(), mgr.GetAPIReader()
+	return builder.ControllerManagedBy(mgr).Named(name).WithOptions(retrying(1)).
 		WatchesRawSource(secrets).
 		Watches(&opsv1alpha1.Operation{}, sweep, builder.WithPredicates(goes)).
-		Complete(&logSweeper{secrets: secrets, client: mgr.GetClient(), live: mgr.GetAPIReader()})
+		Complete(sweeper)
 }
 
 func retrying(workers int) controller.Options {

@@ -143,7 +143,7 @@ func (n *neighbour) types(t *testing.T) {
 func (n *neighbour) paths(t *testing.T) {
 	var refused, empty []call
 	for resource, subresources := range map[schema.GroupVersionResource][]string{
-		instances: {"", "/status", "/capabilities", "/report"}, operations: {"", "/status", "/log"}, schedules: {"", "/status"},
+		instances: {"", "/status", "/capabilities", "/report"}, operations: {"", "/status", "/log", "/plan"}, schedules: {"", "/status"},
 		restorePoints: {"", "/status", "/manifest"},
 	} {
 		own, theirs, everywhere := collection(resource, n.namespace), collection(resource, n.other.namespace), collection(resource, "")

@@ -16,7 +16,7 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// The room that kept logs may take in the cluster's etcd, as they are stored: compressed.
+// The room that kept logs may take in the cluster's etcd, as they are stored: compressed. Kept plans have as much again.
 const (
 	namespaceRoom = 16 << 20
 	totalRoom     = 128 << 20
@@ -24,29 +24,35 @@ const (
 	leastSize = 32 << 10
 )
 
-// logSweeper deletes the kept logs whose Operation is gone, and the oldest of those that have no room.
-type logSweeper struct {
+// keptSweeper deletes the kept logs or plans whose Operation is gone, and the oldest of those that have no room.
+type keptSweeper struct {
+	// label is the one that its Secrets have.
+	label string
+	// isNeeded tells the Operations whose Secrets stay even without room. It may be nil.
+	isNeeded func(*opsv1alpha1.Operation) bool
 	// secrets is a cache of their metadata. Client reads Operations from a cache too.
 	secrets client.Reader
 	client  client.Client
 	live    client.Reader
 }
 
-// Reconcile takes the name of the namespace that holds the logs.
-func (s *logSweeper) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+// Reconcile takes the name of the namespace that holds the Secrets.
+func (s *keptSweeper) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	secrets, err := listMetadata(ctx, s.secrets, "Secret", request.Name)
 	if err != nil {
-		return reconcile.Result{}, fmt.Errorf("listing the kept logs: %w", err)
+		return reconcile.Result{}, fmt.Errorf("listing the Secrets with the label %s: %w", s.label, err)
 	}
 	var (
 		wanted, orphans []metav1.PartialObjectMetadata
 		errs            []error
 	)
 	for _, secret := range secrets {
-		isOrphan, err := s.isOrphan(ctx, keptlog.Describe(&secret))
-		if errs = append(errs, err); isOrphan {
+		switch op, err := s.operationOf(ctx, keptlog.DescribeAs(s.label, &secret)); {
+		case err != nil:
+			errs = append(errs, err)
+		case op == nil:
 			orphans = append(orphans, secret)
-		} else {
+		case s.isNeeded == nil || !s.isNeeded(op):
 			wanted = append(wanted, secret)
 		}
 	}
@@ -54,30 +60,30 @@ func (s *logSweeper) Reconcile(ctx context.Context, request reconcile.Request) (
 		doomed := metadataOf("Secret")
 		doomed.Namespace, doomed.Name = secret.Namespace, secret.Name
 		if err := s.client.Delete(ctx, doomed, client.Preconditions{UID: &secret.UID}); client.IgnoreNotFound(err) != nil {
-			errs = append(errs, fmt.Errorf("deleting the kept log %s: %w", secret.Name, err))
+			errs = append(errs, fmt.Errorf("deleting Secret %s: %w", secret.Name, err))
 		}
 	}
 	return reconcile.Result{}, errors.Join(errs...)
 }
 
-// isOrphan believes the cache only where that has the Operation.
-func (s *logSweeper) isOrphan(ctx context.Context, log keptlog.Entry) (bool, error) {
-	if log.Operation.Name == "" {
-		return true, nil
+// operationOf returns nil if the Operation is gone. It believes the cache only where that has the Operation.
+func (s *keptSweeper) operationOf(ctx context.Context, kept keptlog.Entry) (*opsv1alpha1.Operation, error) {
+	if kept.Operation.Name == "" {
+		return nil, nil
 	}
 	for _, reader := range []client.Reader{s.client, s.live} {
 		var op opsv1alpha1.Operation
-		if err := reader.Get(ctx, log.Operation, &op, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
-			return false, fmt.Errorf("reading Operation %s: %w", log.Operation, err)
+		if err := reader.Get(ctx, kept.Operation, &op, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+			return nil, fmt.Errorf("reading Operation %s: %w", kept.Operation, err)
 		}
-		if op.UID == log.OperationUID {
-			return false, nil
+		if op.UID == kept.OperationUID {
+			return &op, nil
 		}
 	}
-	return true, nil
+	return nil, nil
 }
 
-// withoutRoom returns the logs that must go. Each is the oldest of the namespace that has the
+// withoutRoom returns the Secrets that must go. Each is the oldest of the namespace that has the
 // most, so that a tenant who makes many pushes out nobody else's.
 func withoutRoom(secrets []metav1.PartialObjectMetadata) (doomed []metav1.PartialObjectMetadata) {
 	sizeOf := func(secret metav1.PartialObjectMetadata) int { return max(keptlog.Describe(&secret).Size, leastSize) }
