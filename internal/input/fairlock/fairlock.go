@@ -12,10 +12,13 @@ var ErrBusy = errors.New("the namespace is already in line")
 
 // Lock is a mutex whose queue holds each namespace at most once. The zero value is ready to use.
 type Lock struct {
+	// Width is how many namespaces may hold it at once, if more than one may.
+	Width int
+
 	mu sync.Mutex
 	// inLine has a channel for each namespace that holds or awaits the lock. It is closed when the namespace leaves.
 	inLine map[string]chan struct{}
-	// held has room for one value, and serves its senders in order.
+	// held has room for one value a holder, and serves its senders in order.
 	held chan struct{}
 }
 
@@ -53,7 +56,7 @@ func (l *Lock) joinLine(namespace string) (left <-chan struct{}, joined bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.held == nil {
-		l.inLine, l.held = map[string]chan struct{}{}, make(chan struct{}, 1)
+		l.inLine, l.held = map[string]chan struct{}{}, make(chan struct{}, max(l.Width, 1))
 	}
 	if earlier := l.inLine[namespace]; earlier != nil {
 		return earlier, false

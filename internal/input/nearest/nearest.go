@@ -35,6 +35,11 @@ func Of(word string, choices []string) string {
 	return best
 }
 
+// OneSlipApart reports whether two words differ in no more than case and one edit.
+func OneSlipApart(a, b string) bool {
+	return len(a) <= longestWord && len(b) <= longestWord && distance(strings.ToLower(a), strings.ToLower(b)) <= 1
+}
+
 // distance counts the letters that must be added, removed, replaced or swapped with their neighbour.
 func distance(a, b string) int {
 	rows := make([][]int, len(a)+1)
