@@ -1,5 +1,5 @@
 # Keys as in version 9.2.4 of the chart nextcloud at https://nextcloud.github.io/helm.
-# Hooks need spec.chart. If you install from a mirror, put its address there.
+# To install from a mirror, put its address in spec.chart.url before you apply this. See docs/catalog.md.
 apiVersion: apps.vworkspace.io/v1alpha1
 kind: CatalogEntry
 metadata:
@@ -8,6 +8,55 @@ spec:
   chart:
     url: https://nextcloud.github.io/helm
     name: nextcloud
+  install:
+    version: 9.2.4
+    capabilities: {backup: velero, restore: velero, upgrade: helm}
+    deletionPolicy: KeepData
+    generatedValues:
+      # The password of the user admin.
+      - nextcloud.password
+      - postgresql.global.postgresql.auth.password
+      - postgresql.global.postgresql.auth.postgresPassword
+      # These subcharts are off. Whoever turns one on would otherwise get the password that the chart publishes.
+      - redis.auth.password
+      - mariadb.auth.password
+      - collabora.collabora.password
+  versions:
+    # Nextcloud can't skip a major version. Each stop is the chart version from which on the chart has that major one.
+    stops:
+      - 2.2.0 # 19
+      - 2.7.0 # 20
+      - 2.8.0 # 21
+      - 2.10.0 # 22
+      - 2.13.1 # 23
+      - 3.0.0 # 24
+      - 3.3.0 # 25
+      - 3.5.7 # 26; 3.5.4 has it too, but 3.5.6 goes back to 25
+      - 3.5.14 # 27
+      - 4.5.9 # 28
+      - 4.6.7 # 29
+      - 6.0.0 # 30
+      - 7.0.0 # 31
+      - 8.1.0 # 32
+      - 9.0.0 # 33
+      - 9.2.0 # 34
+  values:
+    defaults:
+      persistence:
+        enabled: true
+        nextcloudData: {enabled: true}
+      # The chart's own choice is SQLite, which Nextcloud advises only for trials.
+      internalDatabase: {enabled: false}
+      postgresql:
+        enabled: true
+        primary:
+          persistence: {enabled: true}
+          # The subchart's own preset limits the database to 192 MiB.
+          resources:
+            requests: {cpu: 100m, memory: 256Mi}
+      cronjob: {enabled: true}
+      # The web server starts only after an installation or a migration, which the liveness probe would cut off after 40 seconds.
+      startupProbe: {enabled: true, initialDelaySeconds: 10, failureThreshold: 180}
   integrations:
     ingress:
       values:

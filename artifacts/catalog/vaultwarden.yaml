@@ -1,5 +1,5 @@
 # Keys as in version 0.43.1 of the chart vaultwarden at https://guerzon.github.io/vaultwarden.
-# Hooks need spec.chart. If you install from a mirror, put its address there.
+# To install from a mirror, put its address in spec.chart.url before you apply this. See docs/catalog.md.
 apiVersion: apps.vworkspace.io/v1alpha1
 kind: CatalogEntry
 metadata:
@@ -8,6 +8,24 @@ spec:
   chart:
     url: https://guerzon.github.io/vaultwarden
     name: vaultwarden
+  install:
+    version: 0.43.1
+    capabilities: {backup: velero, restore: velero, upgrade: helm}
+    deletionPolicy: KeepData
+    generatedValues:
+      # Opens the page /admin, where the first user is invited.
+      - adminToken.value
+  values:
+    defaults:
+      # The SQLite database, the keys and the attachments.
+      storage:
+        data: {name: data, size: 5Gi, accessMode: ReadWriteOnce}
+      # Otherwise anyone who reaches the host could make an account.
+      signupsAllowed: false
+      # The chart gives every release's account one name, so a namespace could hold only one. The account has no rights.
+      serviceAccount: {create: false}
+      # The cluster's default class, where the chart names nginx.
+      ingress: {class: ""}
   integrations:
     ingress:
       values:

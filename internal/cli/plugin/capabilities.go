@@ -11,7 +11,8 @@ import (
 )
 
 // parseCapabilities returns the annotations for flags of the form TYPE=ENGINE[,ENGINE].
-func parseCapabilities(flags []string) (map[string]string, error) {
+// A type that no flag names keeps the engines that the catalog gives it.
+func parseCapabilities(flags []string, ofCatalog map[string]string) (map[string]string, error) {
 	annotations := map[string]string{}
 	for _, flag := range flags {
 		name, engines, found := strings.Cut(flag, "=")
@@ -21,6 +22,12 @@ func parseCapabilities(flags []string) (map[string]string, error) {
 		}
 		key := kind.CapabilityAnnotation()
 		annotations[key] = strings.Trim(annotations[key]+","+engines, ",")
+	}
+	for name, engines := range ofCatalog {
+		key := opsv1alpha1.OperationType(name).CapabilityAnnotation()
+		if _, given := annotations[key]; !given {
+			annotations[key] = engines
+		}
 	}
 	upgrade := opsv1alpha1.TypeUpgrade.CapabilityAnnotation()
 	if _, given := annotations[upgrade]; !given {

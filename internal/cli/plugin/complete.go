@@ -3,6 +3,7 @@ package plugin
 import (
 	"context"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -66,6 +68,23 @@ func (s *session) completeInstances(cmd *cobra.Command, args []string, prefix st
 		}
 		return names, nil
 	}))(cmd, args, prefix)
+}
+
+// offerFor completes a flag from the instance that the command's argument names.
+func (s *session) offerFor(list func(context.Context, *appsv1alpha1.ApplicationInstance) ([]string, error)) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		return s.offer(func(ctx context.Context) ([]string, error) {
+			if len(args) == 0 {
+				return nil, nil
+			}
+			// What -o name prints has the kind before a slash.
+			instance, err := s.instances().Get(ctx, path.Base(args[0]), metav1.GetOptions{})
+			if err != nil {
+				return nil, err
+			}
+			return list(ctx, instance)
+		})(cmd, args, prefix)
+	}
 }
 
 func firstArgument(completion cobra.CompletionFunc) cobra.CompletionFunc {

@@ -21,8 +21,8 @@ func (s *session) approve() *cobra.Command {
 		Short: "Show what an Operation will run, and approve it",
 		Long: `Show what an Operation will run, and approve it.
 
-You see what the server admitted, the template's fixed parameters included. The approval is for
-that very object: if another takes its name meanwhile, nothing is approved.`,
+You see what the server admitted, the template's fixed parameters included, and an Upgrade's plan.
+The approval is for that very object: if another takes its name meanwhile, nothing is approved.`,
 		Example: `  # Review and approve, then wait for the outcome
   kubectl vworkspace approve blog-restore-x7k2p --wait
 
@@ -40,6 +40,7 @@ that very object: if another takes its name meanwhile, nothing is approved.`,
 		if err := showAdmitted(s.prose(w.output), op); err != nil {
 			return err
 		}
+		s.showPlanToApprover(ctx, s.prose(w.output), op)
 		if !yes && w.dryRun == "" {
 			// Nobody should be asked for an approval that they can't give.
 			if _, err := s.decide(ctx, &writeFlags{dryRun: dryRunServer}, op, opsv1alpha1.DecisionApproved); err != nil {

@@ -32,6 +32,8 @@ type request struct {
 	runTimeout             string
 	requireApproval        bool
 	despiteWarnings        bool
+	// diff asks for an Upgrade's plan alone.
+	diff bool
 
 	// own holds the parameters that a command's own flags gave.
 	own freeform.Object
@@ -117,6 +119,9 @@ func (s *session) submit(ctx context.Context, r *request, verb, target string) e
 	op := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Namespace: s.namespace, Name: r.name}, Spec: spec}
 	if r.name == "" {
 		op.GenerateName = withSuffix(target, "-"+verb+"-")
+	}
+	if r.diff && r.dryRun == "" {
+		return s.diff(ctx, r, op)
 	}
 	var waits []view.State
 	if r.dryRun == "" {

@@ -51,7 +51,8 @@ func (s *session) root() *cobra.Command {
 		Use:         "kubectl-vworkspace",
 		Annotations: map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl vworkspace"},
 		Long:        "Install applications, and back them up, upgrade them and run commands beside them.",
-		Example: `  kubectl vworkspace install blog --chart oci://registry.example.com/charts/blog --version 1.0.0 --wait
+		Example: `  kubectl vworkspace install files --catalog nextcloud --host files.example.com --wait
+  kubectl vworkspace install blog --chart oci://registry.example.com/charts/blog --version 1.0.0 --wait
   kubectl vworkspace status blog
   kubectl vworkspace can blog
   kubectl vworkspace upgrade blog --to 1.1.0 --wait`,
@@ -78,7 +79,7 @@ func (s *session) root() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Applications:", s.install(), s.status(), s.stop(), s.start(), s.suspend(), s.resume(), s.retry())
-	group("Request an Operation:", s.backup(), s.restore(), s.upgrade(), s.migrate(), s.run(), s.runbook(), s.schedule())
+	group("Request an Operation:", s.backup(), s.restore(), s.upgrade(), s.rollback(), s.migrate(), s.run(), s.runbook(), s.schedule())
 	group("Bring an application back:", s.backups(), s.clone(), s.recovery())
 	group("Follow and decide:", s.history(), s.logs(), s.approve(), s.deny(), s.cancel())
 	group("Find out why:", s.can(), s.check())

@@ -19,6 +19,7 @@ func (s *session) schedule() *cobra.Command {
 	var keep, keepFailed int32
 	var deleteBackups bool
 	var quiesce quiesceFlags
+	var upgrade scheduledUpgrade
 	r := newRequest(opsv1alpha1.TypeBackup)
 	cmd := &cobra.Command{
 		Use:   "schedule NAME --cron EXPRESSION [flags]",
@@ -29,6 +30,9 @@ Each Operation is requested in your name. To list, suspend or delete schedules, 
 kubectl get, patch and delete on operationschedules.`,
 		Example: `  # Back up every night, and keep the last seven backups
   kubectl vworkspace schedule blog --cron "0 2 * * *" --time-zone Europe/Berlin --keep 7 --delete-backups
+
+  # Upgrade to the newest allowed version every Saturday, if there is one
+  kubectl vworkspace schedule blog --cron "0 3 * * 6" --latest --on-failure RollbackAndRestore
 
   # Run an administrator's command every Sunday
   kubectl vworkspace schedule blog --cron @weekly --type RunCommand --template vacuum`,
@@ -42,6 +46,7 @@ kubectl get, patch and delete on operationschedules.`,
 	flags.Int32Var(&keepFailed, "keep-failed", 1, "How many failed or cancelled Operations to keep.")
 	flags.BoolVar(&deleteBackups, "delete-backups", false, "Delete a backup's stored data with its Operation, so that only the kept ones remain.")
 	quiesce.addFlags(cmd)
+	upgrade.addFlags(cmd)
 	s.describes(cmd, r)
 	flags.StringVar(&r.name, "name", "", "The schedule's `NAME`. By default the instance's, followed by the type.")
 	r.dryRun.addFlag(cmd)
@@ -56,6 +61,9 @@ kubectl get, patch and delete on operationschedules.`,
 			return usageError(cmd, fmt.Errorf("--type can't be %q; the types are %s", r.kind, strings.Join(typeNames(), ", ")))
 		}
 		r.kind = kind
+		if err := upgrade.applyTo(r, flags.Changed("type")); err != nil {
+			return usageError(cmd, err)
+		}
 		if err := quiesce.applyTo(r); err != nil {
 			return err
 		}
@@ -78,4 +86,29 @@ kubectl get, patch and delete on operationschedules.`,
 		}
 		return s.print(r.output, r.verb("created"), schedule)
 	})
+}
+
+// scheduledUpgrade is the flags of a schedule of Upgrades.
+type scheduledUpgrade struct {
+	latest bool
+	guards guardFlags
+}
+
+func (u *scheduledUpgrade) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&u.latest, "latest", false, "Upgrade to the newest version that the catalog allows. Implies --type Upgrade.")
+	u.guards.addFlags(cmd)
+}
+
+func (u *scheduledUpgrade) applyTo(r *request, typeIsGiven bool) error {
+	if u.latest && !typeIsGiven {
+		r.kind = opsv1alpha1.TypeUpgrade
+	}
+	if (u.latest || u.guards.given()) && r.kind != opsv1alpha1.TypeUpgrade {
+		return fmt.Errorf("--latest, --backup-first and --on-failure are for an Upgrade, not a %s", r.kind)
+	}
+	if u.latest {
+		r.own["toLatest"] = true
+	}
+	u.guards.applyTo(r)
+	return nil
 }

@@ -156,6 +156,9 @@ func (w *world) serve(r *http.Request) (any, *apierrors.StatusError) {
 		return nil, apierrors.NewNotFound(resource, name)
 	case subresource == "manifest":
 		return w.manifests[name], nil
+	case r.Method == http.MethodDelete:
+		delete(w.objects, key)
+		return metav1.Status{Status: metav1.StatusSuccess}, nil
 	case r.Method == http.MethodPatch:
 		var patch metav1.PartialObjectMetadata
 		_ = json.NewDecoder(r.Body).Decode(&patch)
@@ -191,7 +194,7 @@ func (w *world) create(r *http.Request, resource schema.GroupResource, namespace
 	}
 	created := decoded.(object)
 	key := resource.Resource + "/" + namespace + "/" + created.GetName()
-	if instance, isInstance := created.(*appsv1alpha1.ApplicationInstance); isInstance {
+	if instance, isInstance := created.(*appsv1alpha1.ApplicationInstance); isInstance && instance.Spec.RestoreFrom != nil {
 		from := instance.Spec.RestoreFrom
 		if w.objects["restorepoints/"+cmp.Or(from.Namespace, namespace)+"/"+from.Name] == nil {
 			return nil, apierrors.NewBadRequest("there is no such restore point")

@@ -49,8 +49,10 @@ func InstanceState(instance *appsv1alpha1.ApplicationInstance) State {
 		return state(terminal.Good, "Ready", ready)
 	case ready.Status == metav1.ConditionTrue:
 		return State{Style: terminal.Good, Word: "Ready", Message: ready.Message}
-	case ready.Reason == appsv1alpha1.ReasonWaitingForSecret:
+	case ready.Reason == appsv1alpha1.ReasonWaitingForSecret || ready.Reason == appsv1alpha1.ReasonAwaitingUpgrade:
 		return state(terminal.Warn, "Waiting", ready)
+	case ready.Reason == appsv1alpha1.ReasonEditFailed:
+		return state(terminal.Bad, "Failed", ready)
 	case ready.Status == metav1.ConditionFalse && degraded != nil && ready.Reason != appsv1alpha1.ReasonReconciling:
 		return state(terminal.Bad, "Failed", ready)
 	default:
@@ -76,6 +78,10 @@ func NextStep(instance *appsv1alpha1.ApplicationInstance, place Place) string {
 		return "Wait for that Operation to end. See: " + place.Command("history", name)
 	case appsv1alpha1.ReasonWaitingForSecret:
 		return "Create or correct that object in namespace " + namespace + "; the instance then goes on by itself."
+	case appsv1alpha1.ReasonAwaitingUpgrade:
+		return "An Upgrade deploys the edit; to withdraw it, put the spec back. See: " + place.Command("history", name)
+	case appsv1alpha1.ReasonEditFailed:
+		return "Correct the edit or put the spec back, in Git if it came from there. To try the same again: " + retry
 	case appsv1alpha1.ReasonRestoreFailed:
 		return "To start from another backup, delete the instance and create it again. Or mend the cause and run: " + retry
 	case appsv1alpha1.ReasonChartUnreachable:

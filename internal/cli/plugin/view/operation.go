@@ -79,19 +79,6 @@ func lastFailedBackup(ops []opsv1alpha1.Operation) *opsv1alpha1.Operation {
 	return last
 }
 
-// History adds a table of Operations.
-func History(page *terminal.Page, ops []opsv1alpha1.Operation, now time.Time) {
-	rows := []terminal.Row{terminal.Header("NAME", "TEMPLATE", "REQUESTED BY", "APPROVED BY", "AGE", "TOOK", "OUTCOME")}
-	for i := range ops {
-		op, state := &ops[i], OperationState(&ops[i])
-		rows = append(rows, terminal.Row{
-			{Text: op.Name}, {Text: op.Spec.Template}, {Text: requester(op)}, {Text: approver(op)},
-			{Text: since(op.CreationTimestamp, now)}, {Text: took(op, now)}, {Style: state.Style, Text: state.Brief()},
-		})
-	}
-	page.Table(rows...)
-}
-
 func requester(op *opsv1alpha1.Operation) string {
 	if op.Status.RequestedBy == nil {
 		return none

@@ -87,7 +87,7 @@ func (s Status) summary(now time.Time) []terminal.Row {
 	}
 	add("Health:", health.Style, terminal.Marked(health.Style, health.String()).Text)
 	add("Failed Pod:", terminal.Plain, describeFailedPod(instance.Status.FailedPod))
-	add("Next step:", terminal.Plain, NextStep(instance, s.Place))
+	add("Next step:", terminal.Plain, s.nextStep())
 	if warning := holding(instance.Status.Conditions, appsv1alpha1.ConditionWarning); warning != nil {
 		add("Warning:", terminal.Warn, warning.Message)
 	}
@@ -99,6 +99,8 @@ func (s Status) summary(now time.Time) []terminal.Row {
 			add("Version:", terminal.Warn, fmt.Sprintf("%s running, %s wanted", cmp.Or(deployed, "none"), chart.Version))
 		}
 	}
+	add("Available:", terminal.Plain, s.available())
+	add("Held edit:", terminal.Warn, s.heldEdit())
 	label := "Endpoints:"
 	for _, endpoint := range instance.Status.Endpoints {
 		add(label, terminal.Plain, strings.TrimSuffix(fmt.Sprintf("%s (%s)", endpoint.URL, endpoint.Notes), " ()"))
