@@ -1,6 +1,9 @@
 package policy
 
-import opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+import (
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
 
 // FactPlanOnly is the key in status.admitted.facts that marks an Upgrade which only computes its plan.
 const FactPlanOnly = "planOnly"
@@ -39,4 +42,9 @@ func HasTurnForPlan(operation *opsv1alpha1.Operation, unfinished []*opsv1alpha1.
 		}
 	}
 	return IsPlanOnly(operation) || ahead < MaxWaitingPlans
+}
+
+// HasCredentials reports whether values hold a string that looks like a credential.
+func HasCredentials(values freeform.Object) bool {
+	return len(inlineSecrets(values, inlinePath)) > 0
 }
