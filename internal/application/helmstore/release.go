@@ -57,14 +57,9 @@ func SecretName(release string, revision int) string {
 
 // Decode returns the revision that a Secret holds.
 func Decode(secret *corev1.Secret) (Release, error) {
-	payload, err := base64.StdEncoding.AppendDecode(nil, secret.Data["release"])
-	if err != nil || secret.Type != SecretType {
-		return Release{}, ErrMalformed
-	}
-	if bytes.HasPrefix(payload, []byte{0x1f, 0x8b, 0x08}) {
-		if payload, err = gunzip(payload); err != nil {
-			return Release{}, err
-		}
+	payload, err := Payload(secret)
+	if err != nil {
+		return Release{}, err
 	}
 	var stored struct {
 		Manifest string          `json:"manifest"`
@@ -83,6 +78,18 @@ func Decode(secret *corev1.Secret) (Release, error) {
 	}
 	inputs := sha256.Sum256(append(slices.Clip(stored.Values), stored.Chart.Metadata.Version...))
 	return Release{Manifest: stored.Manifest, Hooks: stored.Hooks, Values: stored.Values, Inputs: fmt.Sprintf("%x", inputs[:16])}, nil
+}
+
+// Payload returns the JSON of a revision.
+func Payload(secret *corev1.Secret) ([]byte, error) {
+	payload, err := base64.StdEncoding.AppendDecode(nil, secret.Data["release"])
+	if err != nil || secret.Type != SecretType {
+		return nil, ErrMalformed
+	}
+	if bytes.HasPrefix(payload, []byte{0x1f, 0x8b, 0x08}) {
+		return gunzip(payload)
+	}
+	return payload, nil
 }
 
 // gunzip measures the stream before it keeps any, so that a bomb is refused without taking memory.

@@ -18,6 +18,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/edit"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/valuekeys"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -45,6 +46,8 @@ type revision struct {
 type contents struct {
 	objects helmstore.Objects
 	inputs  string
+	// unknownValues holds the keys of its values that look mistyped.
+	unknownValues []valuekeys.Unknown
 	// problem says why the Secret can't be read.
 	problem error
 }
@@ -156,7 +159,7 @@ func contentsOf(secret *corev1.Secret) contents {
 		return contents{problem: err}
 	}
 	objects, err := stored.Objects()
-	return contents{objects: objects, inputs: stored.Inputs, problem: err}
+	return contents{objects: objects, inputs: stored.Inputs, unknownValues: helmstore.UnknownValues(secret), problem: err}
 }
 
 // pods returns the namespace's Pods, as workloads.Trim leaves them. They must not be changed.

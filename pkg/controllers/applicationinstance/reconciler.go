@@ -138,6 +138,7 @@ func (p *pass) run(ctx context.Context) error {
 		return err
 	}
 	p.setSuspended()
+	p.warnOfUnknownValues()
 	p.setWarning()
 	return errors.Join(err, p.storeStatus(ctx))
 }
