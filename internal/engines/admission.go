@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -45,6 +46,8 @@ type Admission struct {
 	Rights []Right
 	// Errors refuse the request as invalid. They are shown only to a requester who holds the Rights.
 	Errors field.ErrorList
+	// Refusal refuses the request for the state that the target is in now. A schedule is written all the same, with a warning.
+	Refusal *refusal.Error
 	// Warnings go to the requester.
 	Warnings []string
 	// Becomes is the target as the work will leave it, if the work edits it. The

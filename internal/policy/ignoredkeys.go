@@ -31,7 +31,7 @@ var (
 	}
 	// instanceAnnotations has one for each type of Operation, and the two others that the snapshot and volsync engines accept.
 	instanceAnnotations = []string{
-		appsv1alpha1.RetryAnnotation, appsv1alpha1.AdoptAnnotation, StoreRestoredAnnotation,
+		appsv1alpha1.RetryAnnotation, appsv1alpha1.AdoptAnnotation, StoreRestoredAnnotation, FailedVersionsAnnotation,
 		opsv1alpha1.TypeBackup.CapabilityAnnotation(), opsv1alpha1.TypeRestore.CapabilityAnnotation(),
 		opsv1alpha1.TypeUpgrade.CapabilityAnnotation(), opsv1alpha1.TypeMigration.CapabilityAnnotation(),
 		opsv1alpha1.TypeRunCommand.CapabilityAnnotation(), opsv1alpha1.TypeRunbook.CapabilityAnnotation(),

@@ -74,6 +74,12 @@ func (r *review) askEngine(ctx context.Context) error {
 	if len(answer.Errors) > 0 {
 		return refusal.Invalid(answer.Errors...)
 	}
+	if refused := answer.Refusal; refused != nil {
+		if !r.Tolerate.TargetState {
+			return refused
+		}
+		r.warn("a tick would create no Operation now: %v", refused)
+	}
 	var policyWarnings []string
 	if answer.Becomes != nil {
 		var override instance.Override

@@ -87,6 +87,8 @@ type Tolerance struct {
 	MissingTarget, MissingTemplate bool
 	// MissingCapability is a type and engine that the target doesn't declare.
 	MissingCapability bool
+	// TargetState is a refusal by the engine that holds only as the target is now, such as that no newer version is known.
+	TargetState bool
 }
 
 // Decision is what the server makes of an Operation that it admits.

@@ -34,6 +34,7 @@ func Plugin(pipeline *operation.Pipeline) admission.Interface {
 				MissingTarget:     r.IsDryRun(),
 				MissingTemplate:   r.IsDryRun() || r.IsApply(),
 				MissingCapability: r.IsDryRun() && r.IsApply(),
+				TargetState:       true,
 			},
 		})
 		rule.Warn(ctx, decision.Warnings)

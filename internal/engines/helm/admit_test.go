@@ -27,6 +27,12 @@ func TestAdmit(t *testing.T) {
 		{name: "unless a template fixes them", parameters: values, fixed: true, want: "version 1.0.0"},
 		{name: "nothing to change", parameters: "{}", want: "error spec.parameters.targetVersion"},
 		{name: "a range", parameters: `{"targetVersion":"^2"}`, want: "error spec.parameters.targetVersion"},
+		{name: "toLatest that is false", parameters: `{"toLatest":false,"planOnly":true}`, want: "error spec.parameters.targetVersion"},
+		{name: "two versions", parameters: `{"toLatest":true,"targetVersion":"2.0.0"}`, want: "error spec.parameters.toLatest"},
+		{name: "a revision and a version", parameters: `{"toRevision":1,"targetVersion":"2.0.0"}`, want: "error spec.parameters.toRevision"},
+		{name: "a revision and the latest", parameters: `{"toRevision":1,"toLatest":true}`, want: "error spec.parameters.toRevision"},
+		{name: "a revision and values", parameters: `{"toRevision":1,"valuesPatch":{}}`, want: "error spec.parameters.toRevision"},
+		{name: "a revision that isn't kept", parameters: `{"toRevision":1}`, want: "right update, error spec.parameters.toRevision"},
 		{name: "a placeholder", parameters: version, edit: func(i *target) { i.Spec.Chart = nil }, want: "error spec.targetRef.name"},
 		{name: "values in a Secret", parameters: values, edit: func(i *target) { i.Spec.Values = &appsv1alpha1.ValuesSpec{Source: "secretRef"} },
 			want: "right update, error spec.parameters.valuesPatch"},
@@ -38,7 +44,7 @@ func TestAdmit(t *testing.T) {
 	}
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
-			request := engines.Request{Operation: upgradeWith(test.parameters), Target: instance()}
+			request := engines.Request{Operation: upgradeWith(test.parameters), Target: instance(), Reader: newCluster(t, "{}").client}
 			request.Target.ManagedFields = []metav1.ManagedFieldsEntry{{
 				Manager: "kubectl", FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:chart":{"f:version":{}},"f:values":{"f:inline":{"f:off":{}}}}}`),
 			}}

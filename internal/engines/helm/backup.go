@@ -13,7 +13,7 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// The step that guards an upgrade: a child Backup, which a child Restore undoes.
+// The step that guards each leg: a child Backup, which a child Restore undoes.
 
 // minRestoreTimeout keeps a short spec.timeout, which is meant for the upgrade, from cutting the recovery short.
 const minRestoreTimeout appsv1alpha1.Duration = "30m"
@@ -30,20 +30,23 @@ func (u *upgrade) backUp(ctx context.Context) (engines.Result, error) {
 		return engines.Result{}, err
 	case backup == nil && u.hasCreated(kind):
 		return engines.Report(engines.Failed, opsv1alpha1.ReasonExternalDeletion,
-			"The instance is unchanged, because its Backup is gone; create a new Operation"), nil
+			"%s, because its Backup is gone; create a new Operation", u.unchanged()), nil
 	case backup == nil:
+		if wanted, failure, err := u.checkLeg(ctx); wanted == nil {
+			return failure, err
+		}
 		err := u.createChild(ctx, opsv1alpha1.OperationSpec{
 			Type: kind, Parameters: u.backupParameters(), Timeout: u.run.Operation.Status.Admitted.Timeout,
 		})
 		if refusal.Final(err) {
-			return engines.Report(engines.Failed, reasonBackupFailed, "The instance is unchanged, because its Backup was refused: %v", err), nil
+			return engines.Report(engines.Failed, reasonBackupFailed, "%s, because its Backup was refused: %v", u.unchanged(), err), nil
 		}
 		return u.waitFor(kind), err
 	case !backup.Status.Phase.Terminal():
 		return u.waitFor(kind), nil
 	case backup.Status.Phase != opsv1alpha1.PhaseSucceeded:
 		ending := steps.DescribeEnding(backup)
-		return u.naming(kind, engines.Report(engines.Failed, reasonBackupFailed, "The instance is unchanged, because Backup %s", ending)), nil
+		return u.naming(kind, engines.Report(engines.Failed, reasonBackupFailed, "%s, because Backup %s", u.unchanged(), ending)), nil
 	}
 	return u.naming(kind, steps.Done("Backup %s has succeeded", backup.Name)), nil
 }
@@ -59,7 +62,7 @@ func (u *upgrade) backupParameters() *runtime.RawExtension {
 // stopBackup waits for the child Backup, which is cancelled with its parent, to end.
 func (u *upgrade) stopBackup(ctx context.Context) (engines.Result, error) {
 	const kind = opsv1alpha1.TypeBackup
-	stopped := engines.Report(engines.Stopped, reasonStopped, "The instance is unchanged")
+	stopped := engines.Report(engines.Stopped, reasonStopped, "%s", u.unchanged())
 	switch backup, err := steps.ReadChild(ctx, u.run, u.childName(kind)); {
 	case err != nil || backup == nil:
 		return stopped, err
@@ -71,7 +74,7 @@ func (u *upgrade) stopBackup(ctx context.Context) (engines.Result, error) {
 
 // mustRestoreData is true only after Helm's own failure: nothing else can have touched the data.
 func (u *upgrade) mustRestoreData() bool {
-	return u.parameters.restores() && u.Position.Undo.Reason == reasonFailed && !u.changesNothing()
+	return u.guards.restores && u.Position.Undo.Reason == reasonFailed && !u.changesNothing()
 }
 
 // restoreData creates the child Restore, and waits for it to end.
@@ -104,7 +107,8 @@ func (u *upgrade) restoreData(ctx context.Context) (engines.Result, error) {
 
 func (u *upgrade) beginRestore(ctx context.Context) (engines.Result, error) {
 	switch {
-	case u.isCancelled():
+	// An edit's guards are a policy's, and the end of its Upgrade must not lift them.
+	case u.isCancelled() && !u.isEdit():
 		return u.dataNotBack("", "no Restore was begun, because the Upgrade was cancelled"), nil
 	case !u.matches(u.run.Target, u.Before):
 		return u.dataNotBack("", "no Restore was begun, because the old data fits only the old version and values"), nil
@@ -143,6 +147,9 @@ func (u *upgrade) dataNotBack(reason, why string) engines.Result {
 }
 
 func (u *upgrade) childName(kind opsv1alpha1.OperationType) string {
+	if stop := u.nextStop(); stop != "" {
+		return u.run.ObjectName(string(kind), stop)
+	}
 	return u.run.ObjectName(string(kind))
 }
 
@@ -157,7 +164,7 @@ func (u *upgrade) createChild(ctx context.Context, spec opsv1alpha1.OperationSpe
 
 // hasCreated reports whether an earlier call has stored the child's name, so that a missing child was deleted.
 func (u *upgrade) hasCreated(kind opsv1alpha1.OperationType) bool {
-	return u.run.Operation.Status.Outputs[childOutputs[kind]] != ""
+	return u.run.Operation.Status.Outputs[childOutputs[kind]] == u.childName(kind)
 }
 
 // naming adds a child's name to a Result's outputs.

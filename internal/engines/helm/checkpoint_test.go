@@ -1,14 +1,20 @@
 package helm
 
 import (
+	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps/stepstest"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -16,7 +22,55 @@ import (
 )
 
 func TestGoldenCheckpoints(t *testing.T) {
-	stepstest.GoldenCheckpoints(t, "testdata/checkpoints/v2", func(t *testing.T) stepstest.World { return newCluster(t, guarded).world() })
+	stepstest.GoldenCheckpoints(t, "testdata/checkpoints/v3", func(t *testing.T) stepstest.World { return newCluster(t, guarded).world() })
+	stepstest.GoldenCheckpoints(t, "testdata/checkpoints/v3-edit", func(t *testing.T) stepstest.World { return guardedEdit(t).world() })
+}
+
+func TestGoesOnFromCheckpointsOfVersion2(t *testing.T) {
+	const restored = "Failed/HelmUpgradeFailed: back at version 1.0.0, and Restore"
+	const succeeded = "Succeeded/HelmUpgradeSucceeded: Ready at version 2.0.0"
+	for name, endings := range map[string]map[bool]string{
+		"BackingUp-Running":        {false: succeeded, true: restored},
+		"ChangingInstance-Running": {false: succeeded, true: restored},
+		"AwaitingRelease-Running":  {false: succeeded, true: restored},
+		"ChangingInstance-Undoing": {true: restored},
+		"BackingUp-Undoing":        {true: restored},
+	} {
+		for hookFails, want := range endings {
+			t.Run(fmt.Sprint(name, " ", hookFails), func(t *testing.T) {
+				stored, err := os.ReadFile(filepath.Join("testdata/checkpoints/v2", name+".json"))
+				if err != nil {
+					t.Fatal(err)
+				}
+				c := newCluster(t, guarded)
+				c.hookFails = hookFails
+				d := stepstest.NewDriver(t, c.world())
+				for !slices.ContainsFunc(c.op.Status.Steps, func(s opsv1alpha1.StepStatus) bool { return s.Name+"-"+string(s.State) == name }) {
+					d.Turn()
+				}
+				c.op.Status.Checkpoint = &runtime.RawExtension{Raw: stored}
+				d.Finish()
+				wantEnding(t, d, want)
+			})
+		}
+	}
+}
+
+func TestFormerValuesAreBounded(t *testing.T) {
+	below := freeform.Object{}
+	for i := range 1000 {
+		below[strconv.Itoa(i)] = nil
+	}
+	key := strings.Repeat("k", 10<<10)
+	before := freeform.Object{key: below}
+	undo, err := encodeUndo(before, freeform.Object{key: freeform.Object{}})
+	if err != nil || len(undo) > freeform.MaxValuesBytes {
+		t.Fatalf("the way back has %d bytes: %v", len(undo), err)
+	}
+	got, err := undone(freeform.Object{key: freeform.Object{}}, undo)
+	if want, _ := freeform.Encode(before); err != nil || !bytes.Equal(got.Raw, want.Raw) {
+		t.Errorf("the values are not put back: %v", err)
+	}
 }
 
 // leftRunning is an Upgrade as the first release left it, with the instance and the children at that moment.
@@ -107,7 +161,9 @@ func TestFingerprintsIgnoreWhatIsNoPartOfTheRelease(t *testing.T) {
 	edited := instance()
 	edits["stop"](edited)
 	edits["protect"](edited)
-	if fingerprint(edited) != fingerprint(instance()) || sourcesFingerprint(edited) != sourcesFingerprint(instance()) {
-		t.Error("stopping or protecting an instance passes for a change of its release")
+	for _, c := range []checkpoint{{}, {SetsAllInputs: true}} {
+		if c.beginLeg(instance()); !c.matches(edited, c.Before) {
+			t.Error("stopping or protecting an instance passes for a change of its release")
+		}
 	}
 }

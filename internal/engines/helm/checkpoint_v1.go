@@ -38,10 +38,10 @@ func (checkpointV1) Format() engines.Format {
 }
 
 func (old checkpointV1) migrate(target *appsv1alpha1.ApplicationInstance) checkpoint {
-	return checkpoint{
-		Position: old.position(target), FromVersion: old.FromVersion, Before: old.Before, After: old.After,
+	return checkpoint{Position: old.position(target), leg: leg{
+		FromVersion: old.FromVersion, Before: old.Before, After: old.After,
 		FormerValues: old.Undo, UnreachableSince: old.UnreachableSince, HasReverted: old.hasReverted(target),
-	}
+	}}
 }
 
 // hasReverted is also true if someone else's edit came first, after which the first release wrote nothing.

@@ -15,27 +15,24 @@ import (
 // unreachableGrace is how long a chart may stay out of reach before the upgrade fails.
 const unreachableGrace = 30 * time.Second
 
-// changeInstance writes the new version and values, unless an earlier call has.
+// changeInstance writes the leg's inputs, unless an earlier call has.
 func (u *upgrade) changeInstance(ctx context.Context) (engines.Result, error) {
 	target := u.run.Target
-	if u.matches(target, u.After) {
+	if u.hasWritten() {
 		return u.changed(), nil
 	}
-	if fingerprint(target) != u.Before {
-		return u.superseded(), nil
-	}
 	// A backup can take hours, in which policy may have changed.
-	wanted, failure, err := u.checkChange(ctx)
+	wanted, failure, err := u.checkLeg(ctx)
 	if wanted == nil {
 		return failure, err
 	}
-	// This comes last, so that a chart that has moved ends as Stale. Only another source of values is left to find here.
-	if !u.matches(target, u.Before) {
-		return u.superseded(), nil
+	if u.After == "" {
+		// The way back is stored before the write.
+		return steps.Wait("About to go on from %s", u.describeFormer()), u.expectChange(target, wanted)
 	}
-	stored, isWritten, err := u.writeSpec(ctx, wanted, u.After)
+	stored, isWritten, err := u.write(ctx, wanted, u.After)
 	if isRefused(err) {
-		return engines.Report(engines.Failed, reasonRefused, "The instance is unchanged: %v", err), nil
+		return engines.Report(engines.Failed, reasonRefused, "%s: %v", u.unchanged(), err), nil
 	} else if err != nil {
 		return engines.Result{}, fmt.Errorf("upgrading ApplicationInstance %s: %w", target.Name, err)
 	}
@@ -45,12 +42,17 @@ func (u *upgrade) changeInstance(ctx context.Context) (engines.Result, error) {
 	return u.changed(), nil
 }
 
+// hasWritten is false while a failed edit is still to be dropped, although Flux may have the wanted inputs already.
+func (u *upgrade) hasWritten() bool {
+	return u.matches(u.run.Target, u.After) && !u.dropsFailedEdit()
+}
+
 // stopChange makes no change, but owns up to one that was made just before a crash.
 func (u *upgrade) stopChange(context.Context) (engines.Result, error) {
-	if u.matches(u.run.Target, u.After) {
+	if u.hasWritten() {
 		return u.changed(), nil
 	}
-	return engines.Report(engines.Stopped, reasonStopped, "The instance is unchanged"), nil
+	return engines.Report(engines.Stopped, reasonStopped, "%s", u.unchanged()), nil
 }
 
 func (u *upgrade) changed() engines.Result {
@@ -64,10 +66,10 @@ func (u *upgrade) superseded() engines.Result {
 }
 
 // awaitRelease waits until Helm has deployed the change, or has failed to.
-func (u *upgrade) awaitRelease(context.Context) (engines.Result, error) {
+func (u *upgrade) awaitRelease(ctx context.Context) (engines.Result, error) {
 	state, detail := releaseStateOf(u.run.Target)
 	if ending, hasEnded := u.releaseEnding(state, detail); hasEnded {
-		return ending, nil
+		return u.endLeg(ctx, ending)
 	}
 	result := steps.Wait("Waiting for ApplicationInstance %s to be Ready: %s", u.run.Target.Name, detail)
 	if state == releaseUnreachable {
@@ -83,10 +85,10 @@ func (u *upgrade) awaitRelease(context.Context) (engines.Result, error) {
 }
 
 // awaitHelm stops an upgrade that Helm hasn't begun, and lets one that it has run to its end.
-func (u *upgrade) awaitHelm(context.Context) (engines.Result, error) {
+func (u *upgrade) awaitHelm(ctx context.Context) (engines.Result, error) {
 	state, detail := releaseStateOf(u.run.Target)
 	if ending, hasEnded := u.releaseEnding(state, detail); hasEnded {
-		return ending, nil
+		return u.endLeg(ctx, ending)
 	}
 	left := helmTimeLimit(u.run.Target) - u.Position.Waited(u.run.Clock.Now())
 	if state != releaseBusy || left <= 0 {
@@ -100,7 +102,7 @@ func (u *upgrade) awaitHelm(context.Context) (engines.Result, error) {
 // releaseEnding says how the upgrade has ended by itself, if it has.
 func (u *upgrade) releaseEnding(state releaseState, detail string) (ending engines.Result, hasEnded bool) {
 	switch target := u.run.Target; {
-	case fingerprint(target) != u.After:
+	case u.fingerprint(target) != u.After:
 		return u.superseded(), true
 	case state == releaseReady:
 		return engines.Report(engines.Succeeded, reasonSucceeded, "%s", u.describeSuccess()), true
@@ -115,12 +117,14 @@ func (u *upgrade) releaseEnding(state releaseState, detail string) (ending engin
 
 // mustRevertInstance is false if the change was never written, or if someone else's has replaced it.
 func (u *upgrade) mustRevertInstance() bool {
-	return u.Position.Undo.From == stepAwait && u.Position.Undo.Reason != reasonSuperseded
+	return u.Position.Undo.From == stepName(stepAwait, u.nextStop()) && u.Position.Undo.Reason != reasonSuperseded
 }
 
-// revertInstance puts the version and values back, and waits until the release has followed.
+// revertInstance puts the inputs of the leg's start back, and waits until the release has followed.
 func (u *upgrade) revertInstance(ctx context.Context) (engines.Result, error) {
 	target := u.run.Target
+	// The spec is the editor's, so an edit's Upgrade has nowhere to write once the hold has ended.
+	hasLostHold := u.isEdit() && target.Status.HeldEdit == nil
 	switch {
 	case u.changesNothing():
 		return steps.Done("The instance already had this version and these values, so there is nothing to put back"), nil
@@ -128,20 +132,20 @@ func (u *upgrade) revertInstance(ctx context.Context) (engines.Result, error) {
 		u.HasReverted = true
 		return u.awaitFormerRelease(), nil
 	// Writing a second time would fight whoever brought the change back.
-	case u.HasReverted || !u.matches(target, u.After):
+	case u.HasReverted || !u.matches(target, u.After) || hasLostHold:
 		return engines.Report(engines.Failed, "", "Someone has changed the instance's spec since, so it was not put back"), nil
 	}
-	former, err := reverted(target, u.checkpoint)
+	former, err := u.reverted(target)
 	if err != nil {
 		return engines.Result{}, err
 	}
-	stored, isWritten, err := u.writeSpec(ctx, former, u.Before)
+	stored, isWritten, err := u.write(ctx, former, u.Before)
 	if isRefused(err) {
-		return engines.Report(engines.Failed, "", "The instance's spec can't be put back: %v", err), nil
+		return engines.Report(engines.Failed, "", "The instance's %s can't be put back: %v", u.describeWritten(), err), nil
 	} else if err != nil {
 		return engines.Result{}, fmt.Errorf("putting ApplicationInstance %s back: %w", target.Name, err)
 	}
-	u.Before, u.HasReverted = fingerprint(stored), isWritten
+	u.Before, u.HasReverted = u.fingerprint(stored), isWritten
 	return u.puttingBack(), nil
 }
 
@@ -156,7 +160,7 @@ func (u *upgrade) awaitFormerRelease() engines.Result {
 	}
 	result := u.puttingBack()
 	if result.RecheckAfter = limit - u.Position.Waited(u.run.Clock.Now()); state == releaseFailed || result.RecheckAfter <= 0 {
-		return steps.Done("The instance's spec is back at %s, but it is not Ready: %s", u.describeFormer(), detail)
+		return steps.Done("The instance's %s is back at %s, but it is not Ready: %s", u.describeWritten(), u.describeFormer(), detail)
 	}
 	return result
 }

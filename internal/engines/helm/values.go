@@ -1,11 +1,14 @@
 package helm
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -14,23 +17,17 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// upgraded returns the instance as the parameters would leave it.
-func upgraded(instance *appsv1alpha1.ApplicationInstance, p parameters) (*appsv1alpha1.ApplicationInstance, field.ErrorList) {
-	if instance.Spec.Chart == nil {
-		return nil, field.ErrorList{field.Invalid(field.NewPath("spec", "targetRef", "name"), instance.Name, "is a placeholder, which has no release to upgrade")}
-	}
+// patched returns the instance with a merge patch applied to its inline values.
+func patched(instance *appsv1alpha1.ApplicationInstance, valuesPatch *runtime.RawExtension) (*appsv1alpha1.ApplicationInstance, field.ErrorList) {
 	after := instance.DeepCopy()
-	if p.TargetVersion != "" {
-		after.Spec.Chart.Version = p.TargetVersion
-	}
-	if p.ValuesPatch == nil {
+	if valuesPatch == nil {
 		return after, nil
 	}
 	path := engines.ParametersPath("valuesPatch")
 	if instance.Spec.Values == nil || instance.Spec.Values.Source != appsv1alpha1.ValuesSourceInline {
 		return nil, field.ErrorList{field.Forbidden(path, "the target's values aren't inline; edit the Secret or ConfigMap that holds them")}
 	}
-	patch, err := freeform.Decode(p.ValuesPatch)
+	patch, err := freeform.Decode(valuesPatch)
 	if err == nil {
 		after.Spec.Values.Inline, err = freeform.Encode(freeform.MergePatch(inlineValues(instance), patch))
 	}
@@ -53,8 +50,8 @@ func inlineValues(instance *appsv1alpha1.ApplicationInstance) freeform.Object {
 	return freeform.Object{}
 }
 
-// edit sets or removes one key of the values. A merge patch won't do for the way
-// back, since it can't restore a null, which means something to Helm.
+// edit sets or removes one key of the values, or without a path replaces them all. A merge
+// patch won't do for the way back, since it can't restore a null, which means something to Helm.
 type edit struct {
 	Path   []string `json:"path"`
 	Value  any      `json:"value,omitempty"`
@@ -87,24 +84,45 @@ func undoEdits(before, after freeform.Object) []edit {
 	return edits
 }
 
-// reverted returns the upgraded instance as it was before.
-func reverted(instance *appsv1alpha1.ApplicationInstance, saved checkpoint) (*appsv1alpha1.ApplicationInstance, error) {
-	before := instance.DeepCopy()
-	before.Spec.Chart.Version = saved.FromVersion
-	if len(saved.FormerValues) == 0 {
-		return before, nil
+// encodeUndo returns the JSON of the edits that turn after into before, or nil if they are equal. It is never much longer
+// than values may be: where the edits are, since each repeats its path, it holds one edit of the whole.
+func encodeUndo(before, after freeform.Object) ([]byte, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	edits := undoEdits(before, after)
+	if len(edits) == 0 {
+		return nil, nil
 	}
+	for _, one := range edits {
+		if err := encoder.Encode(one); err != nil {
+			return nil, err
+		}
+		if encoded.Len() > freeform.MaxValuesBytes {
+			edits = []edit{{Value: before}}
+			break
+		}
+	}
+	encoded.Reset()
+	err := encoder.Encode(edits)
+	return bytes.TrimSpace(encoded.Bytes()), err
+}
+
+// undone applies the result of encodeUndo to the values that it was made for.
+func undone(values freeform.Object, undo []byte) (*runtime.RawExtension, error) {
 	var edits []edit
-	if err := kjson.Unmarshal(saved.FormerValues, &edits); err != nil {
-		return nil, fmt.Errorf("decoding the former values: %w", err)
+	if len(undo) > 0 {
+		if err := kjson.Unmarshal(undo, &edits); err != nil {
+			return nil, fmt.Errorf("decoding the former values: %w", err)
+		}
 	}
-	values := inlineValues(instance)
 	for _, edit := range edits {
+		if whole, isObject := edit.Value.(freeform.Object); isObject && len(edit.Path) == 0 {
+			values = whole
+		}
 		edit.apply(values)
 	}
-	var err error
-	before.Spec.Values.Inline, err = freeform.Encode(values)
-	return before, err
+	return freeform.Encode(values)
 }
 
 func (e edit) apply(values freeform.Object) {

@@ -6,11 +6,13 @@ import (
 	"strings"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	kschema "k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
 	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
@@ -50,8 +52,8 @@ func instance() *appsv1alpha1.ApplicationInstance {
 
 func upgradeWith(parameters string) *opsv1alpha1.Operation {
 	op := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Name: "up", UID: "uid"}}
-	op.Spec.TargetRef.Name = "app"
-	op.Status.Admitted = &opsv1alpha1.Admitted{Parameters: &runtime.RawExtension{Raw: []byte(parameters)}, Timeout: "1m", Facts: factsOf(instance())}
+	op.Spec.Type, op.Spec.TargetRef.Name = opsv1alpha1.TypeUpgrade, "app"
+	op.Status.Admitted = &opsv1alpha1.Admitted{Parameters: &runtime.RawExtension{Raw: []byte(parameters)}, Timeout: "1m", Facts: request{target: instance(), operation: op}.facts(instance(), nil)}
 	op.Status.Admitted.Facts[engines.FactChildEngine] = string(opsv1alpha1.EngineSnapshot)
 	return op
 }
@@ -72,13 +74,16 @@ type cluster struct {
 func newCluster(t *testing.T, parameters string) *cluster {
 	c := &cluster{t: t, op: upgradeWith(parameters), webhook: func(*appsv1alpha1.ApplicationInstance) {}}
 	kinds := runtime.NewScheme()
-	c.must(errors.Join(appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))
+	c.must(errors.Join(appsv1.AddToScheme(kinds), appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))
 	// The default tracker also manages fields, and is slow to set up.
 	tracker := clienttesting.NewObjectTracker(kinds, serializer.NewCodecFactory(kinds).UniversalDecoder())
 	c.client = fake.NewClientBuilder().WithScheme(kinds).WithObjectTracker(tracker).WithObjects(instance()).WithInterceptorFuncs(interceptor.Funcs{
 		Patch: func(ctx context.Context, store client.WithWatch, o client.Object, patch client.Patch, options ...client.PatchOption) error {
-			if c.refusesEdits {
-				return apierrors.NewForbidden(kschema.GroupResource{}, "app", errors.New("by policy"))
+			if err := c.refusal(); err != nil {
+				return err
+			}
+			if isAnnotation := patch.Type() == types.MergePatchType; isAnnotation {
+				return store.Patch(ctx, o, patch)
 			}
 			sent := o.(*appsv1alpha1.ApplicationInstance)
 			if len((&client.PatchOptions{}).ApplyOptions(options).DryRun) > 0 {
@@ -86,12 +91,30 @@ func newCluster(t *testing.T, parameters string) *cluster {
 				return nil
 			}
 			c.must(store.Patch(ctx, o, patch))
-			c.edit(c.webhook)
+			c.edit(func(stored *appsv1alpha1.ApplicationInstance) {
+				c.webhook(stored)
+				stored.Status.HeldEdit = nil
+			})
 			return store.Get(ctx, client.ObjectKeyFromObject(o), sent)
+		},
+		SubResourcePatch: func(ctx context.Context, store client.Client, _ string, o client.Object, patch client.Patch, _ ...client.SubResourcePatchOption) error {
+			if err := c.refusal(); err != nil {
+				return err
+			}
+			c.must(store.Patch(ctx, o, patch))
+			o.(*appsv1alpha1.ApplicationInstance).Status.HeldEdit.ReleasedReady = &metav1.Condition{Type: appsv1alpha1.ConditionReady}
+			return store.Update(ctx, o)
 		},
 	}).Build()
 	c.report(appsv1alpha1.ReasonHelmReleaseReady)
 	return c
+}
+
+func (c *cluster) refusal() error {
+	if c.refusesEdits {
+		return apierrors.NewForbidden(kschema.GroupResource{}, "app", errors.New("by policy"))
+	}
+	return nil
 }
 
 func (c *cluster) must(err error) {
@@ -134,6 +157,10 @@ func (c *cluster) report(reason string) {
 		ready.Status = metav1.ConditionTrue
 	}
 	stored.Status.Conditions = []metav1.Condition{ready}
+	if held := stored.Status.HeldEdit; held != nil {
+		held.ReleasedReady = &ready
+		stored.Status.Conditions[0] = metav1.Condition{Type: ready.Type, Status: metav1.ConditionUnknown, Reason: appsv1alpha1.ReasonAwaitingUpgrade}
+	}
 	if reason == appsv1alpha1.ReasonUpgrading {
 		stored.Status.Conditions = append(stored.Status.Conditions,
 			metav1.Condition{Type: appsv1alpha1.ConditionReconciling, Status: metav1.ConditionTrue, Reason: appsv1alpha1.ReasonHelmReleaseUpgrading})

@@ -1,26 +1,47 @@
 package helm
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"reflect"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/revisions"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
 var errOverridden = errors.New("a mutating webhook or policy overrides the change")
 
-// isRefused reports whether writeSpec would fail in the same way again.
+// isRefused reports whether write would fail in the same way again.
 func isRefused(err error) bool {
 	return refusal.Final(err) || errors.Is(err, errOverridden)
 }
 
-// writeSpec gives the target the version and inline values of wanted, and returns it as the server stores it.
+// write gives the target the inputs of wanted, and returns it as Flux then has it. While an edit is held, the spec is left to its editor.
+func (u *upgrade) write(
+	ctx context.Context, wanted *appsv1alpha1.ApplicationInstance, expected string,
+) (stored *appsv1alpha1.ApplicationInstance, isWritten bool, err error) {
+	if u.run.Target.Status.HeldEdit == nil || u.dropsFailedEdit() {
+		return u.writeSpec(ctx, wanted, expected)
+	}
+	// If the hold has just ended, the next call finds that out.
+	if err := revisions.Release(ctx, u.run.Client, u.run.Target.DeepCopy(), policy.InputsOf(wanted)); err != nil {
+		return nil, false, err
+	}
+	return wanted, true, nil
+}
+
+// dropsFailedEdit reports whether this is a rollback that has yet to replace a failed edit in the spec.
+func (u *upgrade) dropsFailedEdit() bool {
+	return u.replacesFailedEdit() && u.Position.Undo == nil
+}
+
+// writeSpec gives the target the inputs of wanted in its spec, and returns it as the server stores it.
 //
 // A mutating webhook may add to the change, and after a crash the result must not pass for someone else's edit.
 // So if a dry run differs from the fingerprint that the checkpoint expects, nothing is written yet: the caller
@@ -29,21 +50,22 @@ func (u *upgrade) writeSpec(
 	ctx context.Context, wanted *appsv1alpha1.ApplicationInstance, expected string,
 ) (stored *appsv1alpha1.ApplicationInstance, isWritten bool, err error) {
 	target := u.run.Target
-	if isFirstTry := expected == fingerprint(wanted); isFirstTry {
+	if isFirstTry := expected == u.fingerprint(wanted); isFirstTry {
 		preview, err := patchSpec(ctx, u.run.Client, target, wanted, client.DryRunAll)
 		switch {
 		case err != nil:
 			return nil, false, err
-		case preview.Spec.Chart.Version != wanted.Spec.Chart.Version || fingerprint(preview) == fingerprint(target):
+		case u.fingerprint(preview) == expected:
+		case preview.Spec.Chart.Version != wanted.Spec.Chart.Version || u.fingerprint(preview) == u.fingerprint(target):
 			return nil, false, errOverridden
-		case fingerprint(preview) != expected:
+		default:
 			return preview, false, nil
 		}
 	}
 	if stored, err = patchSpec(ctx, u.run.Client, target, wanted); err != nil {
 		return nil, false, err
 	}
-	u.Sources = sourcesFingerprint(stored)
+	u.noteSources(stored)
 	return stored, true, nil
 }
 
@@ -58,16 +80,22 @@ func patchSpec(
 	}
 	operations := []patchOperation{
 		{"replace", "/metadata/resourceVersion", current.ResourceVersion},
-		{"replace", "/spec/chart/version", wanted.Spec.Chart.Version},
+		{"add", "/spec/appRef/catalogId", wanted.Spec.AppRef.CatalogID},
+		{"add", "/spec/chart", wanted.Spec.Chart},
+		{"add", "/spec/values", wanted.Spec.Values},
+		{"add", "/spec/secretValues", wanted.Spec.SecretValues},
+		{"add", "/spec/integrations", wanted.Spec.Integrations},
+		// The server takes the enforced values from here, where the controller is the writer.
+		{"add", "/status/catalogValues", wanted.Status.CatalogValues},
 	}
-	if !reflect.DeepEqual(inlineValues(current), inlineValues(wanted)) {
-		operations = append(operations, patchOperation{"add", "/spec/values/inline", wanted.Spec.Values.Inline})
-	}
-	patch, err := json.Marshal(operations)
-	if err != nil {
+	var patch bytes.Buffer
+	encoder := json.NewEncoder(&patch)
+	// Escapes would take large values past the limit on a request.
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(operations); err != nil {
 		return nil, err
 	}
 	stored := wanted.DeepCopy()
 	options = append(options, client.FieldOwner(appsv1alpha1.ManagedByOperator))
-	return stored, writer.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, patch), options...)
+	return stored, writer.Patch(ctx, stored, client.RawPatch(types.JSONPatchType, patch.Bytes()), options...)
 }

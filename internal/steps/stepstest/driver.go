@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -189,7 +190,7 @@ func (d *Driver) run(c client.Client) engines.Run {
 		d.t.Fatal(err)
 	}
 	return engines.Run{
-		Operation: d.Operation.DeepCopy(), Target: target, ControllerNamespace: engines.DefaultKeptLogsNamespace,
+		Operation: d.Operation.DeepCopy(), Target: policy.Released(target), ControllerNamespace: engines.DefaultKeptLogsNamespace,
 		Client: c, Deployer: func() (client.Client, error) { return c, nil }, Clock: d.Clock, Exec: d.Exec,
 	}
 }

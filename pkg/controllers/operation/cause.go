@@ -77,7 +77,7 @@ func deadline(op *opsv1alpha1.Operation) time.Time {
 		// The first release didn't record that it was undoing the work, so the engine is asked first.
 		return time.Time{}
 	}
-	return periodEnd(op.Status.StartedAt, op.Status.Admitted.Timeout.Value())
+	return periodEnd(policy.TimeoutStart(op), op.Status.Admitted.Timeout.Value())
 }
 
 // periodEnd returns when a period that began at a stored time ends, or zero if either is unset.

@@ -45,7 +45,7 @@ func (r *reconciler) report(schedule *opsv1alpha1.OperationSchedule, reason, for
 		Reason: reason, Message: oneline.Of(fmt.Sprintf(format, args...), maxMessage),
 		ObservedGeneration: schedule.Generation, LastTransitionTime: metav1.NewTime(r.clock.Now()),
 	}
-	if reason == opsv1alpha1.ReasonScheduled || reason == opsv1alpha1.ReasonSuspended {
+	if reason == opsv1alpha1.ReasonScheduled || reason == opsv1alpha1.ReasonSuspended || reason == opsv1alpha1.ReasonTickSkipped {
 		condition.Status = metav1.ConditionTrue
 	}
 	meta.SetStatusCondition(&schedule.Status.Conditions, condition)
@@ -72,7 +72,14 @@ func (r *reconciler) reportRefused(schedule *opsv1alpha1.OperationSchedule, tick
 	at, requester := formatTick(tick), schedule.Status.RequestedBy.Username
 	renew := fmt.Sprintf(`kubectl -n %s annotate operationschedule %s --overwrite %s="$(date +%%s)"`,
 		schedule.Namespace, schedule.Name, opsv1alpha1.RenewAnnotation)
-	switch refusal.Cause(err).Type {
+	switch cause := refusal.Cause(err); cause.Type {
+	case opsv1alpha1.CauseNoNewerVersion, opsv1alpha1.CauseVersionHasFailed:
+		reason := opsv1alpha1.ReasonTickSkipped
+		if cause.Type == opsv1alpha1.CauseVersionHasFailed && outcomeOf(schedule).Status == metav1.ConditionFalse {
+			// The failure that keeps the instance behind stays on show.
+			reason = opsv1alpha1.ReasonScheduled
+		}
+		r.report(schedule, reason, "The tick of %s was skipped: %s", at, cause.Message)
 	case opsv1alpha1.CauseRequesterLapsed:
 		r.report(schedule, opsv1alpha1.ReasonRequesterLapsed, "The tick of %s was refused: the identity recorded for requester %s has lapsed, "+
 			"or has lost a right. To renew it in your own name, run: %s. The refusal: %v", at, requester, renew, err)
