@@ -54,7 +54,8 @@ controller:
   trackInventory: false
   resources:
     requests: {cpu: 100m, memory: 128Mi}
-    limits: {memory: 1Gi}
+    # Of this, 768Mi is for the two processes that may be rendering a plan.
+    limits: {memory: 1792Mi}
   extraArgs: []
   extraEnv: []
   podAnnotations: {}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/renderer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/command"
 )
 
@@ -15,6 +16,7 @@ import (
 const gcPercent = 35
 
 func main() {
+	renderer.RunIfAsked()
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}

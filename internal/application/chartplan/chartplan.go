@@ -10,6 +10,7 @@ import (
 	"time"
 	"unicode"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -25,7 +26,7 @@ const Command = "render-plan"
 const (
 	// AtOnce is how many renderers run at a time. A namespace has at most one of them.
 	AtOnce = 2
-	// MaxMemoryBytes is what a renderer may take beyond what it has at its start.
+	// MaxMemoryBytes is what a renderer may take. The chart's limit for the controller has room for AtOnce of them.
 	MaxMemoryBytes = 256 << 20
 	// MaxPlanBytes bounds Result.Plan as JSON. It is small enough to be stored twice, however badly it compresses.
 	MaxPlanBytes = 128 << 10
@@ -37,7 +38,7 @@ const (
 type Request struct {
 	// Config reaches the cluster as someone who may impersonate the namespace's deployer.
 	Config *rest.Config
-	// Reader reads the Secrets that the instance's spec.chart names.
+	// Reader reads the Secrets that the instance's spec.chart names, and the namespace's quotas and LimitRanges.
 	Reader client.Reader
 	// Instance is the instance as the change would leave it.
 	Instance *appsv1alpha1.ApplicationInstance
@@ -87,6 +88,9 @@ type Job struct {
 	StampsDigest bool
 	SkipCRDs     bool
 	Values       json.RawMessage
+	// Quotas and LimitRanges are the namespace's, which the deployer may not read.
+	Quotas      []corev1.ResourceQuota
+	LimitRanges []corev1.LimitRange
 	// Timeout is how long the renderer has in all.
 	Timeout time.Duration
 }

@@ -39,17 +39,17 @@ var turns = fairlock.Lock{Width: AtOnce}
 // Compute waits for the namespace's turn, and runs the renderer. Whatever is wrong with the chart,
 // its values or its repository is a Result with a Failure. After an error it is worth trying again.
 func Compute(ctx context.Context, request Request) (Result, error) {
+	release, err := turns.Acquire(ctx, request.Instance.Namespace)
+	if err != nil {
+		return Result{}, err
+	}
+	defer release()
 	job, err := newJob(ctx, request)
 	if apierrors.IsNotFound(err) {
 		return Failed("a Secret that spec.chart names is missing"), nil
 	} else if err != nil {
 		return Result{}, err
 	}
-	release, err := turns.Acquire(ctx, job.Namespace)
-	if err != nil {
-		return Result{}, err
-	}
-	defer release()
 	gate, err := openGate(request.Config, job.Namespace)
 	if err != nil {
 		return Result{}, err
@@ -89,8 +89,17 @@ func newJob(ctx context.Context, request Request) (Job, error) {
 	if job.Repository.Credentials, err = secretData(ctx, request, chart.SecretRef); err != nil {
 		return Job{}, err
 	}
-	job.Repository.TLS, err = secretData(ctx, request, chart.CertSecretRef)
-	return job, err
+	if job.Repository.TLS, err = secretData(ctx, request, chart.CertSecretRef); err != nil {
+		return Job{}, err
+	}
+	quotas, ranges := &corev1.ResourceQuotaList{}, &corev1.LimitRangeList{}
+	for _, list := range []client.ObjectList{quotas, ranges} {
+		if err := request.Reader.List(ctx, list, client.InNamespace(instance.Namespace)); err != nil {
+			return Job{}, fmt.Errorf("listing the namespace's limits: %w", err)
+		}
+	}
+	job.Quotas, job.LimitRanges = quotas.Items, ranges.Items
+	return job, nil
 }
 
 func secretData(ctx context.Context, request Request, reference *appsv1alpha1.SecretReference) (map[string][]byte, error) {

@@ -9,13 +9,12 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/quotas"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
@@ -24,11 +23,11 @@ import (
 // checkQuotas refuses a namespace whose quotas would not let the claims and Pods back in once they are deleted.
 // A quota that is just full is no obstacle, since each takes the place of its predecessor, unless a rival takes it first.
 func (r *restore) checkQuotas(ctx context.Context) (*engines.Result, error) {
-	var quotas corev1.ResourceQuotaList
-	if err := r.run.Client.List(ctx, &quotas, client.InNamespace(r.run.Operation.Namespace)); err != nil {
+	var all corev1.ResourceQuotaList
+	if err := r.run.Client.List(ctx, &all, client.InNamespace(r.run.Operation.Namespace)); err != nil {
 		return nil, fmt.Errorf("listing quotas: %w", err)
 	}
-	for _, quota := range quotas.Items {
+	for _, quota := range all.Items {
 		returning, added := r.demandsOn(quota)
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
 			limit, needed := quota.Spec.Hard[name], quota.Status.Used[name].DeepCopy()
@@ -78,78 +77,21 @@ func (r *restore) checkRivals(ctx context.Context, quota corev1.ResourceQuota) (
 func (r *restore) demandsOn(quota corev1.ResourceQuota) (returning, added corev1.ResourceList) {
 	returning, added = corev1.ResourceList{}, corev1.ResourceList{}
 	for _, pod := range r.namespace.Pods {
-		if r.runs(&pod) && !claims.Ended(pod) && covers(quota, &pod) {
-			addPod(returning, &pod)
+		if r.runs(&pod) && !claims.Ended(pod) && quotas.Covers(quota, &pod) {
+			quotas.AddPod(returning, &pod)
 		}
 	}
-	if len(scopesOf(quota)) > 0 {
+	if quotas.IsScoped(quota) {
 		return returning, added
 	}
 	for _, c := range r.Claims {
 		if c.Old != nil {
-			addClaim(returning, c.Old.Size, c.Old.Class)
+			quotas.AddClaim(returning, c.Old.Size, c.Old.Class)
 		} else if c.Like != nil {
-			addClaim(added, c.Like.Size, c.Like.StorageClassName)
+			quotas.AddClaim(added, c.Like.Size, c.Like.StorageClassName)
 		}
 	}
 	return returning, added
-}
-
-func add(sum corev1.ResourceList, name corev1.ResourceName, amount resource.Quantity) {
-	total := sum[name].DeepCopy()
-	total.Add(amount)
-	sum[name] = total
-}
-
-func addClaim(sum corev1.ResourceList, size resource.Quantity, class *string) {
-	ofClass := corev1.ResourceName(ptr.Deref(class, "") + ".storageclass.storage.k8s.io/")
-	for _, prefix := range []corev1.ResourceName{"", ofClass} {
-		add(sum, prefix+corev1.ResourceRequestsStorage, size)
-	}
-	for _, prefix := range []corev1.ResourceName{"", ofClass, "count/"} {
-		add(sum, prefix+corev1.ResourcePersistentVolumeClaims, resource.MustParse("1"))
-	}
-}
-
-func addPod(sum corev1.ResourceList, pod *corev1.Pod) {
-	add(sum, corev1.ResourcePods, resource.MustParse("1"))
-	add(sum, "count/pods", resource.MustParse("1"))
-	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		add(sum, name, amount)
-		add(sum, "requests."+name, amount)
-	}
-	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
-		add(sum, "limits."+name, amount)
-	}
-}
-
-func scopesOf(quota corev1.ResourceQuota) []corev1.ScopedResourceSelectorRequirement {
-	scopes := slices.Clone(ptr.Deref(quota.Spec.ScopeSelector, corev1.ScopeSelector{}).MatchExpressions)
-	for _, scope := range quota.Spec.Scopes {
-		scopes = append(scopes, corev1.ScopedResourceSelectorRequirement{ScopeName: scope, Operator: corev1.ScopeSelectorOpExists})
-	}
-	return scopes
-}
-
-// covers reports whether a quota counts a workload's Pod.
-func covers(quota corev1.ResourceQuota, pod *corev1.Pod) bool {
-	isBestEffort, class := pod.Status.QOSClass == corev1.PodQOSBestEffort, pod.Spec.PriorityClassName
-	matchesClass := func(scope corev1.ScopedResourceSelectorRequirement) bool {
-		return map[corev1.ScopeSelectorOperator]bool{
-			corev1.ScopeSelectorOpExists:       class != "",
-			corev1.ScopeSelectorOpDoesNotExist: class == "",
-			corev1.ScopeSelectorOpIn:           slices.Contains(scope.Values, class),
-			corev1.ScopeSelectorOpNotIn:        !slices.Contains(scope.Values, class),
-		}[scope.Operator]
-	}
-	return !slices.ContainsFunc(scopesOf(quota), func(scope corev1.ScopedResourceSelectorRequirement) bool {
-		return !map[corev1.ResourceQuotaScope]bool{
-			corev1.ResourceQuotaScopeNotTerminating: true,
-			corev1.ResourceQuotaScopeBestEffort:     isBestEffort,
-			corev1.ResourceQuotaScopeNotBestEffort:  !isBestEffort,
-			corev1.ResourceQuotaScopePriorityClass:  matchesClass(scope),
-		}[scope.ScopeName]
-	})
 }
 
 // checkStatedResources refuses a quota of CPU or memory that is newer than Pods which state none. It lets no such Pod in again.
@@ -159,7 +101,7 @@ func (r *restore) checkStatedResources(ctx context.Context, quota corev1.Resourc
 		return nil, fmt.Errorf("listing LimitRanges: %w", err)
 	}
 	for _, pod := range r.namespace.Pods {
-		if !r.runs(&pod) || claims.Ended(pod) || !covers(quota, &pod) || resourcehelper.IsPodLevelResourcesSet(&pod) {
+		if !r.runs(&pod) || claims.Ended(pod) || !quotas.Covers(quota, &pod) || resourcehelper.IsPodLevelResourcesSet(&pod) {
 			continue
 		}
 		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
