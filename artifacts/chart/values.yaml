@@ -52,6 +52,8 @@ controller:
   replicas: 1
   # Keep a ConfigMap for each ApplicationInstance that lists its release's objects.
   trackInventory: false
+  # How often the repository of each CatalogEntry's chart is read for its versions, or 0 for never.
+  catalogInterval: 1h
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     # Of this, 768Mi is for the two processes that may be rendering a plan.

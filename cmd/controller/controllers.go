@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/catalog"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/leftovers"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/metrics"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/restorepoint"
@@ -49,6 +50,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		restorepoint.Add(ctx, mgr, restorepoint.Options{
 			Archives: archives, APIs: apis, Namespace: opts.engines.KeptLogsNamespace,
 		}),
+		catalog.Add(mgr, catalog.Options{Interval: opts.catalogInterval, Namespace: opts.engines.KeptLogsNamespace}),
 		operationschedule.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		metrics.Add(mgr, all.Engines(opts.engines)),

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -18,6 +19,7 @@ type options struct {
 	metricsAddress          string
 	pprofAddress            string
 	trackInventory          bool
+	catalogInterval         time.Duration
 	engines                 engines.Options
 }
 
@@ -36,12 +38,17 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		"Address that serves /debug/pprof over plain HTTP, to anyone, such as 127.0.0.1:6060, or 0 for none.")
 	flags.BoolVar(&o.trackInventory, "track-inventory", false,
 		"Keep a ConfigMap for each ApplicationInstance that lists its release's objects.")
+	flags.DurationVar(&o.catalogInterval, "catalog-interval", time.Hour,
+		"How often the repository of each CatalogEntry's chart is read for its versions, or 0 for never.")
 	o.engines.AddFlags(flags)
 }
 
 func (o *options) validate() error {
 	if problems := validation.IsDNS1123Label(o.leaderElectionNamespace); o.leaderElectionNamespace != "" && len(problems) > 0 {
 		return fmt.Errorf("--leader-election-namespace must be a namespace's name: %s", strings.Join(problems, "; "))
+	}
+	if o.catalogInterval != 0 && o.catalogInterval < time.Second {
+		return fmt.Errorf("--catalog-interval must be at least 1s, or 0 to read no repository, not %s", o.catalogInterval)
 	}
 	return o.engines.Validate()
 }

@@ -31,6 +31,22 @@ func (f Finding) String() string {
 	return f.Field + ": " + f.Message
 }
 
+// MaxFindings keeps a refusal, or a response's headers, readable.
+const MaxFindings = 20
+
+// Texts words findings for a refusal or for warnings, each on one line.
+func Texts(findings []Finding) []string {
+	var lines []string
+	for _, finding := range findings[:min(len(findings), MaxFindings)] {
+		// A header can't hold a line break, and an administrator's message may.
+		lines = append(lines, strings.Join(strings.Fields(finding.String()), " "))
+	}
+	if len(findings) > MaxFindings {
+		lines = append(lines, fmt.Sprintf("and %d more", len(findings)-MaxFindings))
+	}
+	return lines
+}
+
 // Instances is the policy on ApplicationInstances.
 type Instances struct {
 	// Cluster is nil if there is none.

@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/catalogentry"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/general"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instance"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
@@ -58,6 +59,8 @@ func applyAdmission(
 		refused.Rule("clusterid", general.ClusterID(stores)),
 		refused.Rule("instancerights", instance.Rights(checker)),
 		refused.Rule("instancepolicy", instance.Policy(stores, checker)),
+		refused.Rule("instancepolicy", instance.Stops(stores, checker, hostObjects)),
+		refused.Rule("catalogentries", catalogentry.Plugin(stores, checker, o.engines.KeptLogsNamespace)),
 		instance.WarnOfDataLoss(stores, hostObjects),
 		instance.WarnOfLateEffects(),
 		instance.IgnoreAppliedRestoreFrom(),

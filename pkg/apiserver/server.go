@@ -82,6 +82,7 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 			"applicationinstances/capabilities": applicationinstance.NewCapabilitiesREST(stores, checker),
 			"applicationinstances/report":       report.NewREST(stores, checker, hostObjects),
 			"catalogentries":                    stores.Entries,
+			"catalogentries/status":             stores.Entries.Status,
 		}}),
 		installGroup(server, &config.Config, scheme, opsv1alpha1.GroupName, storageByVersion{"v1alpha1": {
 			"operations":                stores.Operations,

@@ -55,7 +55,7 @@ func (c *Cluster) runFlux(ctx context.Context, name, path string, args ...string
 	}
 	return c.run(ctx, name, process.Command{
 		Path: path,
-		Env:  []string{"KUBECONFIG=" + kubeconfig, "DOCKER_CONFIG=" + c.Path("data", helm)},
+		Env:  append(c.offline(), "KUBECONFIG="+kubeconfig, "DOCKER_CONFIG="+c.Path("data", helm)),
 		Args: append(args,
 			"--health-addr="+c.Addr(name),
 			"--metrics-addr="+c.Addr(MetricsPort(name)),

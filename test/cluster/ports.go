@@ -48,7 +48,7 @@ func (c *Cluster) loadState() error {
 }
 
 func (c *Cluster) reservePorts() error {
-	names := []string{registryPort, Etcd, etcdPeerPort, KubeAPIServer, KubeControllerManager, APIServer, sourceStoragePort}
+	names := []string{registryPort, Etcd, etcdPeerPort, KubeAPIServer, KubeControllerManager, APIServer, sourceStoragePort, closedPort}
 	for _, controller := range []string{SourceController, HelmController, Controller} {
 		names = append(names, controller, MetricsPort(controller))
 	}

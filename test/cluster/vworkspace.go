@@ -71,7 +71,7 @@ func (c *Cluster) startController(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	return c.run(ctx, Controller, process.Command{Path: path, Args: []string{
+	return c.run(ctx, Controller, process.Command{Path: path, Env: c.offline(), Args: []string{
 		"--kubeconfig=" + kubeconfig,
 		"--leader-elect=true",
 		"--leader-election-namespace=" + SystemNamespace,

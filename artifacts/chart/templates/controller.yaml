@@ -22,6 +22,10 @@ spec:
             - --health-probe-bind-address=:8081
             - --metrics-bind-address=:8080
             - --track-inventory={{ $values.trackInventory }}
+            {{- /* helm upgrade --reuse-values leaves out a value that is newer than the release. */}}
+            {{- if hasKey $values "catalogInterval" }}
+            - --catalog-interval={{ $values.catalogInterval }}
+            {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}

@@ -1,5 +1,5 @@
 {{- if .Values.networkPolicy.enabled }}
-{{- /* Egress stays open: the addresses of kube-apiserver and of admission webhooks differ by cluster. */}}
+{{- /* Egress stays open: the addresses of kube-apiserver, admission webhooks and chart repositories differ by cluster. */}}
 {{- $policy := .Values.networkPolicy }}
 {{- range $component, $ingress := dict "apiserver" (list .Values.apiserver.port $policy.apiserverFrom) "controller" (list 8080 $policy.metricsFrom) }}
 ---

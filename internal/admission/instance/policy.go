@@ -2,7 +2,6 @@ package instance
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -18,8 +17,8 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// maxFindings keeps a refusal, or a response's headers, readable.
-const maxFindings = 20
+// maxFindings also bounds the names in one message.
+const maxFindings = policy.MaxFindings
 
 // Policy returns the plugin that holds instances to the Cluster's and the catalog's rules.
 func Policy(reader lookup.Reader, checker *access.Checker) admission.Interface {
@@ -76,7 +75,7 @@ func CheckChange(ctx context.Context, reader lookup.Reader, changed, old object,
 		}
 		violations, err := override.waive(rules.NewViolations(changed, old))
 		if len(violations) > 0 {
-			return refusal.Forbidden(opsv1alpha1.CausePolicyViolation, "%s", strings.Join(texts(violations), "; "))
+			return refusal.Forbidden(opsv1alpha1.CausePolicyViolation, "%s", strings.Join(policy.Texts(violations), "; "))
 		}
 		return err
 	})
@@ -88,7 +87,7 @@ func CheckChange(ctx context.Context, reader lookup.Reader, changed, old object,
 	if old != nil || override != nil {
 		findings = append(findings, rules.Violations(changed)...)
 	}
-	return texts(findings), nil
+	return policy.Texts(findings), nil
 }
 
 // waive returns the violations that stand. One that a right would have waived names that right.
@@ -109,16 +108,4 @@ func (override Override) waive(violations []policy.Finding) ([]policy.Finding, e
 		standing = append(standing, violation)
 	}
 	return standing, nil
-}
-
-func texts(findings []policy.Finding) []string {
-	var lines []string
-	for _, finding := range findings[:min(len(findings), maxFindings)] {
-		// A header can't hold a line break, and an administrator's message may.
-		lines = append(lines, strings.Join(strings.Fields(finding.String()), " "))
-	}
-	if len(findings) > maxFindings {
-		lines = append(lines, fmt.Sprintf("and %d more", len(findings)-maxFindings))
-	}
-	return lines
 }

@@ -123,13 +123,28 @@ func screenFreeForm(object runtime.Object, mediaType string) field.ErrorList {
 		}
 		errs = append(errs, freeform.Validate(raw, maxBytes, path)...)
 	}
-	spec := field.NewPath("spec")
+	spec, status := field.NewPath("spec"), field.NewPath("status")
 	switch object := object.(type) {
 	case *appsv1alpha1.ApplicationInstance:
 		if values := object.Spec.Values; values != nil {
 			check(values.Inline, freeform.MaxValuesBytes, spec.Child("values", "inline"))
 		}
+		// The enforced values of several entries can add up.
+		if values := object.Status.CatalogValues; values != nil {
+			check(values.Defaults, freeform.MaxFragmentBytes, status.Child("catalogValues", "defaults"))
+			check(values.Enforced, freeform.MaxValuesBytes, status.Child("catalogValues", "enforced"))
+		}
+		if held := object.Status.HeldEdit; held != nil {
+			check(held.Released.Enforced, freeform.MaxValuesBytes, status.Child("heldEdit", "released", "enforced"))
+			if values := held.Released.Values; values != nil {
+				check(values.Inline, freeform.MaxValuesBytes, status.Child("heldEdit", "released", "values", "inline"))
+			}
+		}
 	case *appsv1alpha1.CatalogEntry:
+		if values := object.Spec.Values; values != nil {
+			check(values.Defaults, freeform.MaxFragmentBytes, spec.Child("values", "defaults"))
+			check(values.Enforced, freeform.MaxFragmentBytes, spec.Child("values", "enforced"))
+		}
 		if all := object.Spec.Integrations; all != nil {
 			names := []string{"ingress", "certManager", "externalSecrets"}
 			for i, fragment := range []*appsv1alpha1.IntegrationFragment{all.Ingress, all.CertManager, all.ExternalSecrets} {

@@ -2,6 +2,7 @@ package screening
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -25,6 +26,12 @@ func TestScreenKnowsEveryLimit(t *testing.T) {
 	}{
 		{&appsv1alpha1.ApplicationInstance{}, "spec.values.inline", 512 << 10},
 		{&appsv1alpha1.CatalogEntry{}, "spec.integrations.certManager.values", 64 << 10},
+		{&appsv1alpha1.CatalogEntry{}, "spec.values.defaults", 64 << 10},
+		{&appsv1alpha1.CatalogEntry{}, "spec.values.enforced", 64 << 10},
+		{&appsv1alpha1.ApplicationInstance{}, "status.catalogValues.defaults", 64 << 10},
+		{&appsv1alpha1.ApplicationInstance{}, "status.catalogValues.enforced", 512 << 10},
+		{&appsv1alpha1.ApplicationInstance{}, "status.heldEdit.released.enforced", 512 << 10},
+		{&appsv1alpha1.ApplicationInstance{}, "status.heldEdit.released.values.inline", 512 << 10},
 		{&opsv1alpha1.Operation{}, "spec.parameters", 256 << 10},
 		{&opsv1alpha1.OperationSchedule{}, "spec.operation.parameters", 256 << 10},
 		{&opsv1alpha1.OperationTemplate{}, "spec.parameters", 256 << 10},
@@ -33,6 +40,10 @@ func TestScreenKnowsEveryLimit(t *testing.T) {
 		keys := strings.Split(c.path, ".")
 		document := func(value string) string {
 			return `{"` + strings.Join(keys, `":{"`) + `":` + value + strings.Repeat("}", len(keys))
+		}
+		header := http.Header{}
+		if err := allowFreeFormPatch(header, []byte(document(`{"a":1}`))); err != nil || header.Get("Content-Type") == "" {
+			t.Errorf("%s: a strategic merge patch is not made a merge patch: %v", c.path, err)
 		}
 		// The spaces don't count.
 		sized := func(size int) string { return `{ "a": "` + strings.Repeat("x", size-len(`{"a":""}`)) + `" }` }

@@ -20,9 +20,7 @@ type patchShape struct {
 		OwnerReferences stdjson.RawMessage `json:"ownerReferences"`
 	} `json:"metadata"`
 	Spec struct {
-		Values struct {
-			Inline stdjson.RawMessage `json:"inline"`
-		} `json:"values"`
+		Values       valuesShape `json:"values"`
 		Integrations map[string]struct {
 			Values stdjson.RawMessage `json:"values"`
 		} `json:"integrations"`
@@ -33,8 +31,26 @@ type patchShape struct {
 		InputSchema stdjson.RawMessage `json:"inputSchema"`
 	} `json:"spec"`
 	Status struct {
-		Conditions stdjson.RawMessage `json:"conditions"`
+		Conditions    stdjson.RawMessage `json:"conditions"`
+		CatalogValues valuesShape        `json:"catalogValues"`
+		HeldEdit      struct {
+			Released struct {
+				Values   valuesShape        `json:"values"`
+				Enforced stdjson.RawMessage `json:"enforced"`
+			} `json:"released"`
+		} `json:"heldEdit"`
 	} `json:"status"`
+}
+
+// valuesShape stands for an instance's values, and for the catalog's.
+type valuesShape struct {
+	Inline   stdjson.RawMessage `json:"inline"`
+	Defaults stdjson.RawMessage `json:"defaults"`
+	Enforced stdjson.RawMessage `json:"enforced"`
+}
+
+func (v valuesShape) isTouched() bool {
+	return v.Inline != nil || v.Defaults != nil || v.Enforced != nil
 }
 
 func (p *patchShape) touchesFreeForm() bool {
@@ -43,7 +59,9 @@ func (p *patchShape) touchesFreeForm() bool {
 			return true
 		}
 	}
-	return p.Spec.Values.Inline != nil || p.Spec.Parameters != nil || p.Spec.Operation.Parameters != nil || p.Spec.InputSchema != nil
+	released := p.Status.HeldEdit.Released
+	touchesValues := p.Spec.Values.isTouched() || p.Status.CatalogValues.isTouched() || released.Values.isTouched() || released.Enforced != nil
+	return touchesValues || p.Spec.Parameters != nil || p.Spec.Operation.Parameters != nil || p.Spec.InputSchema != nil
 }
 
 func (p *patchShape) mergesLists() bool {

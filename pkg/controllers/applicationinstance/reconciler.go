@@ -209,6 +209,7 @@ func (p *pass) readPolicy(ctx context.Context) error {
 		return err
 	}
 	p.policy.Cluster, p.policy.Entries = policy.Oldest(policy.Pointers(clusters.Items)), policy.Pointers(entries.Items)
+	p.setAvailableVersion()
 	p.warnings = slices.Concat(p.warnings, p.policy.Violations(p.instance), p.policy.Warnings(p.instance))
 	return nil
 }

@@ -104,6 +104,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		Watches(&opsv1alpha1.Operation{}, handler.EnqueueRequestsFromMapFunc(route.waitingTarget)).
 		Watches(&opsv1alpha1.Cluster{}, policyChanged, specChanged).
 		Watches(&appsv1alpha1.CatalogEntry{}, policyChanged, specChanged).
+		Watches(&appsv1alpha1.CatalogEntry{}, handler.EnqueueRequestsFromMapFunc(route.ofChart), builder.WithPredicates(listedVersionsChanged)).
 		WatchesRawSource(recorder.Yield()).
 		WatchesRawSource(options.APIs.Changes(everything,
 			helmReleaseKind, ociRepositoryKind, helmRepositoryKind, helmChartKind, certificateKind, externalSecretKind))

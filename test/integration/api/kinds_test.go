@@ -46,14 +46,19 @@ var kinds = []kind{
 		freeForms: []freeForm{{path: "spec.values.inline", shape: "%s", limit: 512 << 10}},
 	},
 	{
-		resource: entries, column: "Minimum",
+		resource: entries, subresources: "status", column: "Minimum",
 		new: func(_ *tenant, name string) client.Object {
-			return &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			chart := &appsv1alpha1.CatalogChart{URL: "oci://charts.invalid", Name: "conformance"}
+			return &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1alpha1.CatalogEntrySpec{Chart: chart}}
 		},
-		specPatch: `{"spec":{"versions":{"minimum":"1.0.0"}}}`,
+		specPatch: `{"spec":{"versions":{"minimum":"1.0.0"}}}`, statusPatch: observed,
 		badPatch:  `{"spec":{"versions":{"minimum":"new","allowed":["any"]}}}`,
 		badFields: []string{"spec.versions.minimum", "spec.versions.allowed[0]", "such as 1.2.3"},
-		freeForms: []freeForm{{path: "spec.integrations.ingress.values", shape: "%s", limit: 64 << 10}},
+		freeForms: []freeForm{
+			{path: "spec.integrations.ingress.values", shape: "%s", limit: 64 << 10},
+			{path: "spec.values.defaults", shape: "%s", limit: 64 << 10},
+			{path: "spec.values.enforced", shape: "%s", limit: 64 << 10},
+		},
 	},
 	{
 		resource: operations, shortName: "op", subresources: "log status", column: "Phase", finalized: true,

@@ -30,15 +30,18 @@ const (
 // ValidateCatalogEntry checks a catalog entry.
 func ValidateCatalogEntry(entry *appsv1alpha1.CatalogEntry) field.ErrorList {
 	errs := apivalidation.ValidateObjectMeta(&entry.ObjectMeta, false, apivalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
-	if chart := entry.Spec.Chart; chart != nil {
-		errs = append(errs, fieldcheck.URL(chart.URL, specPath.Child("chart", "url"))...)
-		errs = append(errs, validateChartName(chart.Name, specPath.Child("chart", "name"))...)
+	errs = append(errs, validateCatalogChart(&entry.Spec, specPath.Child("chart"))...)
+	if values := entry.Spec.Values; values != nil {
+		errs = append(errs, freeform.Validate(values.Defaults, freeform.MaxFragmentBytes, specPath.Child("values", "defaults"))...)
+		errs = append(errs, freeform.Validate(values.Enforced, freeform.MaxFragmentBytes, specPath.Child("values", "enforced"))...)
 	}
+	errs = append(errs, validateInstall(entry.Spec.Install, specPath.Child("install"))...)
 	if rules := entry.Spec.Versions; rules != nil {
 		path := specPath.Child("versions")
 		errs = append(errs, fieldcheck.Each(rules.Allowed, path.Child("allowed"), maxVersionRules, validateRange)...)
 		errs = append(errs, fieldcheck.Each(rules.Forbidden, path.Child("forbidden"), maxVersionRules, validateRange)...)
 		errs = append(errs, fieldcheck.Each(rules.Deprecated, path.Child("deprecated"), maxVersionRules, validateRange)...)
+		errs = append(errs, fieldcheck.Each(rules.Stops, path.Child("stops"), maxVersionRules, validateVersion)...)
 		if rules.Minimum != "" {
 			errs = append(errs, validateVersion(rules.Minimum, path.Child("minimum"))...)
 		}
@@ -51,15 +54,42 @@ func ValidateCatalogEntry(entry *appsv1alpha1.CatalogEntry) field.ErrorList {
 	}
 	if hooks := entry.Spec.Hooks; hooks != nil {
 		path := specPath.Child("hooks")
-		if entry.Spec.Chart == nil {
-			errs = append(errs, field.Required(specPath.Child("chart"), "hooks run in the Pods of one chart, so name it"))
-		}
 		errs = append(errs, validateHooks(hooks.BeforeBackup, path.Child("beforeBackup"))...)
 		errs = append(errs, validateHooks(hooks.AfterBackup, path.Child("afterBackup"))...)
 		errs = append(errs, validateHooks(hooks.AfterRestore, path.Child("afterRestore"))...)
 		errs = append(errs, validateHooks(hooks.Verify, path.Child("verify"))...)
 	}
 	return errs
+}
+
+func validateCatalogChart(spec *appsv1alpha1.CatalogEntrySpec, path *field.Path) field.ErrorList {
+	chart := spec.Chart
+	switch {
+	case chart != nil:
+	case spec.Hooks != nil:
+		return field.ErrorList{field.Required(path, "hooks run in the Pods of one chart, so name it")}
+	case spec.Values != nil && spec.Values.Enforced != nil:
+		return field.ErrorList{field.Required(path, "spec.values.enforced binds one chart under any catalogId, so name it")}
+	case spec.Install != nil:
+		return field.ErrorList{field.Required(path, "spec.install describes an instance of one chart, so name it")}
+	default:
+		return nil
+	}
+	errs := validateChartURL(&appsv1alpha1.ChartSpec{SourceType: chart.SourceType, URL: chart.URL}, path.Child("url"))
+	errs = append(errs, validateChartName(chart.Name, path.Child("name"))...)
+	if chart.SourceType != "" {
+		errs = append(errs, fieldcheck.Enum(chart.SourceType, path.Child("sourceType"),
+			appsv1alpha1.ChartSourceOCI, appsv1alpha1.ChartSourceHelm)...)
+	}
+	errs = append(errs, validateCatalogSecret(chart.SecretRef, path.Child("secretRef"))...)
+	return append(errs, validateCatalogSecret(chart.CertSecretRef, path.Child("certSecretRef"))...)
+}
+
+func validateCatalogSecret(ref *appsv1alpha1.SecretReference, path *field.Path) field.ErrorList {
+	if ref == nil {
+		return nil
+	}
+	return fieldcheck.Name(ref.Name, path.Child("name"), validation.IsDNS1123Subdomain, "the name of a Secret in the controller's namespace")
 }
 
 func validateHooks(hooks []appsv1alpha1.Hook, path *field.Path) field.ErrorList {
