@@ -59,16 +59,22 @@ func (d dataTenant) pushChart(version string) string {
 	return url
 }
 
+// notes returns an instance of chart notes, with values in YAML. It isn't created yet.
+func (d dataTenant) notes(name, url, values string) *appsv1alpha1.ApplicationInstance {
+	d.t.Helper()
+	instance := d.Instance(d.namespace, name)
+	instance.Annotations = d.capabilities()
+	instance.Spec.AppRef.CatalogID, instance.Spec.Chart.Name, instance.Spec.Chart.URL = "notes", "notes", url
+	instance.Spec.Values.Inline = podruntest.Raw(d.t, fmt.Sprintf("{image: %q, %s}", node.ShellImage, values))
+	return instance
+}
+
 // install installs chart notes under each name, with values in YAML, and waits until all are Ready.
 func (d dataTenant) install(values string, names ...string) {
 	d.t.Helper()
 	url := d.pushChart("1.0.0")
 	for _, name := range names {
-		instance := d.Instance(d.namespace, name)
-		instance.Annotations = d.capabilities()
-		instance.Spec.AppRef.CatalogID, instance.Spec.Chart.Name, instance.Spec.Chart.URL = "notes", "notes", url
-		instance.Spec.Values.Inline = podruntest.Raw(d.t, fmt.Sprintf("{image: %q, %s}", node.ShellImage, values))
-		d.Create(d.t, instance)
+		d.Create(d.t, d.notes(name, url, values))
 	}
 	for _, name := range names {
 		d.AwaitCondition(d.t, d.Instance(d.namespace, name), "Ready", metav1.ConditionTrue, "")

@@ -27,8 +27,8 @@ func TestHealthChecks(t *testing.T) {
 		HealthCheckExprs []struct{ Kind, Current, Failed string }
 	}
 	var argo map[string]string
-	must(t, yaml.Unmarshal([]byte(blocks[0]), &flux))
-	must(t, yaml.Unmarshal([]byte(blocks[1]), &argo))
+	must(t, yaml.Unmarshal([]byte(blocks[1]), &flux))
+	must(t, yaml.Unmarshal([]byte(blocks[2]), &argo))
 
 	ready := func(status, reason string, generation int) string {
 		return fmt.Sprintf(`{conditions: [{type: Ready, status: %q, reason: %s, observedGeneration: %d}]}`, status, reason, generation)
@@ -50,6 +50,8 @@ func TestHealthChecks(t *testing.T) {
 		{instance, ready("False", "RolledBack", 1), "Progressing"},
 		{instance, withHealth("Progressing", ready("Unknown", "Restoring", 2)), "Progressing"},
 		{instance, withHealth("Unknown", ready("False", "RestoreFailed", 2)), "Degraded"},
+		{instance, withHealth("Healthy", ready("Unknown", "AwaitingUpgrade", 2)), "Progressing"},
+		{instance, withHealth("Healthy", ready("False", "EditFailed", 2)), "Degraded"},
 		{instance, withHealth("Healthy", deployed), "Healthy"},
 		{instance, withHealth("Progressing", deployed), "Progressing"},
 		{instance, withHealth("Degraded", deployed), "Degraded"},
