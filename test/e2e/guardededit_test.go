@@ -21,6 +21,11 @@ func TestBadVersionInGitIsTriedOnceAndUndone(t *testing.T) {
 	blog.Spec.UpgradePolicy = &appsv1alpha1.UpgradePolicy{OnFailure: appsv1alpha1.OnFailureRollbackAndRestore}
 	git := d.StartGitOps(t, blog)
 	d.wantVersion("1.0.0")
+	d.write("older", blogWeb, blogDB)
+	d.ends(d.backup("monday", ""), "Succeeded/VolumeSnapshotReady")
+	d.pushChart("1.1.0")
+	git.CommitVersion("1.1.0")
+	d.wantVersion("1.1.0")
 	d.write("precious", blogWeb, blogDB)
 	old := d.volumesOf(blogWebClaim)
 
@@ -38,18 +43,21 @@ func TestBadVersionInGitIsTriedOnceAndUndone(t *testing.T) {
 	d.AwaitCondition(t, blog, appsv1alpha1.ConditionReady, metav1.ConditionFalse, appsv1alpha1.ReasonEditFailed)
 	d.wantOnVolume(old[0], "damaged")
 	d.wantRead("precious", blogWeb, blogDB)
-	if blog.Spec.Chart.Version != "2.0.0" || blog.Status.DeployedVersion != "1.0.0" {
+	if blog.Spec.Chart.Version != "2.0.0" || blog.Status.DeployedVersion != "1.1.0" {
 		t.Errorf("the spec has %s and %s runs, want Git's version and the old one", blog.Spec.Chart.Version, blog.Status.DeployedVersion)
 	}
 
 	// What is backed up meanwhile is the version that runs.
-	if point := d.pointOf(d.ends(d.backup("meanwhile", ""), "Succeeded/VolumeSnapshotReady")); point.Status.Chart.Version != "1.0.0" {
+	if point := d.pointOf(d.ends(d.backup("meanwhile", ""), "Succeeded/VolumeSnapshotReady")); point.Status.Chart.Version != "1.1.0" {
 		t.Errorf("a backup records version %s", point.Status.Chart.Version)
 	}
+	// A Revert leaves the spec to Git too.
+	d.ends(d.restore("fromOperation: monday, inPlace: true, release: Revert"), "Succeeded/RestoredInPlace")
+	d.wantRead("older", blogWeb, blogDB)
 	git.CommitVersion("1.0.0")
 	d.wantVersion("1.0.0")
 	types := d.kubectl("get", "operations", "--output=jsonpath={.items[*].spec.type}")
-	if harness.WantText(t, types, "Restore"); strings.Count(types, "Upgrade") != 1 {
-		t.Errorf("the Operations are %s, want one attempt", types)
+	if harness.WantText(t, types, "Restore"); strings.Count(types, "Upgrade") != 2 {
+		t.Errorf("the Operations are %s, want one attempt for each version", types)
 	}
 }

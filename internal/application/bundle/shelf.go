@@ -55,7 +55,7 @@ func (s Shelf) labels() client.MatchingLabels {
 	return client.MatchingLabels{PartLabel: string(s.Operation), PurposeLabel: string(s.Purpose)}
 }
 
-// Put stores a Bundle, unless the Shelf has one. The Description is written last, so a Shelf that has one is complete.
+// Put stores a Bundle. The Description is written last, so a Shelf that has one is complete. A second Bundle is never read.
 func (s Shelf) Put(ctx context.Context, run engines.Run, captured Captured) error {
 	encoded, err := captured.Description.Encode()
 	if err != nil {

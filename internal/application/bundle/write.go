@@ -51,6 +51,8 @@ func (o Object) Write(ctx context.Context, c client.Client, namespace string) er
 			return err
 		}
 		o.Labels, o.Annotations, o.Immutable, live = live.GetLabels(), live.GetAnnotations(), present.Immutable, nil
+		// Shutting down must not come between the deletion and the creation.
+		ctx = context.WithoutCancel(ctx)
 	}
 	switch live := live.(type) {
 	case *corev1.Secret:

@@ -81,7 +81,7 @@ func (r *restore) awaitHelm(ctx context.Context, release *helmv2.HelmRelease, ve
 		return waiting, nil
 	}
 	// Until then the HelmRelease may have the former spec.
-	if r.run.Target.Status.ObservedGeneration < r.Generation {
+	if !r.isSpecObserved() {
 		return waiting, nil
 	}
 	if err := r.edit(ctx, release, func() { metav1.SetMetaDataAnnotation(&release.ObjectMeta, flux.RedeployAnnotation, "true") }); err != nil {

@@ -12,14 +12,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/revisions"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/edit"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/steps"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-const reasonRevertFailed = "RevertFailed"
+const (
+	reasonRevertFailed = "RevertFailed"
+	// asController tells the server that a change of the instance is an Operation's, and no edit to hold.
+	asController = client.FieldOwner(appsv1alpha1.ManagedByOperator)
+)
 
 // planRevert finds out whether Helm has to run, and checks that the instance may be changed so.
 func (r *restore) planRevert(ctx context.Context, wanted version) (*engines.Result, error) {
@@ -36,8 +42,11 @@ func (r *restore) planRevert(ctx context.Context, wanted version) (*engines.Resu
 	if r.ChangesRelease = rewritesValues || !isSameRelease(&target.Spec, spec) || !isSameRelease(replaced.spec(), spec); !r.ChangesRelease {
 		return nil, nil
 	}
+	if target.Status.HeldEdit != nil {
+		return nil, nil
+	}
 	changed := target.DeepCopy()
-	err = edit.Object(ctx, r.run.Client, changed, func() { copyRelease(&changed.Spec, spec) }, client.DryRunAll)
+	err = edit.Object(ctx, r.run.Client, changed, func() { copyRelease(&changed.Spec, spec) }, asController, client.DryRunAll)
 	if err != nil {
 		return nil, fmt.Errorf("instance %s could not be put back to version %s: %w", target.Name, spec.Chart.Version, err)
 	}
@@ -62,14 +71,31 @@ func isSameRelease(a, b *appsv1alpha1.ApplicationInstanceSpec) bool {
 	return a.Chart.Version == b.Chart.Version && equality.Semantic.DeepEqual(normal(a.Values), normal(b.Values))
 }
 
-// setSpec gives the instance a chart version and values.
-func (r *restore) setSpec(ctx context.Context, spec *appsv1alpha1.ApplicationInstanceSpec) error {
+// setSpec gives the instance a chart version and values. While an edit is held, they go to Flux, and the edit stays in the spec.
+func (r *restore) setSpec(ctx context.Context, spec *appsv1alpha1.ApplicationInstanceSpec) (err error) {
 	target := r.run.Target.DeepCopy()
-	if err := edit.Object(ctx, r.run.Client, target, func() { copyRelease(&target.Spec, spec) }); err != nil {
+	switch {
+	case target.Status.HeldEdit == nil:
+		err = edit.Object(ctx, r.run.Client, target, func() { copyRelease(&target.Spec, spec) }, asController)
+	case !isSameRelease(&target.Spec, spec):
+		copyRelease(&target.Spec, spec)
+		err = revisions.Release(ctx, r.run.Client, target, policy.InputsOf(target))
+	}
+	if err != nil {
 		return fmt.Errorf("setting instance %s to version %s: %w", target.Name, spec.Chart.Version, err)
 	}
-	r.Generation = target.Generation
+	r.run.Target, r.Generation = target, target.Generation
 	return nil
+}
+
+// isSpecObserved reports whether the instance controller has seen what setSpec has written.
+func (r *restore) isSpecObserved() bool {
+	status := &r.run.Target.Status
+	if held := status.HeldEdit; held != nil {
+		// A change of what is released raises no generation, but takes this condition's away.
+		return held.ReleasedReady != nil && held.ReleasedReady.ObservedGeneration >= r.Generation
+	}
+	return status.ObservedGeneration >= r.Generation
 }
 
 // revertInstance writes the backup's version and values while the release is held and the application
@@ -98,7 +124,7 @@ func (r *restore) revertInstance(ctx context.Context) (engines.Result, error) {
 	if blocked := meta.FindStatusCondition(status.Conditions, appsv1alpha1.ConditionBlocked); blocked != nil && blocked.Status == metav1.ConditionTrue {
 		return fail(reasonRevertFailed, "the instance is blocked: %s", blocked.Message), nil
 	}
-	if status.ObservedGeneration < r.Generation || status.LastAppliedChart == nil || status.LastAppliedChart.Version != version {
+	if !r.isSpecObserved() || status.LastAppliedChart == nil || status.LastAppliedChart.Version != version {
 		return steps.Wait("waiting for version %s to be handed to Flux", version), nil
 	}
 	return r.awaitChart(ctx, version)
@@ -130,7 +156,7 @@ func (r *restore) putInstanceBack(ctx context.Context) (engines.Result, error) {
 		return engines.Result{}, err
 	}
 	// The release must not be resumed while it still has the backup's version.
-	if left := r.readyTimeLeft(); r.run.Target.Status.ObservedGeneration < r.Generation && r.run.Target.DeletionTimestamp == nil && left > 0 {
+	if left := r.readyTimeLeft(); !r.isSpecObserved() && r.run.Target.DeletionTimestamp == nil && left > 0 {
 		waiting := steps.Wait("waiting for version %s to be handed to Flux", replaced.spec().Chart.Version)
 		waiting.RecheckAfter = left
 		return waiting, nil

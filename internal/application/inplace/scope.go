@@ -20,7 +20,7 @@ import (
 // The facts that say what a Restore changes beside the volumes. An undo takes them from the Restore that it undoes.
 const (
 	// factRevertTo is the chart version that was checked against policy.
-	factRevertTo = "revertTo"
+	factRevertTo = engines.FactRevertTo
 	factSecrets  = "restoresSecrets"
 )
 
