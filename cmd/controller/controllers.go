@@ -12,9 +12,11 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/catalog"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/leftovers"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/metrics"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/plans"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/restorepoint"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helm"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/keptlog"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/controllers/applicationinstance"
@@ -46,6 +48,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 			Engines: all.Engines(opts.engines), APIs: apis, KeepLog: logs.KeepToEnd, Namespace: opts.engines.KeptLogsNamespace,
 			IsPinned: isPinned,
 		}),
+		plans.Add(ctx, mgr, plans.Options{APIs: apis, Namespace: opts.engines.KeptLogsNamespace, Change: helm.Change, IsObstacle: isObstacle}),
 		leftovers.Add(ctx, mgr, leftovers.Options{APIs: apis, Logs: logs, LogsNamespace: opts.engines.KeptLogsNamespace}),
 		restorepoint.Add(ctx, mgr, restorepoint.Options{
 			Archives: archives, APIs: apis, Namespace: opts.engines.KeptLogsNamespace,
@@ -55,4 +58,9 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		metrics.Add(mgr, all.Engines(opts.engines)),
 	)
+}
+
+func isObstacle(err error) bool {
+	_, found := errors.AsType[*helm.Obstacle](err)
+	return found
 }

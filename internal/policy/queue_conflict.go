@@ -57,7 +57,7 @@ func effectOf(operation *opsv1alpha1.Operation) effect {
 }
 
 func stopsTarget(operation *opsv1alpha1.Operation) bool {
-	return operation.Status.Admitted.Facts[FactStops] != ""
+	return operation.Spec.Type == opsv1alpha1.TypeBackup && operation.Status.Admitted.Facts[FactStops] != ""
 }
 
 // wouldMissPods reports whether one Operation reads the whole namespace through its Pods, of which the other stops some.

@@ -39,6 +39,7 @@ func DigestInputs(
 	inputs, err := json.Marshal([]any{
 		instance.UID, instance.Spec.Release, policy.InputsOf(instance), policy.InputsOf(released),
 		ptr.Deref(instance.Status.CatalogValues, appsv1alpha1.CatalogValues{}).Defaults, instance.Status.DeployedVersion,
+		instance.Spec.UpgradePolicy, ptr.Deref(instance.Status.HeldEdit, appsv1alpha1.HeldEdit{}).Phase,
 	})
 	if err != nil {
 		return "", fmt.Errorf("encoding the instance's inputs: %w", err)

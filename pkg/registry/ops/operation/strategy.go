@@ -38,7 +38,18 @@ var statusRules = store.StatusRules[object]{
 	Prepare: func(op, old object) {
 		op.Status.RequestedBy, op.Status.Admitted = old.Status.RequestedBy, old.Status.Admitted
 	},
-	Validate: opsvalidation.ValidateOperationStatusUpdate,
+	Validate: func(op, old object) field.ErrorList {
+		return append(opsvalidation.ValidateOperationStatusUpdate(op, old), validatePlanOnly(op)...)
+	},
+}
+
+// validatePlanOnly stops a controller of an earlier release, as during a roll-out. That would overlook
+// planOnly and upgrade without approval, but it records its work in the status before it begins.
+func validatePlanOnly(op object) field.ErrorList {
+	if !policy.IsPlanOnly(op) || op.Status.Checkpoint == nil && op.Status.EngineRef == nil {
+		return nil
+	}
+	return field.ErrorList{field.Forbidden(field.NewPath("status"), "a planOnly Upgrade does no work; upgrade the controller")}
 }
 
 // concealCredentials hides the requester's credentials, which are stored only to authorize the Operation's children.

@@ -51,6 +51,15 @@ func TestOriginalManifestChangesNothing(t *testing.T) {
 	c.WantInvalid(err, "spec.parameters")
 }
 
+func TestAPlanCannotBeginWork(t *testing.T) {
+	c := storetest.Open[object](t, NewREST)
+	op := c.MustUpdateStatus(c.MustCreate(admitted, `{status: {admitted: {facts: {planOnly: "true"}}}}`), `{status: {phase: Running}}`)
+	for _, work := range []string{`checkpoint: {fromVersion: 1.0.0}`, `engineRef: {kind: ApplicationInstance, name: app}`} {
+		_, err := c.TryUpdateStatus(op, `{status: {`+work+`}}`)
+		c.WantInvalid(err, "status")
+	}
+}
+
 func TestStatusWriteKeepsWhatWasAdmitted(t *testing.T) {
 	c := storetest.Open[object](t, NewREST)
 	op := c.MustUpdateStatus(c.MustCreate(admitted),
