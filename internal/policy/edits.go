@@ -67,8 +67,10 @@ func UpgradeForEdit(instance *appsv1alpha1.ApplicationInstance) *opsv1alpha1.Ope
 	parameters, _ := json.Marshal(EditParameters{
 		BackupFirst: held.Policy.BackupFirst, OnFailure: held.Policy.OnFailure, ToRevision: held.Revision,
 	})
-	op := &opsv1alpha1.Operation{
-		ObjectMeta: metav1.ObjectMeta{Namespace: instance.Namespace, Labels: map[string]string{opsv1alpha1.EditLabel: string(instance.UID)}},
+	return &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: instance.Namespace, Name: EditUpgradeName(instance), Labels: map[string]string{opsv1alpha1.EditLabel: string(instance.UID)},
+		},
 		Spec: opsv1alpha1.OperationSpec{
 			Type: opsv1alpha1.TypeUpgrade, Engine: opsv1alpha1.EngineHelm, Parameters: &runtime.RawExtension{Raw: parameters},
 			TargetRef: opsv1alpha1.TargetReference{
@@ -76,10 +78,31 @@ func UpgradeForEdit(instance *appsv1alpha1.ApplicationInstance) *opsv1alpha1.Ope
 			},
 		},
 	}
-	if revision := FindRevision(&instance.Status, held.Revision); revision != nil {
-		op.Name = revision.Operation
+}
+
+// EditUpgradeName returns the name that the server has chosen for the Upgrade of an instance's held edit, or "".
+func EditUpgradeName(instance *appsv1alpha1.ApplicationInstance) string {
+	held := instance.Status.HeldEdit
+	if held == nil {
+		return ""
 	}
-	return op
+	if revision := FindRevision(&instance.Status, held.Revision); revision != nil {
+		return revision.Operation
+	}
+	return held.Operation
+}
+
+// OutcomeOf returns what the condition Ready, which may be nil, says of the revision that Flux has.
+func OutcomeOf(ready *metav1.Condition) appsv1alpha1.RevisionOutcome {
+	failures := []string{appsv1alpha1.ReasonHelmReleaseFailed, appsv1alpha1.ReasonRolledBack, appsv1alpha1.ReasonChartUnreachable}
+	switch {
+	case ready == nil:
+	case ready.Status == metav1.ConditionTrue:
+		return appsv1alpha1.RevisionDeployed
+	case slices.Contains(failures, ready.Reason):
+		return appsv1alpha1.RevisionFailed
+	}
+	return appsv1alpha1.RevisionPending
 }
 
 // DeploysEdit reports whether an Operation is the Upgrade of a guarded edit.

@@ -28,6 +28,7 @@ var (
 	commonLabels    = []string{appsv1alpha1.ManagedByLabel, appsv1alpha1.ClusterIDLabel, appsv1alpha1.InstanceLabel}
 	operationLabels = []string{
 		opsv1alpha1.OperationLabel, opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, opsv1alpha1.RestoreFromLabel,
+		opsv1alpha1.EditLabel,
 	}
 	// instanceAnnotations has one for each type of Operation, and the two others that the snapshot and volsync engines accept.
 	instanceAnnotations = []string{

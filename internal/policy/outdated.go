@@ -7,9 +7,11 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -22,6 +24,8 @@ const (
 
 	// OriginAnnotation, on a HelmRelease, holds its Origin.
 	OriginAnnotation = "apps.vworkspace.io/origin"
+	// DefaultsAnnotation, on a HelmRelease, holds its instance's status.catalogValues.defaults, for an instance that takes it over.
+	DefaultsAnnotation = "apps.vworkspace.io/defaults"
 	// OrphanedAnnotation is on a HelmRelease that is meant to have no instance. The controller sets it to the deleted instance's UID.
 	OrphanedAnnotation = "apps.vworkspace.io/orphaned"
 )
@@ -37,6 +41,10 @@ func RestoreMark(instance *appsv1alpha1.ApplicationInstance) string {
 // IsMarkedRestored reports whether an instance is from a snapshot, and has been neither applied nor accepted since.
 func IsMarkedRestored(instance *appsv1alpha1.ApplicationInstance) bool {
 	mark := instance.Annotations[StoreRestoredAnnotation]
+	if instance.Status.HeldEdit != nil {
+		// An edit that is held decides nothing: Flux would be given the snapshot's inputs meanwhile.
+		return mark != "" && mark != Accepted
+	}
 	return mark != "" && mark == RestoreMark(instance)
 }
 
@@ -47,11 +55,32 @@ type Origin struct {
 	Generation int64     `json:"generation"`
 	// Spec is a digest. It tells two specs of one generation apart, since a restored store counts them again.
 	Spec string `json:"spec"`
+	// Released is a digest of the inputs that took the place of the spec's, if an edit was held.
+	Released string `json:"released,omitempty"`
 }
 
-// OriginOf returns the Origin that an instance gives its HelmRelease.
+// OriginOf returns the Origin that an instance gives its HelmRelease. It takes the stored instance, and not what Released makes of it.
 func OriginOf(instance *appsv1alpha1.ApplicationInstance) Origin {
-	return Origin{instance.UID, instance.CreationTimestamp.UTC(), instance.Generation, specDigest("", instance.Spec)}
+	origin := Origin{
+		UID: instance.UID, Created: instance.CreationTimestamp.UTC(), Generation: instance.Generation, Spec: specDigest("", instance.Spec),
+	}
+	if held := instance.Status.HeldEdit; held != nil {
+		origin.Released = InputsDigest(held.Released)
+	}
+	return origin
+}
+
+// WasGivenSpec reports whether a HelmRelease was last written from an instance's very spec, with no edit held.
+func WasGivenSpec(release metav1.Object, instance *appsv1alpha1.ApplicationInstance) bool {
+	recorded, isRecorded := RecordedOrigin(release)
+	return isRecorded && recorded.Released == "" && recorded.Spec == specDigest("", instance.Spec)
+}
+
+// RecordedDefaults returns the catalog's defaults that a HelmRelease was written with, or nil.
+func RecordedDefaults(release metav1.Object) *runtime.RawExtension {
+	// What doesn't decode was not written by the controller.
+	defaults, _ := freeform.Decode(&runtime.RawExtension{Raw: []byte(release.GetAnnotations()[DefaultsAnnotation])})
+	return encodeUnlessEmpty(defaults)
 }
 
 // RecordedOrigin returns a HelmRelease's Origin. One that an earlier release of ours wrote has none.
@@ -73,7 +102,8 @@ func (o Origin) Supersedes(other Origin) bool {
 	if o.UID != other.UID {
 		return o.Created.After(other.Created)
 	}
-	return o.Generation >= other.Generation && o.Spec != other.Spec
+	hasEndedHold := o.Released == "" && other.Released != ""
+	return o.Generation >= other.Generation && (o.Spec != other.Spec || hasEndedHold)
 }
 
 func specDigest(salt types.UID, spec appsv1alpha1.ApplicationInstanceSpec) string {

@@ -47,6 +47,9 @@ func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.Appl
 		return wait(notReady, lasts, "is not installed until its spec.restoreFrom has been restored")
 	case work != "" && instance.Spec.Stopped:
 		return wait(opsv1alpha1.ReasonTargetStopped, lasts, "is stopped, and "+work+" needs it running; set its spec.stopped to false")
+	case DeploysEdit(operation) && instance.Spec.Suspend:
+		// Any other Upgrade fails, but an edit must not be lost.
+		return wait(notReady, lasts, "is suspended; set its spec.suspend to false")
 	case operation.Spec.Type == opsv1alpha1.TypeUpgrade && !isChild && hasVolumeAtRisk(instance):
 		return wait(notReady, lasts, "has a claim that is being deleted or has gone, as its condition Degraded says")
 	case changesTarget(operation.Spec.Type) && IsMarkedRestored(instance):

@@ -61,9 +61,11 @@ func applyAdmission(
 		refused.Rule("instancepolicy", instance.Policy(stores, checker)),
 		refused.Rule("instancepolicy", instance.Stops(stores, checker, hostObjects)),
 		refused.Rule("catalogentries", catalogentry.Plugin(stores, checker, o.engines.KeptLogsNamespace)),
+		instance.IgnoreAppliedRestoreFrom(),
+		instance.Stamps(stores, checker, hostObjects, pipeline.Clock),
+		pipeline.EditPlugin(),
 		instance.WarnOfDataLoss(stores, hostObjects),
 		instance.WarnOfLateEffects(),
-		instance.IgnoreAppliedRestoreFrom(),
 		general.WarnOfIgnoredKeys(),
 	)}
 	return legacyregistry.Registerer().Register(refused)

@@ -2,7 +2,6 @@ package instance
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"k8s.io/apiserver/pkg/admission"
@@ -11,7 +10,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -43,19 +41,8 @@ func Policy(reader lookup.Reader, checker *access.Checker) admission.Interface {
 // isWriteOfOperation reports whether the controller edits an instance for a running Upgrade, or for a Restore
 // that reverts it. The change was checked when the Operation was admitted, and taking it back must never be refused.
 func isWriteOfOperation(ctx context.Context, reader lookup.Reader, rights *access.Session, r rule.Request[object]) (bool, error) {
-	if r.Old == nil || r.FieldManager() != appsv1alpha1.ManagedByOperator {
-		return false, nil
-	}
-	if isDelegate, err := rights.IsDelegate(ctx, r.GetUserInfo(), r.GetNamespace()); !isDelegate {
-		return false, err
-	}
-	unfinished, err := reader.Live().Unfinished(ctx, r.GetNamespace())
-	return slices.ContainsFunc(unfinished, func(op *opsv1alpha1.Operation) bool {
-		admitted := op.Status.Admitted
-		runsOnInstance := op.Status.Phase == opsv1alpha1.PhaseRunning && admitted != nil && admitted.TargetUID == r.Old.UID
-		runsOnInstance = runsOnInstance && !policy.IsPlanOnly(op)
-		return runsOnInstance && (op.Spec.Type == opsv1alpha1.TypeUpgrade || admitted.Facts[engines.FactRevertTo] != "")
-	}), err
+	op, err := writingOperation(ctx, reader, rights, r)
+	return op != nil, err
 }
 
 // Override refuses unless whoever asks for a change holds a right. It is for a change

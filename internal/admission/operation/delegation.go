@@ -30,6 +30,10 @@ var delegations = []delegation{
 		label: opsv1alpha1.RestoreFromLabel, rule: restoreFromRule, find: (*review).mandateOfInstance,
 		callers: "the controller; remove it",
 	},
+	{
+		label: opsv1alpha1.EditLabel, rule: editRule, find: (*review).mandateOfEdit,
+		callers: "the controller; remove it",
+	},
 }
 
 // delegation is one way to act for a requester. An Operation's label holds the UID of
@@ -62,7 +66,7 @@ type mandate struct {
 // identifyRequester settles who the work is for, and who must hold its rights.
 func (r *review) identifyRequester(ctx context.Context) error {
 	for i := range delegations {
-		// The writer of a new instance is the requester of its Restore.
+		// The writer of an instance is the requester of the Restore or the Upgrade that the write calls for.
 		if _, labelled := r.Operation.Labels[delegations[i].label]; !labelled || r.NewTarget != nil {
 			continue
 		}

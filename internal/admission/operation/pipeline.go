@@ -73,7 +73,8 @@ type Request struct {
 	// Via names the write that asks for the Operation, such as "writing a schedule", if that is not the
 	// creation of the Operation itself. The caller then needs the ordinary verb create on operations too.
 	Via string
-	// NewTarget is the target, if the request is to create that instance, and the Operation is the Restore of its spec.restoreFrom.
+	// NewTarget is the target as it is about to be stored, if the request is a write of that
+	// instance, and the Operation is the Restore of its spec.restoreFrom or the Upgrade of its held edit.
 	NewTarget *appsv1alpha1.ApplicationInstance
 	// Tolerate is for a request that doesn't create the Operation now.
 	Tolerate Tolerance

@@ -69,8 +69,8 @@ func (r *review) tolerateCapability(err error) error {
 		return err
 	case r.target == nil:
 		return nil
-	case claims.StartsInstance(r.Operation):
-		// With spec.restoreFrom the target has asked for it.
+	case claims.StartsInstance(r.Operation), policy.DeploysEdit(r.Operation):
+		// With spec.restoreFrom, or with a guarded edit, the target has asked for it.
 		return nil
 	case r.Tolerate.MissingCapability:
 		r.warn("this is refused unless the instance is changed first: %v", err)

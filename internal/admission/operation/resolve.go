@@ -89,6 +89,8 @@ func (r *review) findTemplate(ctx context.Context) (field.ErrorList, error) {
 	switch {
 	case spec.Template != "":
 		return r.followTemplate(ctx)
+	case spec.Engine != "" && policy.DeploysEdit(r.Operation):
+		return r.findTemplateOfEdit(ctx)
 	case spec.Engine != "":
 		return r.useBuiltIn(spec.Engine), nil
 	case r.target == nil:

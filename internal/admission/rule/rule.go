@@ -1,5 +1,5 @@
 // Package rule turns typed functions into admission plugins, and counts their refusals.
-// No rule sees a write to a status, so policy never blocks one.
+// Only OnStatus sees a write to a status, so policy never blocks one.
 package rule
 
 import (
@@ -77,7 +77,7 @@ type early[T runtime.Object] struct {
 }
 
 func (p early[T]) Admit(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	return p.check.run(ctx, a)
+	return p.check.run(ctx, a, "")
 }
 
 type late[T runtime.Object] struct {
@@ -86,13 +86,13 @@ type late[T runtime.Object] struct {
 }
 
 func (p late[T]) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	return p.check.run(ctx, a)
+	return p.check.run(ctx, a, "")
 }
 
-func (f Func[T]) run(ctx context.Context, a admission.Attributes) error {
+func (f Func[T]) run(ctx context.Context, a admission.Attributes, subresource string) error {
 	object, isNew := a.GetObject().(T)
 	old, isOld := a.GetOldObject().(T)
-	if a.GetSubresource() != "" || !isNew && !isOld {
+	if a.GetSubresource() != subresource || !isNew && !isOld {
 		return nil
 	}
 	err := f(ctx, Request[T]{a, object, old})

@@ -28,6 +28,9 @@ type Rules[T Object] struct {
 	PrepareCreate func(object T)
 	PrepareUpdate func(object, old T)
 
+	// TakeStamps copies the part of the status that admission writes on an update of the main resource. It is optional.
+	TakeStamps func(to, from T)
+
 	// Stamp records the caller in a new object, or in one that is being changed. It is optional.
 	Stamp func(caller user.Info, object, old T)
 
@@ -90,7 +93,12 @@ func (s *strategy[T]) PrepareForCreate(ctx context.Context, obj runtime.Object) 
 func (s *strategy[T]) PrepareForUpdate(ctx context.Context, obj, stored runtime.Object) {
 	object, old := obj.(T), stored.(T)
 	copyKind(object, old)
-	if s.kind.Status != nil {
+	if take := s.kind.Rules.TakeStamps; take != nil {
+		stamped := s.kind.New()
+		take(stamped, object)
+		s.kind.Status.CopyStatus(object, old)
+		take(object, stamped)
+	} else if s.kind.Status != nil {
 		s.kind.Status.CopyStatus(object, old)
 	}
 	if old.GetDeletionTimestamp() == nil {

@@ -67,6 +67,8 @@ func ValidateApplicationInstanceStatus(instance *appsv1alpha1.ApplicationInstanc
 		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(pod.Revision), path.Child("failedPod", "revision"))...)
 	}
 	errs = append(errs, validateRestoreStatus(instance.Status.Restore, path.Child("restore"))...)
+	errs = append(errs, validateRevisions(instance.Status.Revisions, path.Child("revisions"))...)
+	errs = append(errs, validateHeldEdit(instance, path.Child("heldEdit"))...)
 	return append(errs, metavalidation.ValidateConditions(instance.Status.Conditions, path.Child("conditions"))...)
 }
 

@@ -53,5 +53,8 @@ const CauseTickOutdated metav1.CauseType = "TickOutdated"
 // CauseRestoreNotDue comes with status 409. The target's spec.restoreFrom doesn't call for this Restore, or no longer does.
 const CauseRestoreNotDue metav1.CauseType = "RestoreNotDue"
 
+// CauseEditNotDue comes with status 409. The target's status.heldEdit doesn't call for this Upgrade, or no longer does.
+const CauseEditNotDue metav1.CauseType = "EditNotDue"
+
 // CauseCheckUnavailable comes with status 503. Something that admission depends on can't be read; try again.
 const CauseCheckUnavailable metav1.CauseType = "CheckUnavailable"

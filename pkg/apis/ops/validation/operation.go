@@ -88,7 +88,7 @@ func ValidateOperationUpdate(op, old *opsv1alpha1.Operation) field.ErrorList {
 		errs = append(errs, field.Invalid(specPath.Child("cancel"), false, "can't be set back once it is true; "+createAnother))
 	}
 	for _, label := range []string{
-		opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, opsv1alpha1.RestoreFromLabel,
+		opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, opsv1alpha1.RestoreFromLabel, opsv1alpha1.EditLabel,
 		appsv1alpha1.InstanceLabel, opsv1alpha1.ExcludeFromBackupLabel,
 	} {
 		errs = append(errs, fieldcheck.Immutable(op.Labels[label], old.Labels[label], field.NewPath("metadata", "labels").Key(label), "leave this label as it is")...)

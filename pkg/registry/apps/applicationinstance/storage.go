@@ -31,6 +31,6 @@ func NewREST(scheme *runtime.Scheme, options generic.RESTOptionsGetter) (*store.
 		},
 		Indexes: map[string]func(instance) string{lookup.ReleaseIndex: lookup.ReleaseKey},
 		Columns: columns,
-		Conceal: concealCredentials,
+		Conceal: func(i instance) instance { return concealEditorCredentials(concealCredentials(i)) },
 	})
 }

@@ -15,9 +15,13 @@ import (
 
 var rules = store.Rules[instance]{
 	Finalizer:     appsv1alpha1.Finalizer,
-	Spec:          func(i instance) any { return &i.Spec },
+	Spec:          wishOf,
+	TakeStamps:    takeStamps,
 	PrepareCreate: prepareCreate,
-	PrepareUpdate: func(i, old instance) { freeform.Normalize(inline(i), inline(old)) },
+	PrepareUpdate: func(i, old instance) {
+		freeform.Normalize(inline(i), inline(old))
+		keepEditorCredentials(i, old)
+	},
 	ValidateCreate: func(_ context.Context, i instance) field.ErrorList {
 		return appsvalidation.ValidateApplicationInstance(i)
 	},
@@ -29,14 +33,17 @@ var rules = store.Rules[instance]{
 var statusRules = store.StatusRules[instance]{
 	CopySpec:   func(to, from instance) { to.Spec = from.Spec },
 	CopyStatus: func(to, from instance) { to.Status = from.Status },
-	Prepare:    keepRestoreStamps,
-	Validate:   func(i, _ instance) field.ErrorList { return appsvalidation.ValidateApplicationInstanceStatus(i) },
+	Prepare: func(i, old instance) {
+		keepRestoreStamps(i, old)
+		keepEditorCredentials(i, old)
+	},
+	Validate: func(i, _ instance) field.ErrorList { return appsvalidation.ValidateApplicationInstanceStatus(i) },
 }
 
 func prepareCreate(i instance) {
 	freeform.Normalize(inline(i), nil)
-	// Admission has stamped this over whatever the client sent.
-	restore := i.Status.Restore
+	// Admission has stamped parts of this over whatever the client sent.
+	stamped := &appsv1alpha1.ApplicationInstance{Status: i.Status}
 	// Without any condition, kstatus would call a new object ready.
 	i.Status = appsv1alpha1.ApplicationInstanceStatus{Health: appsv1alpha1.HealthUnknown, Conditions: []metav1.Condition{{
 		Type:               appsv1alpha1.ConditionReady,
@@ -46,8 +53,9 @@ func prepareCreate(i instance) {
 		ObservedGeneration: i.Generation,
 		LastTransitionTime: i.CreationTimestamp,
 	}}}
+	takeStamps(i, stamped)
 	if i.Spec.RestoreFrom != nil {
-		i.Status.Restore = restore
+		i.Status.Restore = stamped.Status.Restore
 	}
 }
 
