@@ -6,7 +6,7 @@ metadata:
 rules:
   - apiGroups: [apps]
     resources: [controllerrevisions]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, list, watch, create, delete, deletecollection]
   # An Upgrade reads the held edit, and moves status.heldEdit.released.
   - apiGroups: [apps.vworkspace.io]
     resources: [applicationinstances]
@@ -14,6 +14,10 @@ rules:
   - apiGroups: [apps.vworkspace.io]
     resources: [applicationinstances/status]
     verbs: [patch]
+  # The Upgrade of an edit that is replaced or taken back while it waits.
+  - apiGroups: [ops.vworkspace.io]
+    resources: [operations/upgrade]
+    verbs: [cancel]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

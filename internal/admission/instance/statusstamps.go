@@ -6,8 +6,11 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -18,12 +21,24 @@ import (
 func (s stamper) stampStatus(ctx context.Context, r rule.Request[object]) error {
 	changed, old := r.Object, r.Old
 	revisions, written := changed.Status.Revisions, changed.Status.HeldEdit
+	defaults := defaultsOf(changed)
 	copyStamps(changed, old)
-	if equality.Semantic.DeepEqual(revisions, old.Status.Revisions) && equality.Semantic.DeepEqual(written, old.Status.HeldEdit) {
+	// The Restore of spec.restoreFrom brings the defaults that its data was written under.
+	restoresDefaults := policy.AwaitsRestore(&old.Status) && !equality.Semantic.DeepEqual(defaults, defaultsOf(old))
+	isReport := !equality.Semantic.DeepEqual(revisions, old.Status.Revisions) || !equality.Semantic.DeepEqual(written, old.Status.HeldEdit)
+	if !isReport && !restoresDefaults {
 		return nil
 	}
 	if isDelegate, err := s.checker.NewSession().IsDelegate(ctx, r.GetUserInfo(), old.Namespace); !isDelegate {
 		return err
+	}
+	if restoresDefaults {
+		if errs := freeform.Validate(defaults, freeform.MaxValuesBytes, catalogValuesPath.Child("defaults")); len(errs) > 0 {
+			return refusal.Invalid(errs...)
+		}
+		freeform.Normalize(defaults, nil)
+		changed.Status.CatalogValues = &appsv1alpha1.CatalogValues{Defaults: defaults}
+		setEnforced(changed, policy.InputsOf(old).Enforced)
 	}
 	for _, reported := range revisions {
 		own := policy.FindRevision(&changed.Status, reported.Number)
@@ -43,6 +58,10 @@ func (s stamper) stampStatus(ctx context.Context, r rule.Request[object]) error 
 		return s.moveReleased(ctx, changed, old, written.Released)
 	}
 	return nil
+}
+
+func defaultsOf(instance object) *runtime.RawExtension {
+	return ptr.Deref(instance.Status.CatalogValues, appsv1alpha1.CatalogValues{}).Defaults
 }
 
 // endHold drops status.heldEdit if that gives Flux nothing new.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -56,6 +57,11 @@ func Inputs(ctx context.Context, reader client.Reader, instance *appsv1alpha1.Ap
 	var inputs appsv1alpha1.ReleaseInputs
 	if err := json.Unmarshal(kept.Data.Raw, &inputs); err != nil || policy.InputsDigest(inputs) != revision.Digest {
 		return none, fmt.Errorf("revision %d %w: ControllerRevision %s has been replaced", number, ErrNotKept, name)
+	}
+	// Encoding has escaped some characters that stored values have as they are.
+	freeform.Normalize(inputs.Enforced, nil)
+	if inputs.Values != nil {
+		freeform.Normalize(inputs.Values.Inline, nil)
 	}
 	return inputs, nil
 }

@@ -67,7 +67,7 @@ func (b *bench) step(elapsed time.Duration, part func(*pass, context.Context) er
 	b.time.SetTime(start.Add(elapsed))
 	ctx, instance := b.t.Context(), newInstance("blog")
 	b.must(b.client.Get(ctx, client.ObjectKeyFromObject(instance), instance))
-	p := &pass{reconciler: b.reconciler, note: b.memory.of(instance), instance: instance, status: instance.Status.DeepCopy()}
+	p := &pass{reconciler: b.reconciler, note: b.memory.of(instance), stored: instance, instance: instance, status: instance.Status.DeepCopy()}
 	b.must(errors.Join(p.observe(ctx), p.observeApplication(ctx), part(p, ctx), p.storeStatus(ctx)))
 	return p
 }

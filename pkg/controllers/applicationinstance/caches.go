@@ -20,9 +20,11 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/revisions"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
@@ -41,10 +43,10 @@ const (
 // caches holds what the controller watches beside our own kinds, each cut down to what is read.
 type caches struct {
 	releases, ociRepositories, helmRepositories, helmCharts client.Reader
-	// These five hold metadata only.
-	secrets, configMaps, accounts, bindings, claims       client.Reader
-	deployments, statefulSets, daemonSets, cronJobs, pods client.Reader
-	services, ingresses, routes                           client.Reader
+	// These six hold metadata only.
+	secrets, configMaps, accounts, bindings, claims, records client.Reader
+	deployments, statefulSets, daemonSets, cronJobs, pods    client.Reader
+	services, ingresses, routes                              client.Reader
 }
 
 func newCaches(route router, trackInventory bool, watch func(apiwatch.Options) client.Reader) caches {
@@ -70,6 +72,9 @@ func newCaches(route router, trackInventory bool, watch func(apiwatch.Options) c
 	hasOrigin, err := labels.NewRequirement(flux.OriginNameLabel, selection.Exists, nil)
 	utilruntime.Must(err)
 	released := labels.NewSelector().Add(*hasOrigin)
+	isRecord, err := labels.NewRequirement(revisions.Label, selection.Exists, nil)
+	utilruntime.Must(err)
+	nobody := func(context.Context, client.Object) []reconcile.Request { return nil }
 	ours := labels.SelectorFromSet(labels.Set{appsv1alpha1.ManagedByLabel: appsv1alpha1.ManagedByOperator})
 	httpRoute := &unstructured.Unstructured{}
 	httpRoute.SetGroupVersionKind(httpRouteKind)
@@ -85,6 +90,7 @@ func newCaches(route router, trackInventory bool, watch func(apiwatch.Options) c
 		accounts:         add(metadataOf(core.WithKind("ServiceAccount")), ours, route.neighbours, trimToName, nil),
 		bindings:         add(metadataOf(rbacv1.SchemeGroupVersion.WithKind("RoleBinding")), ours, route.neighbours, trimToName, nil),
 		claims:           add(metadataOf(core.WithKind(claimKind)), nil, route.claim, trimClaim, nil),
+		records:          add(metadataOf(recordKind), labels.NewSelector().Add(*isRecord), nobody, trimRecord, label(revisions.Label)),
 		deployments:      add(&appsv1.Deployment{}, released, route.origin, workloads.Trim, origin),
 		statefulSets:     add(&appsv1.StatefulSet{}, released, route.origin, workloads.Trim, origin),
 		daemonSets:       add(&appsv1.DaemonSet{}, released, route.origin, workloads.Trim, origin),
@@ -144,6 +150,10 @@ func keepLabels(object client.Object, keys ...string) {
 
 func trimToName(object client.Object) {
 	keepLabels(object)
+}
+
+func trimRecord(record client.Object) {
+	keepLabels(record, revisions.Label)
 }
 
 // trimSecret drops annotations too, since kubectl apply leaves a copy of the data in one.

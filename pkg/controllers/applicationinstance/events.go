@@ -13,16 +13,16 @@ import (
 const maxNote = 1024
 
 func (p *pass) announce(before []metav1.Condition) {
-	for _, condition := range p.instance.Status.Conditions {
+	for _, condition := range p.stored.Status.Conditions {
 		old := meta.FindStatusCondition(before, condition.Type)
 		// That a new instance is neither degraded, suspended nor blocked is no news.
 		if old == nil && condition.Status == metav1.ConditionFalse || old != nil && old.Status == condition.Status && old.Reason == condition.Reason {
 			continue
 		}
-		p.events.Eventf(p.instance, nil, eventType(condition), condition.Reason, condition.Type, "%s", oneline.Of(condition.Message, maxNote))
+		p.events.Eventf(p.stored, nil, eventType(condition), condition.Reason, condition.Type, "%s", oneline.Of(condition.Message, maxNote))
 	}
-	if meta.FindStatusCondition(before, appsv1alpha1.ConditionWarning) != nil && meta.FindStatusCondition(p.instance.Status.Conditions, appsv1alpha1.ConditionWarning) == nil {
-		p.events.Eventf(p.instance, nil, corev1.EventTypeNormal, "WarningCleared", appsv1alpha1.ConditionWarning, "No warning applies any more.")
+	if meta.FindStatusCondition(before, appsv1alpha1.ConditionWarning) != nil && meta.FindStatusCondition(p.stored.Status.Conditions, appsv1alpha1.ConditionWarning) == nil {
+		p.events.Eventf(p.stored, nil, corev1.EventTypeNormal, "WarningCleared", appsv1alpha1.ConditionWarning, "No warning applies any more.")
 	}
 }
 

@@ -196,9 +196,12 @@ func (p *pass) setDeleting(ctx context.Context, reason, message string) error {
 }
 
 func (p *pass) removeFinalizer(ctx context.Context, remains []string) error {
-	patch := client.MergeFromWithOptions(p.instance.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	controllerutil.RemoveFinalizer(p.instance, appsv1alpha1.Finalizer)
-	if err := p.client.Patch(ctx, p.instance, patch); err != nil {
+	if err := p.deleteRecords(ctx); err != nil {
+		return err
+	}
+	patch := client.MergeFromWithOptions(p.stored.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	controllerutil.RemoveFinalizer(p.stored, appsv1alpha1.Finalizer)
+	if err := p.client.Patch(ctx, p.stored, patch); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("removing the finalizer: %w", err))
 	}
 	if len(remains) == 0 {

@@ -43,6 +43,8 @@ type note struct {
 	suspect *suspect
 	// replacedPods holds, by name, the spec of its StatefulSet for which a Pod was last replaced.
 	replacedPods map[string]string
+	// recorded is the newest revision for which the ControllerRevisions have been seen to, if they have.
+	recorded *int64
 	// guardedSecrets holds the verdicts on kept Secrets, by the names of their copies.
 	guardedSecrets map[string]guardedSecret
 }

@@ -31,6 +31,12 @@ func (p *pass) holdOutdated(ctx context.Context) (held bool, err error) {
 	if p.terminating() || !policy.Gated(&p.namespace) {
 		return false, nil
 	}
+	if p.status.HeldEdit != nil && policy.IsMarkedRestored(p.stored) && p.hasOwnRelease() && policy.WasGivenSpec(p.release, p.stored) {
+		// The edit was deployed after the snapshot. The next pass reports on it.
+		p.endHold(appsv1alpha1.RevisionPending)
+		p.setWaiting("The held edit has been handed to Flux since the store's snapshot was taken.")
+		return true, p.storeStatus(ctx)
+	}
 	why, err := p.whyOutdated(ctx)
 	if err != nil {
 		return false, err
@@ -38,7 +44,7 @@ func (p *pass) holdOutdated(ctx context.Context) (held bool, err error) {
 	if why == "" {
 		return false, p.clearMarks(ctx)
 	}
-	if err := p.setRestoreMark(ctx, policy.RestoreMark(p.instance)); err != nil {
+	if err := p.setRestoreMark(ctx, policy.RestoreMark(p.stored)); err != nil {
 		return true, err
 	}
 	p.setBlocked(policy.ReasonStoreRestored, fmt.Sprintf("This instance is from a restored snapshot of the API server's store, and %s. "+
@@ -55,7 +61,7 @@ func (p *pass) holdOutdated(ctx context.Context) (held bool, err error) {
 
 // whyOutdated says how the release has moved on from the instance, if it has and nobody has decided since.
 func (p *pass) whyOutdated(ctx context.Context) (string, error) {
-	isMarked := policy.IsMarkedRestored(p.instance)
+	isMarked := policy.IsMarkedRestored(p.stored)
 	if isDecided := !isMarked && p.instance.Annotations[policy.StoreRestoredAnnotation] != ""; isDecided {
 		return "", nil
 	}
@@ -67,7 +73,8 @@ func (p *pass) whyOutdated(ctx context.Context) (string, error) {
 		return "", nil
 	}
 	recorded, isRecorded := policy.RecordedOrigin(p.release)
-	own := policy.OriginOf(p.instance)
+	own := policy.OriginOf(p.stored)
+	isUnlike := recorded.Spec != own.Spec || recorded.Released != own.Released
 	orphanedBy := p.release.Annotations[policy.OrphanedAnnotation]
 	switch {
 	case isDeleting && orphanedBy == string(own.UID) && p.instance.Spec.DeletionPolicy == appsv1alpha1.DeletionPolicyOrphan:
@@ -79,9 +86,9 @@ func (p *pass) whyOutdated(ctx context.Context) (string, error) {
 		return p.whyUnlikeRelease(ctx)
 	case !isRecorded || !isMarked && !recorded.Supersedes(own):
 		return "", nil
-	case recorded.UID != own.UID && (isDeleting || recorded.Spec != own.Spec):
+	case recorded.UID != own.UID && (isDeleting || isUnlike):
 		return "its release belongs to an instance that has been created since", nil
-	case recorded.Spec != own.Spec:
+	case isUnlike:
 		return "its release was last given another spec" + p.versions(), nil
 	}
 	return "", nil
@@ -137,7 +144,7 @@ func (p *pass) clearMarks(ctx context.Context) error {
 	if !p.hasOwnRelease() || !isOrphaned && p.instance.Annotations[policy.StoreRestoredAnnotation] == "" {
 		return nil
 	}
-	if recorded, _ := policy.RecordedOrigin(p.release); recorded.String() != policy.OriginOf(p.instance).String() {
+	if recorded, _ := policy.RecordedOrigin(p.release); recorded.String() != policy.OriginOf(p.stored).String() {
 		return nil
 	}
 	if isOrphaned {
@@ -152,19 +159,20 @@ func (p *pass) clearMarks(ctx context.Context) error {
 
 // setRestoreMark removes the mark if it is given none.
 func (p *pass) setRestoreMark(ctx context.Context, mark string) error {
-	if p.instance.Annotations[policy.StoreRestoredAnnotation] == mark {
+	if p.stored.Annotations[policy.StoreRestoredAnnotation] == mark {
 		return nil
 	}
 	// The lock also keeps a cache that is merely behind from passing for a restored store.
-	patch := client.MergeFromWithOptions(p.instance.DeepCopy(), client.MergeFromWithOptimisticLock{})
-	metav1.SetMetaDataAnnotation(&p.instance.ObjectMeta, policy.StoreRestoredAnnotation, mark)
+	patch := client.MergeFromWithOptions(p.stored.DeepCopy(), client.MergeFromWithOptimisticLock{})
+	metav1.SetMetaDataAnnotation(&p.stored.ObjectMeta, policy.StoreRestoredAnnotation, mark)
 	if mark == "" {
-		delete(p.instance.Annotations, policy.StoreRestoredAnnotation)
+		delete(p.stored.Annotations, policy.StoreRestoredAnnotation)
 	}
-	if err := p.client.Patch(ctx, p.instance, patch); err != nil {
+	if err := p.client.Patch(ctx, p.stored, patch); err != nil {
 		return fmt.Errorf("writing the annotation %s: %w", policy.StoreRestoredAnnotation, err)
 	}
-	p.note.wrote(instanceKind, p.instance, p.clock.Now())
+	p.instance = policy.Released(p.stored)
+	p.note.wrote(instanceKind, p.stored, p.clock.Now())
 	return nil
 }
 
@@ -185,9 +193,12 @@ func (p *pass) annotateRelease(ctx context.Context, key, value string) error {
 	return err
 }
 
-// recordOrigin notes on a HelmRelease that is about to be written whose spec it carries.
+// recordOrigin notes on a HelmRelease that is about to be written whose spec it carries, and over which defaults.
 func (p *pass) recordOrigin(release *metav1.ObjectMeta) {
-	metav1.SetMetaDataAnnotation(release, policy.OriginAnnotation, policy.OriginOf(p.instance).String())
+	metav1.SetMetaDataAnnotation(release, policy.OriginAnnotation, policy.OriginOf(p.stored).String())
+	if layers := p.stored.Status.CatalogValues; layers != nil && layers.Defaults != nil {
+		metav1.SetMetaDataAnnotation(release, policy.DefaultsAnnotation, string(layers.Defaults.Raw))
+	}
 }
 
 // isFormerTenants reports whether the instance is of an earlier namespace of this name.

@@ -57,8 +57,9 @@ type reconciler struct {
 // pass is one reconciliation of one instance.
 type pass struct {
 	*reconciler
-	note     *note
-	instance *appsv1alpha1.ApplicationInstance
+	note *note
+	// stored is the object, and instance what Flux is to have of it. They differ while an edit is held, and only stored may be written.
+	stored, instance *appsv1alpha1.ApplicationInstance
 	// status begins as a copy of the instance's, and is stored at the end if it differs.
 	status    *appsv1alpha1.ApplicationInstanceStatus
 	namespace corev1.Namespace
@@ -73,6 +74,9 @@ type pass struct {
 
 	// lastRestore is read while spec.restoreFrom has yet to be settled.
 	lastRestore restoreAttempt
+
+	// editWait is a sentence on what a held edit is waiting for.
+	editWait string
 
 	// volumeRisk says which claims are being deleted, and go when their Pods do. Nothing may restart those Pods.
 	volumeRisk string
@@ -94,7 +98,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		}
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	p := &pass{reconciler: r, note: r.memory.of(instance), instance: instance, status: instance.Status.DeepCopy()}
+	released := policy.Released(instance)
+	p := &pass{reconciler: r, note: r.memory.of(instance), stored: instance, instance: released, status: released.Status.DeepCopy()}
 	switch err := p.run(ctx); {
 	case errors.Is(err, errBehind), apierrors.IsConflict(err):
 		// The newer object's event comes sooner than this.
@@ -140,7 +145,14 @@ func (p *pass) run(ctx context.Context) error {
 	p.setSuspended()
 	p.warnOfUnknownValues()
 	p.setWarning()
-	return errors.Join(err, p.storeStatus(ctx))
+	if err := p.followEdit(ctx); err != nil {
+		return err
+	}
+	if err := p.settleRevisions(ctx); err != nil {
+		return err
+	}
+	// The records come before the status, so that a revision that is seen to be deployed can be rolled back to.
+	return errors.Join(err, p.keepRecords(ctx), p.storeStatus(ctx))
 }
 
 // act makes all the changes that the spec asks for, in the order that keeps data safe.

@@ -109,7 +109,7 @@ func deleted[T client.Object](object T, finalizer string) T {
 func TestSaysWhenFluxDoesNothing(t *testing.T) {
 	instance := newInstance("blog")
 	release := flux.Release(inputOf(instance), nil)
-	(&pass{instance: instance}).recordOrigin(&release.ObjectMeta)
+	(&pass{stored: instance}).recordOrigin(&release.ObjectMeta)
 	b := newBench(t, gatedNamespace(), instance, flux.Source(inputOf(instance), nil), release)
 	b.expect(0, "blog", "Reconciling", "ChartSourceSyncing", time.Minute)
 	b.expect(59*time.Second, "blog", "Reconciling", "ChartSourceSyncing", time.Second)

@@ -8,14 +8,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/claims"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/oneline"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -33,12 +31,7 @@ const (
 
 // restoreAttempt is one Restore Operation for spec.restoreFrom. Its name is <instance>-restore-<request>-<number>: the request
 // stands for the instance's UID and its retry annotation, and the number counts from 1. So after a crash the same name is asked for.
-type restoreAttempt struct {
-	// name is empty if there has been no attempt.
-	name string
-	// operation is nil if it has been deleted.
-	operation *opsv1alpha1.Operation
-}
+type restoreAttempt struct{ delegated }
 
 func (a restoreAttempt) number() int {
 	// The empty name has number 0.
@@ -50,33 +43,6 @@ func (a restoreAttempt) isDataInPlace() bool {
 	return a.operation != nil && claims.IsDataInPlace(a.operation)
 }
 
-func (a restoreAttempt) isUnfinished() bool {
-	return a.operation != nil && !a.operation.Status.Phase.Terminal()
-}
-
-// condition returns the first of these conditions of the Operation that is True, or an empty one.
-func (a restoreAttempt) condition(conditionTypes ...string) metav1.Condition {
-	for _, conditionType := range conditionTypes {
-		if a.operation != nil && meta.IsStatusConditionTrue(a.operation.Status.Conditions, conditionType) {
-			return *meta.FindStatusCondition(a.operation.Status.Conditions, conditionType)
-		}
-	}
-	return metav1.Condition{}
-}
-
-// describe returns a sentence on the Operation's state, with the message of one of its conditions.
-func (a restoreAttempt) describe(state string, condition metav1.Condition) string {
-	if condition.Message == "" {
-		return fmt.Sprintf("Operation %s %s.", a.name, state)
-	}
-	return fmt.Sprintf("Operation %s %s (%s): %s", a.name, state, condition.Reason, asSentence(condition.Message))
-}
-
-// asSentence ends a text with one full stop, and leaves room in a message for the advice.
-func asSentence(text string) string {
-	return strings.TrimSuffix(oneline.Of(text, maxMessage/2), ".") + "."
-}
-
 // readLastRestore finds the newest attempt. The status lacks one that was created just before a crash.
 func (p *pass) readLastRestore(ctx context.Context) (restoreAttempt, error) {
 	var list opsv1alpha1.OperationList
@@ -84,9 +50,9 @@ func (p *pass) readLastRestore(ctx context.Context) (restoreAttempt, error) {
 	if err := p.live.List(ctx, &list, client.InNamespace(p.instance.Namespace), ofInstance); err != nil {
 		return restoreAttempt{}, fmt.Errorf("listing the Restores of spec.restoreFrom: %w", err)
 	}
-	last := restoreAttempt{name: p.status.Restore.Operation}
+	last := restoreAttempt{delegated{name: p.status.Restore.Operation}}
 	for i := range list.Items {
-		found := restoreAttempt{name: list.Items[i].Name, operation: &list.Items[i]}
+		found := restoreAttempt{delegated{name: list.Items[i].Name, operation: &list.Items[i]}}
 		// Imported history has not been admitted, and has done nothing here.
 		if found.operation.Status.Admitted != nil && found.number() >= last.number() {
 			last = found
@@ -149,7 +115,7 @@ func (p *pass) createRestore(ctx context.Context, name string) error {
 		return fmt.Errorf("creating Operation %s: %w", name, err)
 	default:
 		p.status.Restore.Operation = name
-		p.setRestoring(restoreAttempt{name: name}.describe("is restoring the data", metav1.Condition{}))
+		p.setRestoring(delegated{name: name}.describe("is restoring the data", metav1.Condition{}))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package applicationinstance
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -30,6 +31,7 @@ func uses(object client.Object) []string {
 	if !managed(instance) {
 		return nil
 	}
+	instance = policy.Released(instance)
 	keys := []string{releaseKey(instance.Spec.Release.Name)}
 	if reference, ok := flux.ValuesReference(instance); ok {
 		keys = append(keys, reference.Kind+"/"+reference.Name)
@@ -111,13 +113,17 @@ func (r router) rivals(ctx context.Context, object client.Object) []reconcile.Re
 	return nil
 }
 
-// waitingTarget finds an Operation's target, if its deletion, its stop, its install or its health may be waiting for that Operation.
+// waitingTarget finds an Operation's target, if its deletion, its stop, its install, an edit or its health may be waiting for that Operation.
 func (r router) waitingTarget(ctx context.Context, object client.Object) []reconcile.Request {
 	operation, _ := object.(*opsv1alpha1.Operation)
 	key := client.ObjectKey{Namespace: operation.Namespace, Name: operation.Spec.TargetRef.Name}
 	var target appsv1alpha1.ApplicationInstance
 	err := r.instances.Get(ctx, key, &target, client.UnsafeDisableDeepCopy)
 	mayWait := target.DeletionTimestamp != nil || target.Spec.Stopped || policy.AwaitsRestore(&target.Status)
+	mayWait = mayWait || target.Status.HeldEdit != nil || policy.DeploysEdit(operation) ||
+		slices.ContainsFunc(target.Status.Revisions, func(revision appsv1alpha1.Revision) bool {
+			return revision.Operation == operation.Name && revision.Outcome == appsv1alpha1.RevisionPending
+		})
 	mayBePaused := operation.Spec.Type == opsv1alpha1.TypeBackup && target.Status.Health == appsv1alpha1.HealthProgressing
 	if err != nil || !mayWait && !mayBePaused {
 		return nil

@@ -120,16 +120,17 @@ func (p *pass) storeStatus(ctx context.Context) error {
 	for i := range p.status.Conditions {
 		p.status.Conditions[i].ObservedGeneration = p.instance.Generation
 	}
-	if equality.Semantic.DeepEqual(p.status, &p.instance.Status) {
+	p.reportHeldEdit()
+	if equality.Semantic.DeepEqual(p.status, &p.stored.Status) {
 		return nil
 	}
 	p.status.LastReconcileTime = ptr.To(metav1.NewTime(p.clock.Now()))
-	before := p.instance.Status.Conditions
-	p.instance.Status = *p.status
-	if err := p.client.Status().Update(ctx, p.instance); err != nil {
+	before := p.stored.Status.Conditions
+	p.stored.Status = *p.status
+	if err := p.client.Status().Update(ctx, p.stored); err != nil {
 		return client.IgnoreNotFound(fmt.Errorf("writing the status: %w", err))
 	}
-	p.note.wrote(instanceKind, p.instance, p.clock.Now())
+	p.note.wrote(instanceKind, p.stored, p.clock.Now())
 	p.announce(before)
 	return nil
 }

@@ -27,6 +27,8 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
+var catalogValuesPath = field.NewPath("status", "catalogValues")
+
 // Stamps returns the plugin that owns status.revisions, status.catalogValues and status.heldEdit. It writes them
 // over whatever a client has sent, by any route, and the strategy stores them as it leaves them.
 func Stamps(reader lookup.Reader, checker *access.Checker, host client.Reader, clock clock.PassiveClock) admission.Interface {
@@ -104,7 +106,7 @@ func (s stamper) stampUpdate(ctx context.Context, r rule.Request[object]) error 
 
 // stampWriteOfOperation records what the controller writes for an Operation, which has had its guards. It replaces a held edit.
 func (s stamper) stampWriteOfOperation(changed, old object, op *opsv1alpha1.Operation, enforced *runtime.RawExtension) error {
-	if errs := freeform.Validate(enforced, freeform.MaxValuesBytes, field.NewPath("status", "catalogValues", "enforced")); len(errs) > 0 {
+	if errs := freeform.Validate(enforced, freeform.MaxValuesBytes, catalogValuesPath.Child("enforced")); len(errs) > 0 {
 		return refusal.Invalid(errs...)
 	}
 	addFormerSpec(changed, old)
