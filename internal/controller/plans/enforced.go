@@ -2,48 +2,32 @@ package plans
 
 import (
 	"encoding/json"
-	"maps"
-	"slices"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/fielddiff"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // enforcedChanges compares two sets of the catalog's enforced values, which everyone may read.
 func enforcedChanges(before, after *runtime.RawExtension) []opsv1alpha1.PlannedField {
-	from, to := leavesOf(before), leavesOf(after)
-	paths := slices.AppendSeq(slices.Collect(maps.Keys(from)), maps.Keys(to))
-	slices.Sort(paths)
-	var changes []opsv1alpha1.PlannedField
-	for _, path := range slices.Compact(paths) {
-		if from[path] != to[path] {
-			changes = append(changes, opsv1alpha1.PlannedField{Path: path, From: from[path], To: to[path]})
-		}
+	// The server stores none that don't decode.
+	from, _ := freeform.Decode(before)
+	to, _ := freeform.Decode(after)
+	var fields []opsv1alpha1.PlannedField
+	for _, change := range fielddiff.Between(from, to) {
+		fields = append(fields, opsv1alpha1.PlannedField{Path: change.Path, From: asJSON(change.From), To: asJSON(change.To)})
 	}
-	return changes
+	return fields
 }
 
-// leavesOf returns each value as JSON, by its path as spec.secretValues would write it.
-func leavesOf(raw *runtime.RawExtension) map[string]string {
-	leaves := map[string]string{}
-	var walk func(prefix string, values freeform.Object)
-	walk = func(prefix string, values freeform.Object) {
-		for key, value := range values {
-			path := prefix + strings.ReplaceAll(key, ".", `\.`)
-			if object, isObject := value.(freeform.Object); isObject && len(object) > 0 {
-				walk(path+".", object)
-				continue
-			}
-			// What was decoded from JSON can be encoded.
-			encoded, _ := json.Marshal(value)
-			leaves[path] = string(encoded)
-		}
+// asJSON is empty for a value that is absent.
+func asJSON(value any) string {
+	if value == nil {
+		return ""
 	}
-	// The server stores none that don't decode.
-	values, _ := freeform.Decode(raw)
-	walk("", values)
-	return leaves
+	// What was decoded from JSON can be encoded.
+	encoded, _ := json.Marshal(value)
+	return string(encoded)
 }
