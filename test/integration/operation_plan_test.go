@@ -170,7 +170,7 @@ func TestPlanShowsASecretOnlyToThoseWhoMayReadIt(t *testing.T) {
 	for version := range versions {
 		p.wantMarkerWithheld(version)
 	}
-	harness.WantText(t, p.plan(p.tenant, "to-1.1.0"), `"name":"app"`, `"path":"data.title"`)
+	harness.WantText(t, p.plan(p.tenant, "to-1.1.0"), `"name":"app"`, `"path":"data.title"`, "did you mean tagline?")
 
 	guess := p.planOnly("guess", `"targetVersion":"1.1.0","valuesPatch":{"pin":"guess"}`, "Succeeded")
 	if shown := guess + p.plan(p.tenant, "guess"); strings.Contains(shown, "data.title") || strings.Contains(guess, "change 1") {

@@ -41,6 +41,9 @@ func knownWords(plan opsv1alpha1.OperationPlan, chartWords sets.Set[string]) []s
 	for _, finding := range slices.Concat(plan.Refusals, plan.SchemaErrors, plan.UnknownValues) {
 		texts = append(texts, finding.Subject)
 	}
+	for _, finding := range plan.UnknownValues {
+		texts = append(texts, finding.Message)
+	}
 	used := sets.New(chartplan.WordsOf(strings.Join(texts, " "))...)
 	return sets.List(used.Intersection(known).Union(used.Intersection(chartWords)))
 }
