@@ -165,6 +165,27 @@ func TestOneOperationATickAndNoneWhileTheLastRuns(t *testing.T) {
 	}
 }
 
+func TestTickWithNothingToDoIsNoFailure(t *testing.T) {
+	kind, resource := opsv1alpha1.Kind("Operation"), opsv1alpha1.Resource("operations")
+	w := newWorld(t, `{}`)
+	w.refusal = refusal.Forbidden(opsv1alpha1.CauseNoNewerVersion, "nothing is newer").About(kind, resource, "")
+	w.at("03-01 01:00", "TickSkipped", "")
+	w.wantMessage("was skipped: nothing is newer")
+	if ready := readyOf(w.schedule); ready.Status != metav1.ConditionTrue || outcomeOf(w.schedule).Type != "" {
+		t.Errorf("the conditions are %+v", w.schedule.Status.Conditions)
+	}
+	w.refusal = refusal.Forbidden(opsv1alpha1.CauseVersionHasFailed, "it has failed").About(kind, resource, "")
+	w.at("03-01 02:00", "TickSkipped", "")
+
+	w.refusal = nil
+	w.at("03-01 03:00", "Scheduled", "0301-0300")
+	w.finish("Failed")
+	w.refusal = refusal.Forbidden(opsv1alpha1.CauseVersionHasFailed, "it has failed").About(kind, resource, "")
+	w.at("03-01 04:00", "OperationFailed", "0301-0300")
+	w.refusal = refusal.Forbidden(opsv1alpha1.CauseNoNewerVersion, "nothing is newer").About(kind, resource, "")
+	w.at("03-01 05:00", "TickSkipped", "0301-0300")
+}
+
 func TestOneOperationAfterAnOutage(t *testing.T) {
 	newWorld(t, `{schedule: "* * * * *"}`).at("12-24 17:45", "Scheduled", "1224-1745")
 	late := newWorld(t, `{startingDeadlineSeconds: 600}`)

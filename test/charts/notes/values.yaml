@@ -10,5 +10,7 @@ existingClaim: false
 statefulSet: true
 # An upgrade to this chart version runs a hook that overwrites the note, and then fails.
 damageAtVersion: ""
+# An upgrade to this chart version runs a hook that adds ", migrated" to the note.
+migrateAtVersion: ""
 # A Pod whose note is damaged isn't ready. The hook leaves the probe time to notice.
 probe: false
