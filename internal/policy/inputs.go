@@ -4,6 +4,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -24,12 +25,17 @@ func WithInputs(instance *appsv1alpha1.ApplicationInstance, inputs appsv1alpha1.
 	spec := &changed.Spec
 	spec.AppRef.CatalogID, spec.Chart, spec.Integrations = own.CatalogID, own.Chart, own.Integrations
 	spec.Values, spec.SecretValues = own.Values, own.SecretValues
-	layers := ptr.Deref(changed.Status.CatalogValues, appsv1alpha1.CatalogValues{})
-	layers.Enforced, changed.Status.CatalogValues = own.Enforced, nil
-	if layers != (appsv1alpha1.CatalogValues{}) {
-		changed.Status.CatalogValues = &layers
-	}
+	changed.Status.CatalogValues = WithEnforced(changed.Status.CatalogValues, own.Enforced)
 	return changed
+}
+
+// WithEnforced returns an instance's status.catalogValues with other enforced values. Nil stands for no values at all.
+func WithEnforced(values *appsv1alpha1.CatalogValues, enforced *runtime.RawExtension) *appsv1alpha1.CatalogValues {
+	layers := ptr.Deref(values, appsv1alpha1.CatalogValues{})
+	if layers.Enforced = enforced; layers == (appsv1alpha1.CatalogValues{}) {
+		return nil
+	}
+	return &layers
 }
 
 // SameInputs reports whether two sets of inputs are equal in all that a tenant writes. Inline values must be normalized, as stored ones are.

@@ -35,7 +35,7 @@ func TestInstanceOnItsOwnCluster(t *testing.T) {
 
 	counted := a.sibling("counted").refer(appsv1alpha1.ValuesSourceSecret).store("values.yaml", "message: counted")
 	counted.Spec.Integrations = &appsv1alpha1.Integrations{Ingress: &appsv1alpha1.IngressIntegration{Enabled: true, Host: "app.example.com"}}
-	// Events are the only POSTs.
+	// The only POSTs are Events and one ControllerRevision.
 	before := controllerRequests(t, env, "PUT", "PATCH", "DELETE")
 	counted.create().expect("Ready=True/HelmReleaseReadyWithWarnings")
 	if writes := controllerRequests(t, env, "PUT", "PATCH", "DELETE") - before; writes < 4 || writes > 6 {
@@ -49,10 +49,21 @@ func TestInstanceOnItsOwnCluster(t *testing.T) {
 	a.sibling("failed").refer(appsv1alpha1.ValuesSourceConfigMap).store("values.yaml", "fail: {apply: true}").create().expect("Ready=False/HelmReleaseFailed")
 	env.Helm(t, "-n", a.Namespace, "install", "taken", env.ChartDir(cluster.SampleChart))
 	a.sibling("taken").create().expect("Blocked=True/ReleaseConflict")
+	// A held edit costs nothing while it waits, nor once it has failed.
+	for name, suspend := range map[string]bool{"waiting": true, "failing": false} {
+		held := a.sibling(name)
+		held.Spec.UpgradePolicy = &appsv1alpha1.UpgradePolicy{}
+		held.create().ready().edit(func() { held.inline(`{"fail":{"render":"no good"}}`).Spec.Suspend = suspend })
+		if suspend {
+			held.expect("Ready=Unknown/AwaitingUpgrade").awaitEvents("AwaitingUpgrade", "ManuallySuspended")
+		} else {
+			held.expect("Ready=False/EditFailed").awaitEvents("EditFailed")
+		}
+	}
 
 	env.RestartComponent(t, cluster.Controller)
 	env.Eventually(t, func() error {
-		if controllerMetric(t, env, `controller_runtime_reconcile_total\{controller="applicationinstance",result="success"`) < 6 {
+		if controllerMetric(t, env, `controller_runtime_reconcile_total\{controller="applicationinstance",result="success"`) < 8 {
 			return errors.New("not every instance has been reconciled")
 		}
 		return nil

@@ -6,12 +6,15 @@ import (
 	"slices"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/helmstore"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -72,12 +75,12 @@ func (s stamper) mustHold(ctx context.Context, changed, old object, isRevert boo
 		return true, nil
 	}
 	// The status may be behind the release, or from a restored store.
-	release, err := s.readRelease(ctx, old.Namespace, old.Spec.Release.Name)
-	switch {
-	case err != nil:
-		return false, err
-	case release == nil:
+	release := &helmv2.HelmRelease{}
+	switch err := s.host.Get(ctx, client.ObjectKey{Namespace: old.Namespace, Name: old.Spec.Release.Name}, release); {
+	case apierrors.IsNotFound(err), meta.IsNoMatchError(err):
 		return isKnownDeployed || old.Status.HelmReleaseRef != nil, nil
+	case err != nil:
+		return false, refusal.Unavailable("whether the release has been deployed can't be told", err)
 	case isMarked && policy.WasGivenSpec(release, changed):
 		return false, nil
 	}

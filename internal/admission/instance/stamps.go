@@ -2,15 +2,12 @@ package instance
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/utils/clock"
@@ -59,16 +56,7 @@ func (s stamper) stampNew(ctx context.Context, r rule.Request[object]) error {
 	if err != nil {
 		return err
 	}
-	release, err := s.readRelease(ctx, r.GetNamespace(), created.Spec.Release.Name)
-	if err != nil {
-		return err
-	}
-	defaults := catalog.DefaultValues(created)
-	if release != nil && release.DeletionTimestamp == nil {
-		// The instance will take this release over. Any defaults but those that it has would change it.
-		defaults = policy.RecordedDefaults(release)
-	}
-	created.Status.CatalogValues = &appsv1alpha1.CatalogValues{Defaults: defaults}
+	created.Status.CatalogValues = &appsv1alpha1.CatalogValues{Defaults: catalog.DefaultValues(created)}
 	setEnforced(created, catalog.EnforcedValues(created))
 	s.addRevision(created, policy.InputsOf(created), r.GetUserInfo().GetName(), "")
 	return nil
@@ -154,33 +142,12 @@ func copyStamps(to, from object) {
 }
 
 func setEnforced(instance object, enforced *runtime.RawExtension) {
-	layers := ptr.Deref(instance.Status.CatalogValues, appsv1alpha1.CatalogValues{})
-	layers.Enforced, instance.Status.CatalogValues = enforced, nil
-	if layers != (appsv1alpha1.CatalogValues{}) {
-		instance.Status.CatalogValues = &layers
-	}
+	instance.Status.CatalogValues = policy.WithEnforced(instance.Status.CatalogValues, enforced)
 }
 
 func (s stamper) readCatalog(ctx context.Context) (policy.Instances, error) {
 	entries, err := s.reader.CatalogEntries(ctx)
 	return policy.Instances{Entries: entries}, err
-}
-
-// readRelease returns nil if there is no such HelmRelease.
-func (s stamper) readRelease(ctx context.Context, namespace, name string) (*helmv2.HelmRelease, error) {
-	if len(validation.IsDNS1123Subdomain(name)) > 0 {
-		// Validation is about to refuse it.
-		return nil, nil
-	}
-	var release helmv2.HelmRelease
-	switch err := s.host.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &release); {
-	case err == nil:
-		return &release, nil
-	case client.IgnoreNotFound(err) == nil, meta.IsNoMatchError(err):
-		return nil, nil
-	default:
-		return nil, refusal.Unavailable(fmt.Sprintf("HelmRelease %s can't be read", name), err)
-	}
 }
 
 // isManaged is false for a placeholder, and for an instance that validation is about to refuse for lack of a chart or a release.

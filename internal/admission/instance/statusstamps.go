@@ -23,16 +23,16 @@ func (s stamper) stampStatus(ctx context.Context, r rule.Request[object]) error 
 	revisions, written := changed.Status.Revisions, changed.Status.HeldEdit
 	defaults := defaultsOf(changed)
 	copyStamps(changed, old)
-	// The Restore of spec.restoreFrom brings the defaults that its data was written under.
-	restoresDefaults := policy.AwaitsRestore(&old.Status) && !equality.Semantic.DeepEqual(defaults, defaultsOf(old))
+	// Until its first release is written, an instance can take the defaults of the release that it adopts, or of the backup that it restores.
+	takesDefaults := old.Status.HelmReleaseRef == nil && !equality.Semantic.DeepEqual(defaults, defaultsOf(old))
 	isReport := !equality.Semantic.DeepEqual(revisions, old.Status.Revisions) || !equality.Semantic.DeepEqual(written, old.Status.HeldEdit)
-	if !isReport && !restoresDefaults {
+	if !isReport && !takesDefaults {
 		return nil
 	}
 	if isDelegate, err := s.checker.NewSession().IsDelegate(ctx, r.GetUserInfo(), old.Namespace); !isDelegate {
 		return err
 	}
-	if restoresDefaults {
+	if takesDefaults {
 		if errs := freeform.Validate(defaults, freeform.MaxValuesBytes, catalogValuesPath.Child("defaults")); len(errs) > 0 {
 			return refusal.Invalid(errs...)
 		}

@@ -191,7 +191,8 @@ func (p *pass) reportHeldEdit() {
 	if held == nil || ready == nil {
 		return
 	}
-	p.status.CatalogValues, held.ReleasedReady = p.stored.Status.CatalogValues, ready.DeepCopy()
+	p.status.CatalogValues = policy.WithEnforced(p.status.CatalogValues, policy.InputsOf(p.stored).Enforced)
+	held.ReleasedReady = ready.DeepCopy()
 	switch {
 	case p.instance.DeletionTimestamp != nil, meta.IsStatusConditionTrue(p.status.Conditions, appsv1alpha1.ConditionBlocked):
 		// That says more.

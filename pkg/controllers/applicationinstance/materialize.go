@@ -10,7 +10,9 @@ import (
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
@@ -44,6 +46,9 @@ func (p *pass) materialize(ctx context.Context) error {
 	}
 	if blocked, err := p.blockForLostRestore(ctx); blocked || err != nil {
 		return err
+	}
+	if p.takeOverDefaults() {
+		return nil
 	}
 	input := flux.Input{
 		Instance: p.instance, Labels: p.labels(), Shard: p.namespace.Labels[flux.ShardLabel],
@@ -89,6 +94,22 @@ func (p *pass) materialize(ctx context.Context) error {
 		return err
 	}
 	return p.prune(ctx, input.Fragments)
+}
+
+// takeOverDefaults gives an instance that is about to take over a release the catalog's defaults that this release
+// has, since any others would change it. It reports whether they differed, and have to be stored first.
+func (p *pass) takeOverDefaults() bool {
+	if p.status.HelmReleaseRef != nil || p.release == nil || p.release.DeletionTimestamp != nil {
+		return false
+	}
+	layers, recorded := ptr.Deref(p.status.CatalogValues, appsv1alpha1.CatalogValues{}), policy.RecordedDefaults(p.release)
+	if equality.Semantic.DeepEqual(layers.Defaults, recorded) {
+		return false
+	}
+	layers.Defaults = recorded
+	p.status.CatalogValues = &layers
+	p.setProgress(appsv1alpha1.ReasonReconciling, appsv1alpha1.ReasonChartSourceSyncing, "Taking over HelmRelease "+p.release.Name+".")
+	return true
 }
 
 // awaited names what has to come or go before the Flux objects can be written.
