@@ -110,5 +110,5 @@ var ownCauses = sets.New(
 	opsv1alpha1.CauseWrongCluster, opsv1alpha1.CauseTickOutdated, opsv1alpha1.CauseCheckUnavailable,
 	opsv1alpha1.CausePlanNotReady, opsv1alpha1.CauseNoPlan,
 	opsv1alpha1.CauseNoNewerVersion, opsv1alpha1.CauseVersionHasFailed, opsv1alpha1.CauseEditHeld,
-	opsv1alpha1.CauseDeletionProtected, opsv1alpha1.CauseRestoreNotDue,
+	opsv1alpha1.CauseDeletionProtected, opsv1alpha1.CauseRestoreNotDue, opsv1alpha1.CauseEditNotDue,
 )
