@@ -30,7 +30,7 @@ const (
 	// data. That data needs no migration and the application is stopped, so Helm runs no hook and waits for nothing.
 	RedeployAnnotation = "apps.vworkspace.io/redeploy"
 	// IntegrationsAnnotation records the catalog's fragments as they were when the
-	// instance's generation was first seen.
+	// instance's generation was first seen, or a guarded instance's chart and values.
 	IntegrationsAnnotation = "apps.vworkspace.io/integrations"
 
 	// stagedAnnotation marks a release that is suspended until its source has caught up.
@@ -60,7 +60,7 @@ const ShardLabel = "sharding.fluxcd.io/key"
 // SourceSuffix follows the release's name in the name of its source.
 const SourceSuffix = "-source"
 
-// ValuesKey is the key of the ConfigMap that Input.Fragments names.
+// ValuesKey is the key of the objects that Input.Fragments and Input.Composed name.
 const ValuesKey = "values.yaml"
 
 const (
@@ -77,10 +77,12 @@ type Input struct {
 	Shard string
 	// Insecure allows plain HTTP to an OCI registry.
 	Insecure bool
-	// Inline is the JSON of the inline values, laid over the integrations' fragments.
+	// Inline is the JSON of the layers of values that lie above all that the release refers to.
 	Inline []byte
-	// Fragments names the ConfigMap with the fragments that go below referenced values.
+	// Fragments names the ConfigMap with the layers that go below referenced values.
 	Fragments string
+	// Composed names the Secret with spec.secretValues and the layers below them.
+	Composed string
 	// Integrations is the value of IntegrationsAnnotation.
 	Integrations string
 	// ValuesRevision and CredentialsRevision change with the referenced objects.
@@ -211,6 +213,9 @@ func releaseInputs(in Input) helmv2.HelmReleaseSpec {
 	}
 	if in.Fragments != "" {
 		spec.ValuesFrom = append(spec.ValuesFrom, helmv2.ValuesReference{Kind: "ConfigMap", Name: in.Fragments, ValuesKey: ValuesKey})
+	}
+	if in.Composed != "" {
+		spec.ValuesFrom = append(spec.ValuesFrom, helmv2.ValuesReference{Kind: "Secret", Name: in.Composed, ValuesKey: ValuesKey})
 	}
 	if reference, ok := ValuesReference(in.Instance); ok {
 		spec.ValuesFrom = append(spec.ValuesFrom, reference)

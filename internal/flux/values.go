@@ -22,8 +22,8 @@ func (s ValuesSource) IsSecret() bool {
 	return s.Kind == "Secret"
 }
 
-// ValuesSources returns all that an instance takes values from, the lowest layer first. An object may come more than once.
-func ValuesSources(instance *appsv1alpha1.ApplicationInstance) []ValuesSource {
+// SecretValues returns the sources in an instance's spec.secretValues.
+func SecretValues(instance *appsv1alpha1.ApplicationInstance) []ValuesSource {
 	var sources []ValuesSource
 	for i, value := range instance.Spec.SecretValues {
 		sources = append(sources, ValuesSource{
@@ -31,6 +31,12 @@ func ValuesSources(instance *appsv1alpha1.ApplicationInstance) []ValuesSource {
 			Field: fmt.Sprintf("spec.secretValues[%d]", i), IsSecretValue: true,
 		})
 	}
+	return sources
+}
+
+// ValuesSources returns all that an instance takes values from, the lowest layer first. An object may come more than once.
+func ValuesSources(instance *appsv1alpha1.ApplicationInstance) []ValuesSource {
+	sources := SecretValues(instance)
 	if reference, isReferenced := ValuesReference(instance); isReferenced {
 		source := ValuesSource{Kind: reference.Kind, Name: reference.Name, Key: reference.ValuesKey, Field: "spec.values.configMapRef"}
 		if source.IsSecret() {

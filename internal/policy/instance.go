@@ -117,6 +117,7 @@ func (p Instances) Warnings(instance *appsv1alpha1.ApplicationInstance) []Findin
 	if p.spec().InlineSecrets != opsv1alpha1.InlineSecretsReject {
 		findings = append(findings, inlineSecrets(inlineValues(instance), inlinePath)...)
 	}
+	findings = append(findings, overriddenInline(instance)...)
 	// A GitOps tool shows nobody the warnings of admission, so the old operator's keys are worth a condition.
 	return append(findings, slices.DeleteFunc(IgnoredKeys(instance), func(f Finding) bool { return f.Reason == "" })...)
 }

@@ -33,6 +33,15 @@ func TestRights(t *testing.T) {
 			before: credentials, after: `{spec: {chart: {url: "https://other.example"}}}`, asked: []string{"ann get secrets login",
 				"ann get secrets ca"},
 		},
+		"secret values": {
+			after: `{spec: {secretValues: [{name: db, key: a}, {name: db, key: b}, {name: mail, key: a}]}}`,
+			asked: []string{"ann get secrets db", "ann get secrets mail"},
+		},
+		"a secret value at another path": {
+			before: `{spec: {secretValues: [{name: db, key: a, targetPath: password}, {name: mail, key: a}]}}`,
+			after:  `{spec: {secretValues: [{name: db, key: a, targetPath: title}, {name: mail, key: a}]}}`,
+			asked:  []string{"ann get secrets db"},
+		},
 		"adopting": {after: `{metadata: {annotations: {apps.vworkspace.io/adopt: "true"}}}`, asked: []string{"ann update helmreleases app"}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -2,6 +2,7 @@ package instance
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -37,7 +38,7 @@ func lateEffects(changed, old object) []string {
 		warnings = append(warnings, "spec.stopped: an Operation holds the instance, so this takes effect when it has ended")
 	}
 	changesRelease := !equality.Semantic.DeepEqual(spec.Chart, was.Chart) || !equality.Semantic.DeepEqual(spec.Values, was.Values) ||
-		!equality.Semantic.DeepEqual(spec.Integrations, was.Integrations)
+		!equality.Semantic.DeepEqual(spec.Integrations, was.Integrations) || !slices.Equal(spec.SecretValues, was.SecretValues)
 	if changesRelease && spec.Stopped {
 		warnings = append(warnings, "spec.stopped is true, so this change is deployed only when the instance is started")
 	}

@@ -62,6 +62,8 @@ const (
 	RoleChart Role = "Chart"
 	// RoleValues is that of the object which spec.values refers to.
 	RoleValues Role = "Values"
+	// RoleSecretValues is that of a Secret which only spec.secretValues refers to.
+	RoleSecretValues Role = "SecretValues"
 	// RoleRepository is that of the credentials for the chart's repository.
 	RoleRepository Role = "Repository"
 	// RoleUsed is that of any other object that the workloads use.

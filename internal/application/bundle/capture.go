@@ -212,7 +212,7 @@ func readObject(ctx context.Context, reader client.Reader, namespace, kind, name
 func (c *capture) seal() (Captured, error) {
 	d := c.description
 	for _, object := range c.bundle.Objects {
-		if object.Kind == KindSecret && (object.Role == RoleChart || object.Role == RoleUsed) {
+		if object.Kind == KindSecret && slices.Contains([]Role{RoleChart, RoleSecretValues, RoleUsed}, object.Role) {
 			d.Secrets = append(d.Secrets, Fingerprint{Name: object.Name, Sum: d.fingerprint(object.Data)})
 		}
 	}

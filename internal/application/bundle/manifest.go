@@ -48,6 +48,10 @@ func portable(manifest *opsv1alpha1.RestorePointManifest) *opsv1alpha1.RestorePo
 	instance := appsv1alpha1.ApplicationInstance{ObjectMeta: portableMeta(manifest.Instance.ObjectMeta), Spec: *manifest.Instance.Spec.DeepCopy()}
 	instance.SetGroupVersionKind(appsv1alpha1.SchemeGroupVersion.WithKind("ApplicationInstance"))
 	instance.Spec.RestoreFrom = nil
+	// The data was written under these defaults, whatever the catalog has by now.
+	if catalog := manifest.Instance.Status.CatalogValues; catalog != nil && catalog.Defaults != nil {
+		instance.Status.CatalogValues = &appsv1alpha1.CatalogValues{Defaults: catalog.Defaults.DeepCopy()}
+	}
 	copied := &opsv1alpha1.RestorePointManifest{Instance: instance, Hosts: manifest.Hosts, NamespaceLabels: maps.Clone(manifest.NamespaceLabels)}
 	delete(copied.NamespaceLabels, corev1.LabelMetadataName)
 	if allowed, isSet := manifest.NamespaceAnnotations[opsv1alpha1.AllowedTypesAnnotation]; isSet {

@@ -10,9 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -62,9 +60,8 @@ func (r *restore) admitChanges(ctx context.Context, request engines.Request, adm
 	copyRelease(&becomes.Spec, &description.Manifest.Instance.Spec)
 	admission.Becomes, admission.Reverts = becomes, true
 	admission.Facts = labels.Merge(admission.Facts, labels.Set{factRevertTo: becomes.Spec.Chart.Version})
-	before, _ := flux.ValuesReference(target)
-	if after, _ := flux.ValuesReference(becomes); after.Kind == bundle.KindSecret && after != before {
-		need("get", "", "secrets", after.Name)
+	for _, secret := range policy.NewlyNamedSecrets(policy.InputsOf(becomes), policy.InputsOf(target)) {
+		need("get", "", "secrets", secret.Name)
 	}
 	if !isSameRelease(&target.Spec, &becomes.Spec) {
 		admission.Warnings = append(admission.Warnings, gitOpsWarnings(target)...)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/bundle"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/keptdata"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/layers"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/standstill"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
@@ -83,6 +84,9 @@ func (r *restore) awaitHelm(ctx context.Context, release *helmv2.HelmRelease, ve
 	// Until then the HelmRelease may have the former spec.
 	if !r.isSpecObserved() {
 		return waiting, nil
+	}
+	if isHandedOver, err := layers.HasSecretValuesOf(ctx, r.run.Client, r.run.Target, release); err != nil || !isHandedOver {
+		return waiting, err
 	}
 	if err := r.edit(ctx, release, func() { metav1.SetMetaDataAnnotation(&release.ObjectMeta, flux.RedeployAnnotation, "true") }); err != nil {
 		return engines.Result{}, err

@@ -84,7 +84,7 @@ func (r *restore) checkNamespace(ctx context.Context) (engines.Result, error) {
 	if len(awaited) > 0 {
 		return steps.Wait("waiting for %s to go", claims.Join(awaited)), nil
 	}
-	for _, check := range []func(context.Context) (*engines.Result, error){r.survey, r.checkNewVolumes, r.planWrites} {
+	for _, check := range []func(context.Context) (*engines.Result, error){r.survey, r.checkNewVolumes, r.planWrites, r.adoptDefaults} {
 		if result, err := check(ctx); result != nil || err != nil {
 			return steps.OrError(result, err)
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -54,11 +55,11 @@ func (r *restore) planRevert(ctx context.Context, wanted version) (*engines.Resu
 }
 
 func isValues(w write) bool {
-	return w.Role == bundle.RoleValues
+	return w.Role == bundle.RoleValues || w.Role == bundle.RoleSecretValues
 }
 
 func copyRelease(to, from *appsv1alpha1.ApplicationInstanceSpec) {
-	to.Chart.Version, to.Values = from.Chart.Version, from.Values.DeepCopy()
+	to.Chart.Version, to.Values, to.SecretValues = from.Chart.Version, from.Values.DeepCopy(), slices.Clone(from.SecretValues)
 }
 
 func isSameRelease(a, b *appsv1alpha1.ApplicationInstanceSpec) bool {
@@ -68,7 +69,8 @@ func isSameRelease(a, b *appsv1alpha1.ApplicationInstanceSpec) bool {
 		}
 		return values
 	}
-	return a.Chart.Version == b.Chart.Version && equality.Semantic.DeepEqual(normal(a.Values), normal(b.Values))
+	return a.Chart.Version == b.Chart.Version && slices.Equal(a.SecretValues, b.SecretValues) &&
+		equality.Semantic.DeepEqual(normal(a.Values), normal(b.Values))
 }
 
 // setSpec gives the instance a chart version and values. While an edit is held, they go to Flux, and the edit stays in the spec.

@@ -3,6 +3,7 @@ package inplace
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -157,14 +158,17 @@ func (r *restore) wanted(ctx context.Context) (version, error) {
 	if err != nil {
 		return version{}, err
 	}
-	reference, _ := flux.ValuesReference(&v.Manifest.Instance)
+	sources := flux.ValuesSources(&v.Manifest.Instance)
 	move := func(text []byte) []byte {
 		return bundle.MoveAddresses(text, v.Source.Namespace, r.run.Operation.Namespace)
 	}
 	for i := range v.Objects {
 		object := &v.Objects[i]
 		object.Rewrite(func(key string, value []byte) []byte {
-			if object.Role == bundle.RoleValues && key == reference.ValuesKey {
+			isDocument := slices.ContainsFunc(sources, func(source flux.ValuesSource) bool {
+				return source.Kind == object.Kind && source.Name == object.Name && source.Key == key && source.TargetPath == ""
+			})
+			if isDocument {
 				value = bundle.WithClasses(value, r.ClassMapping)
 			}
 			return move(value)

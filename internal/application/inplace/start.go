@@ -118,7 +118,7 @@ func (r *restore) reportSuccess(reason string, parts []string, expiry string) en
 		parts = append(parts, "the instance has chart version "+r.fact(factRevertTo)+" and its values again")
 	}
 	var secrets []string
-	for _, w := range r.writesOf(func(w write) bool { return w.Kind == bundle.KindSecret && !isValues(w) }) {
+	for _, w := range r.writesOf(func(w write) bool { return w.Kind == bundle.KindSecret && w.Role != bundle.RoleValues }) {
 		secrets = append(secrets, w.Name)
 	}
 	if len(secrets) > 0 {

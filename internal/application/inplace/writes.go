@@ -33,7 +33,7 @@ func (r *restore) asOurs(object bundle.Object) bundle.Object {
 
 // replaceSecrets writes the planned objects, but for the values that a Revert has written already.
 func (r *restore) replaceSecrets(ctx context.Context) (engines.Result, error) {
-	planned := r.writesOf(func(w write) bool { return w.Role != bundle.RoleValues || !r.reverts() })
+	planned := r.writesOf(func(w write) bool { return !isValues(w) || !r.reverts() })
 	if len(planned) == 0 {
 		return steps.Done("no Secret has to change"), nil
 	}
@@ -41,7 +41,9 @@ func (r *restore) replaceSecrets(ctx context.Context) (engines.Result, error) {
 	if err != nil {
 		return engines.Result{}, err
 	}
-	return steps.Done("the Secrets are the backup's"), r.apply(ctx, wanted, planned, r.startsInstance() || r.ChangesRelease)
+	// Other spec.secretValues make Helm run as soon as the release is resumed.
+	willHelmRun := r.startsInstance() || r.ChangesRelease || slices.ContainsFunc(planned, isValues)
+	return steps.Done("the Secrets are the backup's"), r.apply(ctx, wanted, planned, willHelmRun)
 }
 
 // putSecretsBack undoes replaceSecrets. If Helm has deployed the backup's version since, it also has Helm deploy the former one.
@@ -153,16 +155,19 @@ func (r *restore) guardFor(ctx context.Context, from version, willHelmRun bool) 
 	if err != nil || !r.startsInstance() || r.run.Target == nil {
 		return guard, err
 	}
-	before, after := from.ValuesOf(from.spec()), from.ValuesOf(&r.run.Target.Spec)
-	if reference, isReferenced := flux.ValuesReference(r.run.Target); isReferenced {
-		own, _, err := bundle.Read(ctx, r.run.Client, guard.Namespace, reference.Kind, reference.Name)
+	// The new instance's own objects come first, as they stay.
+	present := &bundle.Bundle{}
+	for _, source := range flux.ValuesSources(r.run.Target) {
+		own, _, err := bundle.Read(ctx, r.run.Client, guard.Namespace, source.Kind, source.Name)
 		if err != nil {
 			return guard, err
 		}
 		if own != nil {
-			after = (&bundle.Bundle{Objects: []bundle.Object{*own}}).ValuesOf(&r.run.Target.Spec)
+			present.Objects = append(present.Objects, *own)
 		}
 	}
+	present.Objects = append(present.Objects, from.Objects...)
+	before, after := from.ValuesOf(from.spec()), present.ValuesOf(&r.run.Target.Spec)
 	guard.Changed = keptdata.ChangedValues{Removed: bundle.TextsOnlyIn(before, after), Added: bundle.TextsOnlyIn(after, before)}
 	if host := ingressHost(from.spec()); host != "" && host != ingressHost(&r.run.Target.Spec) {
 		guard.Changed.Removed = append(guard.Changed.Removed, host)

@@ -16,6 +16,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -98,6 +99,11 @@ func (r *restore) planWrite(ctx context.Context, wanted version, object bundle.O
 		return planned, nil
 	}
 	why := r.reasonToLeave(object, *live, isControlled)
+	if why == "" && object.Role == bundle.RoleSecretValues {
+		if why, err = r.reasonToLeaveSecretValues(ctx, object); err != nil {
+			return nil, err
+		}
+	}
 	switch isSame := live.HasDataOf(object); {
 	case why == "" && (!isSame || object.Role == bundle.RoleChart):
 		if !isSame && object.Role == bundle.RoleChart && !r.reverts() && !r.startsInstance() {
@@ -105,7 +111,7 @@ func (r *restore) planWrite(ctx context.Context, wanted version, object bundle.O
 		}
 		// A Secret that is as it should be is still guarded from the next run of Helm.
 		return planned, nil
-	case !isSame && object.Role == bundle.RoleValues:
+	case !isSame && (object.Role == bundle.RoleValues || object.Role == bundle.RoleSecretValues && r.startsInstance()):
 		r.Remarks = append(r.Remarks, fmt.Sprintf("%s has other values than the backup's; if a password is among them, %s", object, setValuesBack))
 	case !isSame && object.Kind == bundle.KindSecret:
 		r.Remarks = append(r.Remarks, fmt.Sprintf("%s is left different from the backup's, as %s", object, why))
@@ -121,8 +127,9 @@ func (r *restore) concerns(wanted version, object bundle.Object) bool {
 	}
 	switch object.Role {
 	case bundle.RoleValues:
-		reference, _ := flux.ValuesReference(&appsv1alpha1.ApplicationInstance{Spec: *spec})
-		return (r.reverts() || r.startsInstance()) && reference.Kind == object.Kind && reference.Name == object.Name
+		return (r.reverts() || r.startsInstance()) && takesValuesFrom(spec, object)
+	case bundle.RoleSecretValues:
+		return r.restoresSecrets() || takesValuesFrom(spec, object)
 	case bundle.RoleRepository:
 		chart := ptr.Deref(r.run.Target.Spec.Chart, appsv1alpha1.ChartSpec{})
 		isNamed := func(reference *appsv1alpha1.SecretReference) bool {
@@ -131,6 +138,31 @@ func (r *restore) concerns(wanted version, object bundle.Object) bool {
 		return r.startsInstance() && (isNamed(chart.SecretRef) || isNamed(chart.CertSecretRef))
 	}
 	return r.restoresSecrets()
+}
+
+func takesValuesFrom(spec *appsv1alpha1.ApplicationInstanceSpec, object bundle.Object) bool {
+	return slices.ContainsFunc(flux.ValuesSources(&appsv1alpha1.ApplicationInstance{Spec: *spec}), func(source flux.ValuesSource) bool {
+		return source.Kind == object.Kind && source.Name == object.Name
+	})
+}
+
+// reasonToLeaveSecretValues adds to reasonToLeave what would keep this instance from being deployed, or would upgrade another.
+func (r *restore) reasonToLeaveSecretValues(ctx context.Context, object bundle.Object) (string, error) {
+	for _, value := range r.run.Target.Spec.SecretValues {
+		if _, hasKey := object.Data[value.Key]; value.Name == object.Name && !hasKey && !r.reverts() {
+			return fmt.Sprintf("the instance now takes key %s from it, which the backup's lacks", value.Key), nil
+		}
+	}
+	var instances appsv1alpha1.ApplicationInstanceList
+	if err := r.run.Client.List(ctx, &instances, client.InNamespace(r.run.Operation.Namespace)); err != nil {
+		return "", fmt.Errorf("listing instances: %w", err)
+	}
+	for _, other := range instances.Items {
+		if other.Name != r.run.Target.Name && takesValuesFrom(&policy.Released(&other).Spec, object) {
+			return "instance " + other.Name + " takes values from it too", nil
+		}
+	}
+	return "", nil
 }
 
 // reasonToLeave says why an object that exists keeps its data, or nothing.

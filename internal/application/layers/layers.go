@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -53,47 +54,40 @@ func StatedBy(instance *appsv1alpha1.ApplicationInstance, entry *appsv1alpha1.Ca
 	return stated, nil
 }
 
-// Merge merges the layers, with what the instance's Sources hold, in their order, between them.
-func (s Stated) Merge(read ...freeform.Object) freeform.Object {
-	merged := s.Below
-	for _, layer := range read {
-		merged = freeform.Merge(merged, layer)
-	}
-	return freeform.Merge(freeform.Merge(merged, s.Inline), s.Enforced)
+// Over lays the inline and the enforced values over all that lies below them.
+func (s Stated) Over(below freeform.Object) freeform.Object {
+	return freeform.Merge(freeform.Merge(below, s.Inline), s.Enforced)
 }
 
 // Resolve reads and merges an instance's layers as Flux will give them to Helm. Entry may be nil.
 // A Secret or ConfigMap that is missing or can't be used gives a *Problem.
-func Resolve(ctx context.Context, reader client.Reader, instance *appsv1alpha1.ApplicationInstance, entry *appsv1alpha1.CatalogEntry) (Values, error) {
+func Resolve(
+	ctx context.Context, reader client.Reader, instance *appsv1alpha1.ApplicationInstance, entry *appsv1alpha1.CatalogEntry,
+) (Values, error) {
 	stated, err := StatedBy(instance, entry)
 	if err != nil {
 		return Values{}, err
 	}
-	var all, public []freeform.Object
-	sources := flux.ValuesSources(instance)
-	for _, source := range sources {
-		content, _, err := Read(ctx, reader, instance.Namespace, source)
-		if err != nil {
-			return Values{}, err
-		}
-		layer, err := Parse(source, content)
-		if err != nil {
-			return Values{}, err
-		}
-		if all = append(all, layer); !source.IsSecret() {
-			public = append(public, layer)
-		}
-	}
-	values := Values{FromSecret: len(public) < len(all)}
-	if values.Merged, err = withFloats(stated.Merge(all...)); err != nil {
+	all, err := Read(ctx, reader, instance.Namespace, flux.ValuesSources(instance))
+	if err != nil {
 		return Values{}, err
 	}
-	values.Public, err = withFloats(stated.Merge(public...))
+	public := slices.DeleteFunc(slices.Clone(all), func(content Content) bool { return content.Source.IsSecret() })
+	values := Values{FromSecret: len(public) < len(all)}
+	if values.Merged, err = stated.Merge(all); err != nil {
+		return Values{}, err
+	}
+	values.Public, err = stated.Merge(public)
 	return values, err
 }
 
-func withFloats(values freeform.Object) (freeform.Object, error) {
-	encoded, err := freeform.Encode(values)
+// Merge returns all the layers with some contents in their place. Its numbers are float64.
+func (s Stated) Merge(contents Contents) (freeform.Object, error) {
+	merged, _, err := contents.Over(s.Below)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := freeform.Encode(s.Over(merged))
 	if err != nil {
 		return nil, err
 	}

@@ -96,8 +96,10 @@ func (s *session) runClone(ctx context.Context, f *cloneFlags, name string) erro
 			return err
 		}
 	}
-	if values != nil && f.dryRun != "" {
-		s.errOut.Say(terminal.Plain, "%s, with the clone's values, would be written to namespace %s first.", values, f.namespace)
+	if f.dryRun != "" {
+		for _, object := range values {
+			s.errOut.Say(terminal.Plain, "%s, with the clone's values, would be written to namespace %s first.", object, f.namespace)
+		}
 	}
 	return conclude(ctx, there, &f.writeFlags, "created", instance, there.restoration(name))
 }
@@ -134,9 +136,9 @@ func (s *session) pointToClone(ctx context.Context, instance, from string) (*ops
 	return whole, nil
 }
 
-// createClone writes the values, if they are an object of their own, and then the instance.
+// createClone writes the objects that hold values, and then the instance.
 func (s *session) createClone(
-	ctx context.Context, w *writeFlags, instance *appsv1alpha1.ApplicationInstance, values *valuesObject,
+	ctx context.Context, w *writeFlags, instance *appsv1alpha1.ApplicationInstance, values []*valuesObject,
 ) (*appsv1alpha1.ApplicationInstance, error) {
 	// No copy of a Secret is left behind for a clone that the server refuses.
 	_, err := s.instances().Create(ctx, instance, (&writeFlags{dryRun: dryRunServer}).createOptions())
@@ -150,8 +152,8 @@ func (s *session) createClone(
 	case err != nil:
 		return nil, err
 	}
-	if values != nil {
-		if err := s.writeValues(ctx, values, w.createOptions()); err != nil {
+	for _, object := range values {
+		if err := s.writeValues(ctx, object, w.createOptions()); err != nil {
 			return nil, err
 		}
 	}

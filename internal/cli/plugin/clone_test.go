@@ -143,3 +143,18 @@ func TestACloneMindsAHostThatIsNewerThanTheBackup(t *testing.T) {
 		w.wantStored("configmaps/staging/values", `host: c.test`)
 	}
 }
+
+func TestACloneMindsAHostInSecretValues(t *testing.T) {
+	w := newWorldToClone(t, `{hosts: [a.test], instance: {spec: {values: {inline: {host: a.test}}, secretValues: [
+		{name: site, key: url, targetPath: url}, {name: passwords, key: db, targetPath: db}, {name: gone, key: v}]}}}`)
+	for name, data := range map[string]map[string][]byte{"site": {"url": []byte("https://a.test/")}, "passwords": {"db": []byte("hunter2")}} {
+		w.put("secrets", &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: name}, Data: data})
+	}
+	w.run(cloneBlog+"--set host=c.test", 1, "would take the original's host: a.test")
+	w.run(cloneBlog+"--host c.test", 0, "Secret gone can't be read here")
+	// The passwords that open the data come with the backup.
+	w.wantWrites("secrets/staging/site", theClone)
+	if url := w.objects["secrets/staging/site"].(*corev1.Secret).Data["url"]; string(url) != "https://c.test/" {
+		t.Errorf("the copy holds %s", url)
+	}
+}

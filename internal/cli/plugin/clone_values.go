@@ -32,7 +32,7 @@ import (
 
 var errOnlyInBackup = errors.New("the clone's values can't be checked or changed")
 
-// valuesObject is the Secret or ConfigMap that an instance takes its values from.
+// valuesObject is a Secret or ConfigMap that an instance takes values from.
 type valuesObject struct {
 	kind, name, key string
 	data            map[string][]byte
@@ -40,12 +40,12 @@ type valuesObject struct {
 
 func (v *valuesObject) String() string { return v.kind + " " + v.name }
 
-// changeValues gives a clone its own hosts and the user's values. Where they are not inline, it returns the object
-// to write before the instance, or nil if the backup's will do: a Restore creates that one only where there is none.
+// changeValues gives a clone its own hosts and the user's values. It returns the objects to write before
+// the instance. For any other, the backup's will do: a Restore creates an object only where there is none.
 func (s *session) changeValues(
 	ctx context.Context, f *cloneFlags, clone *appsv1alpha1.ApplicationInstance,
 	point *opsv1alpha1.RestorePoint, manifest *opsv1alpha1.RestorePointManifest,
-) (*valuesObject, error) {
+) ([]*valuesObject, error) {
 	if clone.Spec.Values == nil {
 		return nil, nil
 	}
@@ -67,17 +67,28 @@ func (s *session) changeValues(
 			return nil, err
 		}
 		hosts = s.hostsOfToday(ctx, clone, hosts, original.Values)
-		if object.kind == bundle.KindSecret && len(object.data) > 0 && slices.Contains(point.Status.ChangedSecrets, object.name) {
-			s.warn(fmt.Sprintf("%s has changed since the backup, and the clone gets its present values", object))
-		}
 	} else {
 		original.Values, err = freeform.Decode(clone.Spec.Values.Inline)
 	}
 	if err != nil {
 		return nil, err
 	}
+	isFromFile := object != nil && len(object.data) == 0
+	objects, err := s.changeSettings(ctx, f, clone, hosts, original, object)
+	for _, written := range objects {
+		isCopied := written.kind == bundle.KindSecret && (written != object || !isFromFile)
+		if isCopied && slices.Contains(point.Status.ChangedSecrets, written.name) {
+			s.warn(fmt.Sprintf("%s has changed since the backup, and the clone gets its present values", written))
+		}
+	}
+	return objects, err
+}
 
-	change := rebuild.Change{From: point.Status.Source.Namespace, To: clone.Namespace, Classes: f.classes}
+// changeSettings is changeValues once the original's spec.values has been read. Object is nil if they are inline.
+func (s *session) changeSettings(
+	ctx context.Context, f *cloneFlags, clone *appsv1alpha1.ApplicationInstance, hosts []string, original rebuild.Settings, object *valuesObject,
+) (objects []*valuesObject, err error) {
+	change := rebuild.Change{From: s.namespace, To: clone.Namespace, Classes: f.classes}
 	if change.Renames, err = rebuild.ParseRenames(f.hosts, hosts, original.IngressHost); err != nil {
 		return nil, err
 	}
@@ -85,21 +96,33 @@ func (s *session) changeValues(
 	if copied.Values, err = f.values.ReadOver(change.Values(original.Values), s.streams.In); err != nil {
 		return nil, err
 	}
+	if len(hosts)+len(change.Renames) > 0 {
+		secrets, err := s.readSecretValues(ctx, clone.Spec.SecretValues, object)
+		if err != nil {
+			return nil, err
+		}
+		original.SecretTexts = secrets.texts()
+		objects = secrets.rename(change)
+		copied.SecretTexts = secrets.texts()
+	}
 	if err := checkHosts(f, change, hosts, original, copied); err != nil {
 		return nil, err
 	}
 	if copied.IngressHost != "" {
 		clone.Spec.Integrations.Ingress.Host = copied.IngressHost
 	}
-	if !isReferenced {
+	if object == nil {
 		clone.Spec.Values.Inline, err = input.Encode(copied.Values, freeform.MaxValuesBytes, field.NewPath("spec", "values", "inline"))
-		return nil, err
+		return objects, err
 	}
 	for key, content := range object.data {
 		object.data[key] = bundle.MoveAddresses(content, change.From, change.To)
 	}
+	if !slices.Contains(objects, object) {
+		objects = append(objects, object)
+	}
 	object.data[object.key], err = yaml.Marshal(copied.Values)
-	return object, err
+	return objects, err
 }
 
 func checkHosts(f *cloneFlags, change rebuild.Change, hosts []string, original, copied rebuild.Settings) error {

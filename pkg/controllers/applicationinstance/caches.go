@@ -157,13 +157,15 @@ func trimRecord(record client.Object) {
 }
 
 // trimSecret drops annotations too, since kubectl apply leaves a copy of the data in one.
-// What stays tells a current revision of a Helm release, a copy that we made, and a Secret that a release made.
+// What stays tells a current revision of a Helm release, one that we composed, a copy that we made, and a Secret that a release made.
 func trimSecret(secret client.Object) {
 	set, release := secret.GetLabels(), keptdata.ReleaseOf(secret)
 	status := helmstore.Status(set[helmstore.StatusLabel])
 	switch {
 	case set[helmstore.OwnerLabel] == helmstore.Owner && status != helmstore.Superseded && status != helmstore.Uninstalled:
 		keepLabels(secret, helmstore.OwnerLabel, helmstore.NameLabel, helmstore.StatusLabel, helmstore.VersionLabel)
+	case set[composedLabel] != "":
+		keepLabels(secret, composedLabel, appsv1alpha1.InstanceLabel)
 	case keptdata.IsCopy(secret):
 		annotations := workloads.Only(secret.GetAnnotations(), keptdata.CopyAnnotations...)
 		keepLabels(secret, keptdata.CopyLabel)
@@ -178,9 +180,11 @@ func trimSecret(secret client.Object) {
 	}
 }
 
-// secretOwner indexes a trimmed Secret: a revision by its release's name, and the others by copiesKey and secretsKey.
+// secretOwner indexes a trimmed Secret: a revision by its release's name, and the others by composedKey, copiesKey and secretsKey.
 func secretOwner(secret client.Object) []string {
 	switch set := secret.GetLabels(); {
+	case set[composedLabel] != "":
+		return []string{composedKey(set[appsv1alpha1.InstanceLabel])}
 	case set[keptdata.CopyLabel] != "":
 		return []string{copiesKey(set[keptdata.CopyLabel])}
 	case set[flux.OriginNameLabel] != "":

@@ -105,6 +105,12 @@ func (p *pass) uninstall(ctx context.Context) (remains []string, done bool, err 
 	if err := errors.Join(p.deleteConfigMaps(ctx), p.deleteHelmChart(ctx)); err != nil {
 		return nil, false, err
 	}
+	// A namespace that is being deleted removes them itself, and may have lost the deployer.
+	if err := p.deleteComposed(ctx, ""); refused(err) && !p.terminating() {
+		remains = append(remains, "a copy of spec.secretValues ("+err.Error()+")")
+	} else if err != nil && !p.terminating() {
+		return nil, false, err
+	}
 	for _, source := range p.sources {
 		if !flux.Owns(p.instance, source) {
 			continue

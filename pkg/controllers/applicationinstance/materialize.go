@@ -83,7 +83,7 @@ func (p *pass) materialize(ctx context.Context) error {
 	if input.KeptSecrets, err = p.keepSecrets(ctx); err != nil {
 		return err
 	}
-	if input.Fragments, err = p.keepFragments(ctx, values.fragments); err != nil {
+	if err := p.keepValues(ctx, values, &input); err != nil {
 		return err
 	}
 	changed, err := p.keepFluxObjects(ctx, input)
@@ -93,7 +93,7 @@ func (p *pass) materialize(ctx context.Context) error {
 	if err := p.report(ctx, changed); err != nil {
 		return err
 	}
-	return p.prune(ctx, input.Fragments)
+	return p.prune(ctx, input)
 }
 
 // takeOverDefaults gives an instance that is about to take over a release the catalog's defaults that this release
@@ -179,7 +179,7 @@ func (p *pass) standBy(ctx context.Context, suspend bool) error {
 }
 
 // prune removes what the HelmRelease no longer refers to.
-func (p *pass) prune(ctx context.Context, fragments string) error {
+func (p *pass) prune(ctx context.Context, input flux.Input) error {
 	for sourceType, source := range p.sources {
 		if sourceType != flux.SourceType(p.instance) && flux.Owns(p.instance, source) {
 			if err := p.delete(ctx, source); err != nil {
@@ -191,7 +191,7 @@ func (p *pass) prune(ctx context.Context, fragments string) error {
 	if p.status.Inventory != nil {
 		inventory = p.status.Inventory.Name
 	}
-	return p.deleteConfigMaps(ctx, fragments, inventory)
+	return errors.Join(p.deleteConfigMaps(ctx, input.Fragments, inventory), p.deleteComposed(ctx, input.Composed))
 }
 
 // helmChart returns what Flux derives from a HelmRepository, if it is there.

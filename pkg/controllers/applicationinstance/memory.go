@@ -26,8 +26,8 @@ type note struct {
 	uid types.UID
 	// written holds, by "<kind>/<name>", our writes that the caches have yet to show.
 	written map[string]write
-	// document is the last verdict on the referenced values.
-	document *document
+	// document and secretValues are the last verdicts on the values that spec.values and spec.secretValues refer to.
+	document, secretValues *document
 	// waiting names the step that Flux has been at since waitingSince.
 	waiting      string
 	waitingSince time.Time

@@ -33,13 +33,17 @@ func uses(object client.Object) []string {
 	}
 	instance = policy.Released(instance)
 	keys := []string{releaseKey(instance.Spec.Release.Name)}
-	if reference, ok := flux.ValuesReference(instance); ok {
-		keys = append(keys, reference.Kind+"/"+reference.Name)
+	// While an edit is held, Flux has the objects that the spec named before.
+	for _, version := range []*appsv1alpha1.ApplicationInstance{instance, policy.Released(instance)} {
+		for _, source := range flux.ValuesSources(version) {
+			keys = append(keys, source.Kind+"/"+source.Name)
+		}
+		for _, name := range credentialSecrets(version) {
+			keys = append(keys, secretKind+"/"+name)
+		}
 	}
-	for _, name := range credentialSecrets(instance) {
-		keys = append(keys, secretKind+"/"+name)
-	}
-	return keys
+	slices.Sort(keys)
+	return slices.Compact(keys)
 }
 
 func releaseKey(name string) string {
@@ -154,6 +158,9 @@ func (r router) origin(ctx context.Context, object client.Object) []reconcile.Re
 func (r router) secret(ctx context.Context, secret client.Object) []reconcile.Request {
 	requests := r.using(ctx, secret.GetNamespace(), secretKind+"/"+secret.GetName())
 	set := secret.GetLabels()
+	if owner := set[appsv1alpha1.InstanceLabel]; owner != "" {
+		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: secret.GetNamespace(), Name: owner}})
+	}
 	if release := cmp.Or(set[helmstore.NameLabel], set[keptdata.CopyLabel], set[flux.OriginNameLabel]); release != "" {
 		requests = append(requests, r.using(ctx, secret.GetNamespace(), releaseKey(release))...)
 	}

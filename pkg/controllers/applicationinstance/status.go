@@ -91,6 +91,7 @@ var warningOrder = []string{
 	appsv1alpha1.ReasonSecretOverwritten, appsv1alpha1.ReasonClaimNotInRelease, appsv1alpha1.ReasonNotStopped,
 	appsv1alpha1.ReasonPolicyViolation, appsv1alpha1.ReasonInlineSecret,
 	appsv1alpha1.ReasonChartVersionDeprecated, appsv1alpha1.ReasonChartSourceDeprecated,
+	policy.ReasonValueEnforced,
 	appsv1alpha1.ReasonIntegrationDeprecated, appsv1alpha1.ReasonIntegrationOverridden, appsv1alpha1.ReasonIntegrationNotMapped,
 	appsv1alpha1.ReasonIgnoredAnnotation, appsv1alpha1.ReasonUnknownValue, appsv1alpha1.ReasonFluxOutdated,
 }

@@ -36,13 +36,13 @@ func (p *pass) warnOfUnknownValues() {
 func (p *pass) statedValues() freeform.Object {
 	// What doesn't decode has no keys.
 	stated, _ := layers.StatedBy(p.instance, p.policy.Entry(p.instance))
-	var targets []freeform.Object
+	below := stated.Below
 	for _, value := range p.instance.Spec.SecretValues {
 		if keys, err := valuespath.Parse(value.TargetPath); err == nil {
-			targets = append(targets, valuespath.Nest(keys, ""))
+			below = freeform.Merge(below, valuespath.Nest(keys, ""))
 		}
 	}
-	return stated.Merge(targets...)
+	return stated.Over(below)
 }
 
 // hasKey takes a path whose keys are joined by dots, and may have dots of their own.

@@ -2,18 +2,16 @@ package applicationinstance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/layers"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fairlock"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/valuesfile"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/yamlsize"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/valuespath"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -21,22 +19,26 @@ import (
 // resolved is what resolveValues finds beside its additions to a flux.Input.
 type resolved struct {
 	// problem says why the release must be left as it is.
-	problem   string
+	problem string
+	// malformed tells that the problem is in the document that spec.values refers to, which Flux reads itself.
 	malformed bool
-	// fragments are the values that go below a referenced document.
+	// fragments are the values that go into a ConfigMap below that document.
 	fragments freeform.Object
+	// stated and secretRevision are what a Secret is composed from. The latter is empty without spec.secretValues.
+	stated         layers.Stated
+	secretRevision string
 }
 
-// document is what is known of a referenced document. It holds none of its content.
+// document is what is known of a layer that is read from Secrets or a ConfigMap. It holds none of its content.
 type document struct {
 	// inputDigest identifies all that the other fields were worked out from. While it is the same, they still hold.
 	inputDigest string
-	problem     string
-	malformed   bool
+	problem     *layers.Problem
 	revision    string
-	// overlaps has a key wherever the document overrides a fragment.
-	overlaps freeform.Object
-	// waiting is set while the document awaits its turn to be parsed, and nothing else is known.
+	// overlaps has a key wherever the layer overrides a fragment, and overridden lists where an enforced value overrides it.
+	overlaps   freeform.Object
+	overridden [][]string
+	// waiting is set while the layer awaits its turn to be parsed, and nothing else is known.
 	waiting bool
 }
 
@@ -48,111 +50,141 @@ func (p *pass) resolveValues(ctx context.Context, input *flux.Input) (resolved, 
 		}
 		input.CredentialsRevision += secret.ResourceVersion + "/"
 	}
-	entry, record, err := p.frozenEntry()
+	entry, record, err := p.frozenEntry(ctx)
 	if err != nil {
 		return resolved{}, err
 	}
 	input.Integrations = record
-
-	reference, referenced := flux.ValuesReference(p.instance)
-	if !referenced {
-		explicit, err := freeform.Decode(ptr.Deref(p.instance.Spec.Values, appsv1alpha1.ValuesSpec{}).Inline)
-		if err != nil {
-			return resolved{}, fmt.Errorf("spec.values.inline %w", err)
-		}
-		fragments, findings := policy.Integrate(p.instance, entry, explicit)
-		p.warnings = append(p.warnings, findings...)
-		merged, err := freeform.Encode(freeform.Merge(fragments, explicit))
-		if err == nil {
-			input.Inline = merged.Raw
-		}
-		return resolved{}, err
-	}
-
-	fragments, _ := policy.Integrate(p.instance, entry, nil)
-	known, err := p.readDocument(ctx, reference, fragments, record)
+	stated, err := layers.StatedBy(p.instance, entry)
 	if err != nil {
 		return resolved{}, err
 	}
-	_, findings := policy.Integrate(p.instance, entry, known.overlaps)
+	secretSources := flux.SecretValues(p.instance)
+	referencedSources := flux.ValuesSources(p.instance)[len(secretSources):]
+	referenced, err := p.readDocument(ctx, referencedSources, stated, &p.note.document)
+	if err != nil {
+		return resolved{}, err
+	}
+	secrets, err := p.readDocument(ctx, secretSources, stated, &p.note.secretValues)
+	if err != nil {
+		return resolved{}, err
+	}
+	_, findings := policy.Integrate(p.instance, entry, freeform.Merge(freeform.Merge(secrets.overlaps, referenced.overlaps), stated.Inline))
 	p.warnings = append(p.warnings, findings...)
-	input.ValuesRevision = known.revision
+	p.warnings = append(p.warnings, policy.OverriddenValues("spec.values", referenced.overridden)...)
+	p.warnings = append(p.warnings, policy.OverriddenValues("spec.secretValues", secrets.overridden)...)
+	switch {
+	case referenced.problem != nil:
+		return resolved{problem: referenced.problem.Message, malformed: referenced.problem.Malformed}, nil
+	case secrets.problem != nil:
+		return resolved{problem: secrets.problem.Message}, nil
+	}
+	input.ValuesRevision = referenced.revision
 	if p.release != nil && flux.RefusedValues(p.release) {
 		// A document that is put back as it was would otherwise wait for Flux's back-off.
-		input.ValuesRevision += known.inputDigest
+		input.ValuesRevision += referenced.inputDigest
 	}
-	return resolved{problem: known.problem, malformed: known.malformed, fragments: fragments}, nil
+
+	values := resolved{stated: stated, secretRevision: secrets.revision}
+	_, inline := stated.ForFlux(nil)
+	switch {
+	case len(secretSources) > 0:
+	case len(referencedSources) > 0:
+		values.fragments = stated.Below
+	default:
+		inline = stated.Over(stated.Below)
+	}
+	encoded, err := freeform.Encode(inline)
+	if err != nil {
+		return resolved{}, err
+	}
+	input.Inline = encoded.Raw
+	return values, nil
 }
 
-// readDocument reads the object live, once for each of its versions.
-func (p *pass) readDocument(ctx context.Context, reference helmv2.ValuesReference, fragments freeform.Object, record string) (*document, error) {
-	cache, field := p.caches.configMaps, "spec.values.configMapRef"
-	var object client.Object = &corev1.ConfigMap{}
-	if reference.Kind == secretKind {
-		cache, field, object = p.caches.secrets, "spec.values.secretRef", &corev1.Secret{}
+// keepValues writes the objects that hold the layers below spec.values, and names them in the input.
+func (p *pass) keepValues(ctx context.Context, values resolved, input *flux.Input) (err error) {
+	if input.Fragments, err = p.keepFragments(ctx, values.fragments); err != nil || values.secretRevision == "" {
+		return err
 	}
-	missing := &document{problem: fmt.Sprintf("%s %s, which %s names, does not exist.", reference.Kind, reference.Name, field)}
-	metadata := metadataOf(corev1.SchemeGroupVersion.WithKind(reference.Kind))
-	if found, err := find(ctx, cache, p.instance.Namespace, reference.Name, metadata); !found {
-		return missing, err
+	composed, err := p.keepComposed(ctx, values.stated, values.secretRevision)
+	if err != nil {
+		return err
 	}
-	inputDigest := flux.Digest(string(metadata.UID), metadata.ResourceVersion, reference.ValuesKey, record)
-	if known := p.note.document; known != nil && known.inputDigest == inputDigest {
-		if !known.waiting {
-			return known, nil
+	input.Composed = composed.GetName()
+	if p.release != nil && flux.RefusedValues(p.release) {
+		// Nor shall one wait that someone had deleted.
+		input.ValuesRevision += string(composed.GetUID())
+	}
+	return nil
+}
+
+// readDocument reads a layer's objects live, once for each of their versions. Remembered keeps the verdict.
+func (p *pass) readDocument(ctx context.Context, sources []flux.ValuesSource, stated layers.Stated, remembered **document) (*document, error) {
+	if len(sources) == 0 {
+		*remembered = nil
+		return &document{}, nil
+	}
+	around, err := freeform.Encode(freeform.Object{"below": stated.Below, "fragments": stated.Fragments, "enforced": stated.Enforced})
+	if err != nil {
+		return nil, err
+	}
+	inputs := []string{string(around.Raw)}
+	for _, source := range sources {
+		cache, metadata := p.caches.configMaps, metadataOf(corev1.SchemeGroupVersion.WithKind(source.Kind))
+		if source.IsSecret() {
+			cache = p.caches.secrets
+		}
+		if found, err := find(ctx, cache, p.instance.Namespace, source.Name, metadata); !found {
+			return &document{problem: layers.Missing(source)}, err
+		}
+		inputs = append(inputs, string(metadata.UID), metadata.ResourceVersion, source.Key, source.TargetPath)
+	}
+	known := &document{inputDigest: flux.Digest(inputs...)}
+	if earlier := *remembered; earlier != nil && earlier.inputDigest == known.inputDigest {
+		if !earlier.waiting {
+			return earlier, nil
 		} else if p.bulky.Busy(p.instance.Namespace) {
 			return nil, fairlock.ErrBusy
 		}
 	}
-	if found, err := find(ctx, p.live, p.instance.Namespace, reference.Name, object); !found {
-		return missing, err
-	}
-	known := &document{inputDigest: inputDigest}
-	p.note.document = known
-	if configMap, ok := object.(*corev1.ConfigMap); ok && configMap.BinaryData[reference.ValuesKey] != nil {
-		known.problem = fmt.Sprintf("Key %q of ConfigMap %s is in binaryData, which Flux doesn't read. Save the file as UTF-8, and create the ConfigMap again.", reference.ValuesKey, reference.Name)
-		return known, nil
-	}
-	content, found := contentOf(object, reference.ValuesKey)
-	if !found {
-		known.problem = fmt.Sprintf("%s %s has no key %q in its data, which %s names.", reference.Kind, reference.Name, reference.ValuesKey, field)
-		return known, nil
-	}
-	if yamlsize.Bulky(content) {
-		leave, err := p.bulky.TryAcquire(ctx, p.instance.Namespace)
-		if known.waiting = err != nil; known.waiting {
-			return nil, err
+	layer, err := p.readLayer(ctx, sources, stated.Below)
+	known.problem, _ = errors.AsType[*layers.Problem](err)
+	known.waiting = errors.Is(err, fairlock.ErrBusy)
+	if err != nil && known.problem == nil {
+		if known.waiting {
+			*remembered = known
 		}
-		defer leave()
+		return nil, err
 	}
-	values, problem := valuesfile.Parse(content)
-	if problem != "" {
-		known.problem, known.malformed = fmt.Sprintf("Key %q of %s %s %s.", reference.ValuesKey, reference.Kind, reference.Name, problem), true
-		return known, nil
+	known.revision, known.overridden = layer.revision, freeform.Overlaps(layer.own, stated.Enforced)
+	for _, keys := range freeform.Overlaps(stated.Fragments, layer.own) {
+		known.overlaps = freeform.Merge(known.overlaps, valuespath.Nest(keys, true))
 	}
-	// The UID keeps a reader of the HelmRelease from testing guesses against this digest.
-	known.revision = flux.Digest(string(object.GetUID()), string(content))
-	for _, path := range freeform.Overlaps(fragments, values) {
-		known.overlaps = freeform.Merge(known.overlaps, mark(path))
-	}
+	*remembered = known
 	return known, nil
 }
 
-func contentOf(object client.Object, key string) ([]byte, bool) {
-	if secret, ok := object.(*corev1.Secret); ok {
-		content, found := secret.Data[key]
-		return content, found
-	}
-	configMap, _ := object.(*corev1.ConfigMap)
-	content, found := configMap.Data[key]
-	return []byte(content), found
+// layer is the content of some sources: by itself, and merged into the values below it.
+type layer struct {
+	revision    string
+	own, merged freeform.Object
 }
 
-func mark(path []string) freeform.Object {
-	if len(path) == 1 {
-		return freeform.Object{path[0]: true}
+func (p *pass) readLayer(ctx context.Context, sources []flux.ValuesSource, below freeform.Object) (layer, error) {
+	contents, err := layers.Read(ctx, p.live, p.instance.Namespace, sources)
+	if err != nil {
+		return layer{}, err
 	}
-	return freeform.Object{path[0]: mark(path[1:])}
+	if contents.Bulky() {
+		leave, err := p.bulky.TryAcquire(ctx, p.instance.Namespace)
+		if err != nil {
+			return layer{}, err
+		}
+		defer leave()
+	}
+	merged, own, err := contents.Over(below)
+	return layer{revision: contents.Revision(), own: own, merged: merged}, err
 }
 
 func credentialSecrets(instance *appsv1alpha1.ApplicationInstance) []string {

@@ -65,6 +65,13 @@ func New(t *testing.T, engine engines.Engine, objects ...string) *World {
 			object.SetCreationTimestamp(metav1.NewTime(w.Clock.Now()))
 			return c.Create(ctx, object, options...)
 		},
+		SubResourceUpdate: func(ctx context.Context, c client.Client, name string, object client.Object, _ ...client.SubResourceUpdateOption) error {
+			// Tests write an instance's status along with its spec, so it is no subresource here.
+			if _, isInstance := object.(*appsv1alpha1.ApplicationInstance); isInstance {
+				return c.Update(ctx, object)
+			}
+			return c.SubResource(name).Update(ctx, object)
+		},
 		Get: func(ctx context.Context, c client.WithWatch, key client.ObjectKey, object client.Object, options ...client.GetOption) error {
 			if kind, err := c.GroupVersionKindFor(object); err == nil && w.Unserved != "" && kind.Group == w.Unserved {
 				return &meta.NoKindMatchError{GroupKind: kind.GroupKind()}

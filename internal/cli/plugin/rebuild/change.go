@@ -43,10 +43,13 @@ func IngressHost(instance *appsv1alpha1.ApplicationInstance) string {
 type Settings struct {
 	Values      freeform.Object
 	IngressHost string
+	// SecretTexts is what spec.secretValues refers to.
+	SecretTexts []string
 }
 
 func (s Settings) mention(host string) bool {
-	return strings.EqualFold(s.IngressHost, host) || Mentions(s.Values, host)
+	return strings.EqualFold(s.IngressHost, host) || Mentions(s.Values, host) ||
+		slices.ContainsFunc(s.SecretTexts, func(text string) bool { return Mentions(freeform.Object{"": text}, host) })
 }
 
 // CheckRenames refuses to rename a host that the original neither serves nor names: it is a slip.

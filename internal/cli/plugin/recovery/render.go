@@ -84,6 +84,11 @@ func (p *Plan) applicationRows(now time.Time) (rows []terminal.Row) {
 		if reference, isReferenced := flux.ValuesReference(application.Instance); isReferenced {
 			values = reference.Kind + " " + reference.Name
 		}
+		for _, source := range flux.SecretValues(application.Instance) {
+			if secret := ", Secret " + source.Name; !strings.Contains(", "+values+",", secret+",") {
+				values += secret
+			}
+		}
 		var schedules []string
 		for _, schedule := range application.Schedules {
 			schedules = append(schedules, schedule.Name)
