@@ -79,10 +79,11 @@ func TestUpgradeToLatestWalksItsStopsAndRollsBackToARevision(t *testing.T) {
 	withSecret := o.instance.Status.Revisions[len(o.instance.Status.Revisions)-1].Number
 	o.AwaitCondition(t, o.instance, appsv1alpha1.ConditionReady, metav1.ConditionTrue, "")
 	o.patch(o.instance, `{"spec":{"secretValues":null}}`)
+	o.patch(&appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, `{"spec":{"values":{"enforced":{"service":{"port":82}}}}}`)
 
 	latest := o.runUpgrade("latest", `{"toLatest":true,"valuesPatch":{"message":"new"}}`, "Succeeded/HelmUpgradeSucceeded")
 	o.wantDeployed("2.0.0", "new")
-	o.wantServicePort("81")
+	o.wantServicePort("82")
 	revisions := o.instance.Status.Revisions
 	if stop := revisions[len(revisions)-2]; stop.Version != "1.5.0" || stop.Outcome != appsv1alpha1.RevisionDeployed || len(latest.Status.Steps) != 4 {
 		t.Errorf("the revisions are %+v, and the steps %+v", revisions, latest.Status.Steps)
