@@ -36,7 +36,8 @@ func newStopsTarget(t *testing.T, values string) *opTarget {
 			env.CreateForTest(t, repository.CASecret(namespace, chart.CertSecretRef.Name))
 		}
 	})
-	o.CreateForTest(t, &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: o.instance.Namespace}, Spec: appsv1alpha1.CatalogEntrySpec{
+	name := o.instance.Namespace
+	o.CreateForTest(t, &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1alpha1.CatalogEntrySpec{
 		Chart:    &appsv1alpha1.CatalogChart{URL: repository.URL, Name: cluster.SampleChart, CertSecretRef: o.instance.Spec.Chart.CertSecretRef},
 		Versions: &appsv1alpha1.VersionRules{Stops: []string{"1.5.0"}},
 		Values:   &appsv1alpha1.CatalogValues{Enforced: &runtime.RawExtension{Raw: []byte(`{"service":{"port":81}}`)}},
@@ -79,13 +80,15 @@ func TestUpgradeToLatestWalksItsStopsAndRollsBackToARevision(t *testing.T) {
 	withSecret := o.instance.Status.Revisions[len(o.instance.Status.Revisions)-1].Number
 	o.AwaitCondition(t, o.instance, appsv1alpha1.ConditionReady, metav1.ConditionTrue, "")
 	o.patch(o.instance, `{"spec":{"secretValues":null}}`)
-	o.patch(&appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, `{"spec":{"values":{"enforced":{"service":{"port":82}}}}}`)
+	entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: namespace}}
+	o.patch(entry, `{"spec":{"values":{"enforced":{"service":{"port":82}}}}}`)
 
 	latest := o.runUpgrade("latest", `{"toLatest":true,"valuesPatch":{"message":"new"}}`, "Succeeded/HelmUpgradeSucceeded")
 	o.wantDeployed("2.0.0", "new")
 	o.wantServicePort("82")
 	revisions := o.instance.Status.Revisions
-	if stop := revisions[len(revisions)-2]; stop.Version != "1.5.0" || stop.Outcome != appsv1alpha1.RevisionDeployed || len(latest.Status.Steps) != 4 {
+	stop := revisions[len(revisions)-2]
+	if stop.Version != "1.5.0" || stop.Outcome != appsv1alpha1.RevisionDeployed || len(latest.Status.Steps) != 4 {
 		t.Errorf("the revisions are %+v, and the steps %+v", revisions, latest.Status.Steps)
 	}
 	err := o.Client.Create(t.Context(), o.operation("again", opsv1alpha1.TypeUpgrade, `{"toLatest":true}`))
@@ -110,7 +113,8 @@ func TestUpgradeToLatestWalksItsStopsAndRollsBackToARevision(t *testing.T) {
 	o.Eventually(t, func() error { return user.Client.Create(t.Context(), back) })
 	o.await(back, "Succeeded/HelmUpgradeSucceeded")
 	o.wantDeployed("1.0.0", "old")
-	if last := o.instance.Status.Revisions[len(o.instance.Status.Revisions)-1]; len(o.instance.Spec.SecretValues) != 1 || last.By != user.Name {
+	last := o.instance.Status.Revisions[len(o.instance.Status.Revisions)-1]
+	if len(o.instance.Spec.SecretValues) != 1 || last.By != user.Name {
 		t.Errorf("the spec is %+v, and the revision %+v", o.instance.Spec, last)
 	}
 }

@@ -46,7 +46,8 @@ func gitOpsWarnings(managed []metav1.ManagedFieldsEntry, before, after *appsv1al
 		for name, paths := range changed {
 			if slices.ContainsFunc(paths, func(path []string) bool { return owns(owned, path) }) {
 				warnings = append(warnings, fmt.Sprintf(
-					"%s of ApplicationInstance %s is managed by %s, which will revert this upgrade; make the change in Git instead", name, before.Name, entry.Manager))
+					"%s of ApplicationInstance %s is managed by %s, which will revert this upgrade; make the change in Git instead",
+					name, before.Name, entry.Manager))
 			}
 		}
 	}

@@ -51,10 +51,11 @@ func raw(text string) *runtime.RawExtension {
 
 // otherInputs differs from the instance's in every field that can change.
 func otherInputs() appsv1alpha1.ReleaseInputs {
+	login, values := &appsv1alpha1.SecretReference{Name: "login"}, &appsv1alpha1.KeyReference{Name: "values"}
 	return appsv1alpha1.ReleaseInputs{
 		CatalogID:    "mirrored",
-		Chart:        &appsv1alpha1.ChartSpec{URL: mirror, Name: "app", Version: "2.0.0", SecretRef: &appsv1alpha1.SecretReference{Name: "login"}},
-		Values:       &appsv1alpha1.ValuesSpec{Source: appsv1alpha1.ValuesSourceConfigMap, ConfigMapRef: &appsv1alpha1.KeyReference{Name: "values"}},
+		Chart:        &appsv1alpha1.ChartSpec{URL: mirror, Name: "app", Version: "2.0.0", SecretRef: login},
+		Values:       &appsv1alpha1.ValuesSpec{Source: appsv1alpha1.ValuesSourceConfigMap, ConfigMapRef: values},
 		SecretValues: []appsv1alpha1.SecretValue{{Name: "password", Key: "key", TargetPath: "password"}},
 		Integrations: &appsv1alpha1.Integrations{},
 		Enforced:     raw(`{"limit":0}`),
@@ -149,8 +150,12 @@ func (j *journey) admitted() *journey {
 }
 
 func (j *journey) isBroken(step string) bool {
-	return strings.HasPrefix(j.brokenStep, step) && slices.ContainsFunc(j.op.Status.Steps, func(status opsv1alpha1.StepStatus) bool {
-		return status.Name == j.brokenStep && status.State == opsv1alpha1.StepRunning
+	return strings.HasPrefix(j.brokenStep, step) && j.isInHand(j.brokenStep)
+}
+
+func (j *journey) isInHand(step string) bool {
+	return slices.ContainsFunc(j.op.Status.Steps, func(status opsv1alpha1.StepStatus) bool {
+		return status.Name == step && status.State == opsv1alpha1.StepRunning
 	})
 }
 
@@ -259,7 +264,7 @@ func (j *journey) world() stepstest.World {
 // until takes turns until a step is in hand.
 func (j *journey) until(d *stepstest.Driver, step string) {
 	j.t.Helper()
-	for !slices.ContainsFunc(j.op.Status.Steps, func(s opsv1alpha1.StepStatus) bool { return s.Name == step && s.State == opsv1alpha1.StepRunning }) {
+	for !j.isInHand(step) {
 		if d.HasEnded() {
 			j.t.Fatalf("ended before %s: %s", step, d.Result.Message)
 		}

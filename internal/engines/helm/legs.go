@@ -79,7 +79,8 @@ func (u *upgrade) markFailed(ctx context.Context, version string) error {
 		return err
 	}
 	owner := client.FieldOwner(appsv1alpha1.ManagedByOperator)
-	if err := u.run.Client.Patch(ctx, target.DeepCopy(), client.RawPatch(types.MergePatchType, encoded), owner); err != nil && !refusal.Final(err) {
+	err = u.run.Client.Patch(ctx, target.DeepCopy(), client.RawPatch(types.MergePatchType, encoded), owner)
+	if err != nil && !refusal.Final(err) {
 		return fmt.Errorf("noting the failed version on ApplicationInstance %s: %w", target.Name, err)
 	}
 	return nil

@@ -69,7 +69,8 @@ func (o *Obstacle) Error() string {
 }
 
 func stale(format string, args ...any) *Obstacle {
-	return &Obstacle{reasonStale, "since this Upgrade was admitted, " + fmt.Sprintf(format, args...) + ". If it is still wanted, create it again"}
+	what := fmt.Sprintf(format, args...)
+	return &Obstacle{reasonStale, "since this Upgrade was admitted, " + what + ". If it is still wanted, create it again"}
 }
 
 // Change returns what an Upgrade that has not begun would make of its target now, with the

@@ -18,7 +18,9 @@ import (
 )
 
 // patched returns the instance with a merge patch applied to its inline values.
-func patched(instance *appsv1alpha1.ApplicationInstance, valuesPatch *runtime.RawExtension) (*appsv1alpha1.ApplicationInstance, field.ErrorList) {
+func patched(
+	instance *appsv1alpha1.ApplicationInstance, valuesPatch *runtime.RawExtension,
+) (*appsv1alpha1.ApplicationInstance, field.ErrorList) {
 	after := instance.DeepCopy()
 	if valuesPatch == nil {
 		return after, nil

@@ -53,7 +53,8 @@ func instance() *appsv1alpha1.ApplicationInstance {
 func upgradeWith(parameters string) *opsv1alpha1.Operation {
 	op := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Name: "up", UID: "uid"}}
 	op.Spec.Type, op.Spec.TargetRef.Name = opsv1alpha1.TypeUpgrade, "app"
-	op.Status.Admitted = &opsv1alpha1.Admitted{Parameters: &runtime.RawExtension{Raw: []byte(parameters)}, Timeout: "1m", Facts: request{target: instance(), operation: op}.facts(instance(), nil)}
+	op.Status.Admitted = &opsv1alpha1.Admitted{Parameters: &runtime.RawExtension{Raw: []byte(parameters)}, Timeout: "1m"}
+	op.Status.Admitted.Facts = request{target: instance(), operation: op}.facts(instance(), nil)
 	op.Status.Admitted.Facts[engines.FactChildEngine] = string(opsv1alpha1.EngineSnapshot)
 	return op
 }
@@ -97,7 +98,9 @@ func newCluster(t *testing.T, parameters string) *cluster {
 			})
 			return store.Get(ctx, client.ObjectKeyFromObject(o), sent)
 		},
-		SubResourcePatch: func(ctx context.Context, store client.Client, _ string, o client.Object, patch client.Patch, _ ...client.SubResourcePatchOption) error {
+		SubResourcePatch: func(
+			ctx context.Context, store client.Client, _ string, o client.Object, patch client.Patch, _ ...client.SubResourcePatchOption,
+		) error {
 			if err := c.refusal(); err != nil {
 				return err
 			}
@@ -159,7 +162,7 @@ func (c *cluster) report(reason string) {
 	stored.Status.Conditions = []metav1.Condition{ready}
 	if held := stored.Status.HeldEdit; held != nil {
 		held.ReleasedReady = &ready
-		stored.Status.Conditions[0] = metav1.Condition{Type: ready.Type, Status: metav1.ConditionUnknown, Reason: appsv1alpha1.ReasonAwaitingUpgrade}
+		stored.Status.Conditions[0].Status, stored.Status.Conditions[0].Reason = metav1.ConditionUnknown, appsv1alpha1.ReasonAwaitingUpgrade
 	}
 	if reason == appsv1alpha1.ReasonUpgrading {
 		stored.Status.Conditions = append(stored.Status.Conditions,
