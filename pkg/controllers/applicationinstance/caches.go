@@ -184,7 +184,7 @@ func trimSecret(secret client.Object) {
 func secretOwner(secret client.Object) []string {
 	switch set := secret.GetLabels(); {
 	case set[composedLabel] != "":
-		return []string{composedKey(set[appsv1alpha1.InstanceLabel])}
+		return []string{composedKey(set[composedLabel])}
 	case set[keptdata.CopyLabel] != "":
 		return []string{copiesKey(set[keptdata.CopyLabel])}
 	case set[flux.OriginNameLabel] != "":

@@ -17,7 +17,8 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 )
 
-// composedLabel marks the Secrets in which Flux gets spec.secretValues. They are written with the deployer's rights.
+// composedLabel marks the Secrets in which Flux gets spec.secretValues, with their release's name.
+// They are written with the deployer's rights.
 const composedLabel = "apps.vworkspace.io/composed"
 
 // keepComposed returns the Secret for a revision of spec.secretValues, and creates it if need be.
@@ -52,7 +53,7 @@ func (p *pass) keepComposed(ctx context.Context, stated layers.Stated, revision 
 		ObjectMeta: metav1.ObjectMeta{Namespace: p.instance.Namespace, Name: name, Labels: p.labels()},
 		Immutable:  new(true), Data: map[string][]byte{flux.ValuesKey: yamlSafe(encoded.Raw)},
 	}
-	secret.Labels[composedLabel] = "true"
+	secret.Labels[composedLabel] = p.instance.Spec.Release.Name
 	deployer, err := p.deployer(p.instance.Namespace)
 	if err != nil {
 		return nil, err
@@ -66,16 +67,16 @@ func (p *pass) keepComposed(ctx context.Context, stated layers.Stated, revision 
 	return secret, nil
 }
 
-// deleteComposed deletes the instance's composed Secrets, but for one.
+// deleteComposed deletes the release's composed Secrets, but for one. Some may be from an instance that had it before.
 func (p *pass) deleteComposed(ctx context.Context, except string) error {
 	list := metadataListOf(secretKind)
-	if err := owned(ctx, p.caches.secrets, p.instance.Namespace, composedKey(p.instance.Name), list); err != nil {
+	if err := owned(ctx, p.caches.secrets, p.instance.Namespace, composedKey(p.instance.Spec.Release.Name), list); err != nil {
 		return err
 	}
 	for _, item := range list.Items {
-		// One instance name may have stood for another release, which was orphaned and still needs its values.
-		isOfRelease := strings.HasPrefix(item.Name, p.instance.Spec.Release.Name+layers.ComposedInfix)
-		if !isOfRelease || item.Name == except || item.DeletionTimestamp != nil {
+		// A user's own copy of one may have kept the label.
+		isComposed := strings.HasPrefix(item.Name, p.instance.Spec.Release.Name+layers.ComposedInfix)
+		if !isComposed || item.Name == except || item.DeletionTimestamp != nil {
 			continue
 		}
 		deployer, err := p.deployer(p.instance.Namespace)
@@ -90,6 +91,6 @@ func (p *pass) deleteComposed(ctx context.Context, except string) error {
 	return nil
 }
 
-func composedKey(instance string) string {
-	return "composed/" + instance
+func composedKey(release string) string {
+	return "composed/" + release
 }

@@ -158,10 +158,7 @@ func (r router) origin(ctx context.Context, object client.Object) []reconcile.Re
 func (r router) secret(ctx context.Context, secret client.Object) []reconcile.Request {
 	requests := r.using(ctx, secret.GetNamespace(), secretKind+"/"+secret.GetName())
 	set := secret.GetLabels()
-	if owner := set[appsv1alpha1.InstanceLabel]; owner != "" {
-		requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: secret.GetNamespace(), Name: owner}})
-	}
-	if release := cmp.Or(set[helmstore.NameLabel], set[keptdata.CopyLabel], set[flux.OriginNameLabel]); release != "" {
+	if release := cmp.Or(set[helmstore.NameLabel], set[composedLabel], set[keptdata.CopyLabel], set[flux.OriginNameLabel]); release != "" {
 		requests = append(requests, r.using(ctx, secret.GetNamespace(), releaseKey(release))...)
 	}
 	return requests

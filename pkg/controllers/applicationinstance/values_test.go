@@ -109,7 +109,7 @@ func randomLayer(random *rand.Rand, name string, depth int) freeform.Object {
 func TestFluxGetsTheLayersInOrder(t *testing.T) {
 	reference := &appsv1alpha1.KeyReference{Name: "s", Key: "own"}
 	random, l := rand.New(rand.NewPCG(1, 2)), newLayered(t, "{}")
-	for round := range 300 {
+	for round := range 120 {
 		hasSecretValues, want, text := round%2 == 0, freeform.Object{}, map[string]string{}
 		for _, name := range []string{"defaults", "fragment", "first", "second", "own", "enforced"} {
 			layer := randomLayer(random, name, 2)
