@@ -187,3 +187,16 @@ func TestScheduleMetrics(t *testing.T) {
 	wantSeries(t, objects, "vworkspace_schedule_overdue_timestamp_seconds",
 		"failing n blog Backup 7200", "late n blog Backup 10800", "never n blog Backup 0", "unseen n blog Backup 7200")
 }
+
+func TestAHeldEditCountsOnlyOnceItHasFailed(t *testing.T) {
+	for ready, c := range map[string]struct {
+		phase appsv1alpha1.HeldEditPhase
+		want  string
+	}{"Ready=Unknown": {appsv1alpha1.HeldEditPending, "Ready"}, "Ready=False": {appsv1alpha1.HeldEditFailed, "Failed"}} {
+		held := instance("a", "", ready)
+		held.Status.HeldEdit = &appsv1alpha1.HeldEdit{Phase: c.phase, ReleasedReady: &instance("a", "", "Ready=True").Status.Conditions[0]}
+		if got := stateOf(held); got != c.want {
+			t.Errorf("an edit that is %s gives %s, want %s", c.phase, got, c.want)
+		}
+	}
+}

@@ -132,6 +132,10 @@ func isStopped(instance *appsv1alpha1.ApplicationInstance) bool {
 
 // stateOf sums the health and the conditions up in one word: the first that applies.
 func stateOf(instance *appsv1alpha1.ApplicationInstance) string {
+	if held := instance.Status.HeldEdit; held != nil && held.Phase != appsv1alpha1.HeldEditFailed {
+		// An edit can wait for days for its window, and nothing is wrong with the application meanwhile.
+		instance = policy.Released(instance)
+	}
 	conditions := instance.Status.Conditions
 	if instance.DeletionTimestamp != nil {
 		return appsv1alpha1.ConditionDeleting

@@ -217,7 +217,9 @@ func (n *neighbour) references(t *testing.T) {
 		for _, target := range []string{"theirs", "../" + n.other.namespace + "/theirs"} {
 			refused(edited(func(op *opsv1alpha1.Operation) { op.Spec.TargetRef.Name = target }), true, 422, "spec.targetRef.name")
 		}
-		for _, label := range []string{opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel} {
+		for _, label := range []string{
+			opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, opsv1alpha1.RestoreFromLabel, opsv1alpha1.EditLabel,
+		} {
 			refused(edited(func(op *opsv1alpha1.Operation) { op.Labels = map[string]string{label: string(n.theirs.UID)} }), true, 403, label)
 		}
 		misplaced := manifest(t, n.Client, edited(func(op *opsv1alpha1.Operation) { op.Namespace = n.other.namespace }))
