@@ -31,6 +31,8 @@ func queued(description string) *opsv1alpha1.Operation {
 			op.Labels[opsv1alpha1.ParentOperationLabel] = value
 		case "restoreFrom":
 			op.Labels[opsv1alpha1.RestoreFromLabel] = "app"
+		case "edit":
+			op.Labels[opsv1alpha1.EditLabel] = "app"
 		case "running":
 			op.Status.Phase = opsv1alpha1.PhaseRunning
 		case "done":
@@ -58,7 +60,7 @@ func queued(description string) *opsv1alpha1.Operation {
 
 var noon = time.Date(2027, 1, 1, 12, 0, 0, 0, time.UTC)
 
-// queueTarget takes the Ready condition's status, or "upgrading". Further words are "deployed", "held", "stop", "restoring",
+// queueTarget takes the Ready condition's status, or "upgrading". Further words are "deployed", "held", "stop", "suspend", "restoring",
 // and a health, which "stuck" may follow.
 func queueTarget(description string) *appsv1alpha1.ApplicationInstance {
 	state, rest, _ := strings.Cut(description, " ")
@@ -81,6 +83,8 @@ func queueTarget(description string) *appsv1alpha1.ApplicationInstance {
 			target.Status.Restore = &appsv1alpha1.RestoreStatus{Phase: appsv1alpha1.RestorePending}
 		case "stop":
 			target.Spec.Stopped = true
+		case "suspend":
+			target.Spec.Suspend = true
 		case "stuck":
 			target.Status.LastReconcileTime.Time = noon.Add(-time.Hour)
 		default:
@@ -151,6 +155,7 @@ func TestQueueWaits(t *testing.T) {
 		{name: "nor does a stop", op: "a Backup", target: "True deployed stop Progressing stuck"},
 		{name: "it isn't upgraded", op: "a Upgrade", target: stopped, want: opsv1alpha1.ReasonTargetStopped},
 		{name: "it is restored, past what waits for its start", op: "c Restore", others: "a Upgrade, b Backup files", target: stopped},
+		{name: "an edit waits for a suspended instance", op: "a Upgrade edit", target: "True deployed suspend", want: notReady},
 		{name: "a backup needs a deployed revision", op: "a Backup", target: "False", want: notReady},
 		{name: "a repair doesn't, and passes the backup", op: "b Restore", others: "a Backup", target: "False"},
 		{name: "also when Flux is stuck", op: "b Restore", others: "a Backup", target: "Unknown"},
