@@ -206,6 +206,7 @@ func TestOptions(t *testing.T) {
 			args:  []string{"--set=podSecurityContext.runAsUser=null,podSecurityContext.runAsGroup=null,podSecurityContext.fsGroup=null"},
 			lacks: []string{"65532"},
 		},
+		"no repository is read": {args: []string{"--set=controller.catalogInterval=0"}, has: []string{"- --catalog-interval=0\n"}},
 		"text stays text": {
 			args: []string{`--set-json=apiserver.extraArgs=["--a=b: c\nd"]`, "--set-string=apiserver.approvalClaimSecret=123", "--namespace=456"},
 			has:  []string{`- "--a=b: c\nd"`, `secretName: "123"`},
@@ -248,6 +249,7 @@ func TestBadValuesAreRefused(t *testing.T) {
 		"storage.etcd.endpoints={http://etcd:2379}": bySchema,
 		"storage.snapshots.keep=0":                  bySchema,
 		"storage.snapshots.interval=1d":             bySchema,
+		"controller.catalogInterval=60":             bySchema,
 		"tls.lifetime=90d":                          bySchema,
 		"tls.certManager.issuerRef.name=mine":       "needs tls.certManager.enabled",
 	} {
