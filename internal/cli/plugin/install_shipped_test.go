@@ -38,7 +38,7 @@ func TestShippedEntriesInstall(t *testing.T) {
 		for _, path := range passwords {
 			w.wantStored("applicationinstances/team/app", `"targetPath":"`+path+`"`)
 		}
-		if found := policy.CatalogSecrets(entry); len(found) > 0 {
+		if found := (policy.Instances{}).EntryWarnings(entry); len(found) > 0 {
 			t.Errorf("%s publishes a password: %v", name, found)
 		}
 	}

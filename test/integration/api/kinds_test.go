@@ -61,7 +61,7 @@ var kinds = []kind{
 		},
 	},
 	{
-		resource: operations, shortName: "op", subresources: "log status", column: "Phase", finalized: true,
+		resource: operations, shortName: "op", subresources: "log plan status", column: "Phase", finalized: true,
 		new:       func(n *tenant, name string) client.Object { return n.operation(name, opsv1alpha1.TypeUpgrade) },
 		specPatch: `{"spec":{"cancel":true}}`, statusPatch: observed, gatedPatch: `{"spec":{"ttlSecondsAfterFinished":1}}`,
 		badPatch:  `{"spec":{"deletionPolicy":"Keep","timeout":"3m"}}`,
