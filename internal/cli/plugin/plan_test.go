@@ -99,7 +99,7 @@ func TestDiff(t *testing.T) {
 	}
 
 	wouldRun := &script{answer: operationWith("type: Upgrade", "admitted: {}")}
-	if wouldRun.run(t, diff, 1, "not only plan it"); wouldRun.creates != 0 {
+	if wouldRun.run(t, diff+" --timeout 1s", 1, "not only plan it"); wouldRun.creates != 0 {
 		t.Error("--diff created an Upgrade that would run")
 	}
 }
