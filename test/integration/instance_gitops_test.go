@@ -182,7 +182,9 @@ func TestGuardedEditsFromGit(t *testing.T) {
 			harness.Must(g.t, g.Client.Delete(g.t.Context(), g.awaitUpgrade()))
 			g.awaitFailedEdit()
 			g.wantAtRest("first")
-			g.git.Commit(func(instance *appsv1alpha1.ApplicationInstance) { instance.Annotations[appsv1alpha1.RetryAnnotation] = "1" })
+			g.git.Commit(func(instance *appsv1alpha1.ApplicationInstance) {
+				instance.Annotations[appsv1alpha1.RetryAnnotation] = "1"
+			})
 			g.approve(g.awaitUpgrade())
 			g.awaitReady()
 			g.wantDeployed(cluster.SampleVersion, "second")

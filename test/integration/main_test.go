@@ -5,10 +5,12 @@ import (
 	"os"
 	"testing"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/renderer"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/cluster"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
 func TestMain(m *testing.M) {
+	renderer.RunIfAsked()
 	os.Exit(harness.Main(m, cluster.Options{}))
 }

@@ -60,3 +60,17 @@ func TestWhoeverGivesUpLeavesTheLine(t *testing.T) {
 		}
 	})
 }
+
+func TestWidthLetsSeveralNamespacesIn(t *testing.T) {
+	lock := Lock{Width: 2}
+	for _, namespace := range []string{"a", "b"} {
+		if _, err := lock.Acquire(t.Context(), namespace); err != nil {
+			t.Fatal(err)
+		}
+	}
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := lock.Acquire(ended, "c"); err == nil {
+		t.Error("a third namespace holds the lock")
+	}
+}
