@@ -15,6 +15,12 @@ linters:
       # Each rule lists all that a layer may import from this project, lowest layer first.
       # A path that ends in "$" allows that package alone. docs/architecture.md lists the layers.
       rules:
+        renderer:
+          list-mode: lax
+          files: ["$all", "!$test", "!**/cmd/controller/**", "!**/internal/application/chartplan/renderer/**"]
+          deny:
+            - pkg: github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/renderer
+              desc: only the controller's program may link Helm's template engine
         input:
           list-mode: lax
           files: ["**/internal/input/**", "!$test"]

@@ -117,7 +117,8 @@ func (p *planner) fields(s *step, from, to *unstructured.Unstructured) []opsv1al
 	for _, change := range changes[:min(len(changes), maxFields+1)] {
 		field := opsv1alpha1.PlannedField{Path: p.name(change.Path), Volatile: slices.ContainsFunc(volatile, overlaps(change))}
 		if field.Volatile {
-			change.To = nil
+			// What the chart has made up may be a credential.
+			change.From, change.To = nil, nil
 		}
 		field.Hidden = s.is(secretKind) && !isOpenInSecret(change.Path) || p.quotesSecret(change.From) || p.quotesSecret(change.To)
 		if !field.Hidden {

@@ -26,7 +26,7 @@ func TestVolatileFields(t *testing.T) {
 	}).deploy(configMap("a", `{"order": "[a b]"}`))
 	result := w.plan("")
 	for _, key := range []string{"random", "day", "order"} {
-		if field := w.field(result, "a", "data."+key); !field.Volatile || field.To != "" {
+		if field := w.field(result, "a", "data."+key); !field.Volatile || field.From+field.To != "" {
 			t.Errorf("want a volatile field, have %+v", field)
 		}
 	}
