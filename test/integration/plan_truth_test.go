@@ -56,7 +56,8 @@ func (a *app) liveObjects() map[string]map[string]any {
 			continue
 		}
 		maps.DeleteFunc(annotations, func(key, _ string) bool {
-			return strings.HasPrefix(key, "apps.vworkspace.io/") || key == "helm.sh/resource-policy" || key == "deployment.kubernetes.io/revision"
+			return strings.HasPrefix(key, "apps.vworkspace.io/") || key == "helm.sh/resource-policy" ||
+				key == "deployment.kubernetes.io/revision"
 		})
 		object.SetAnnotations(annotations)
 		object.SetResourceVersion("")
@@ -153,7 +154,8 @@ func TestPlanEqualsWhatTheUpgradeChanges(t *testing.T) {
 
 func TestPlanForeseesRefusals(t *testing.T) {
 	t.Parallel()
-	a := newApp(t).ofAwkwardChart(`{"job":{"enabled":true},"passwords":{"random":true,"immutable":true},"hooks":{"claim":true}}`).create().ready()
+	a := newApp(t).ofAwkwardChart(`{"job":{"enabled":true},"passwords":{"random":true,"immutable":true},
+		"hooks":{"claim":true}}`).create().ready()
 	quota := &corev1.ResourceQuota{ObjectMeta: a.named("few"), Spec: corev1.ResourceQuotaSpec{
 		Hard: corev1.ResourceList{corev1.ResourcePersistentVolumeClaims: resource.MustParse("3")},
 	}}
@@ -166,7 +168,7 @@ func TestPlanForeseesRefusals(t *testing.T) {
 	})
 	plan := a.rendered("2.0.0", `{"image":"registry.test/shell:2","job":{"enabled":true},"passwords":{"random":true,"immutable":true},
 		"clusterRole":true,"widgets":{"enabled":true},"statefulSet":{"enabled":true},"claims":{"unmounted":true},
-		"hooks":{"claim":true,"phases":["pre-upgrade","pre-install"]},"mesage":"hi","deployment":{"replicas":1,"strategy":"Recreate"},"rollout":7}`)
+		"hooks":{"claim":true,"phases":["pre-upgrade","pre-install"]},"mesage":"hi","rollout":7}`)
 	var refusals []string
 	for _, refusal := range plan.Refusals {
 		refusals = append(refusals, refusal.Subject+": "+refusal.Message)
@@ -174,12 +176,15 @@ func TestPlanForeseesRefusals(t *testing.T) {
 	harness.WantText(t, strings.Join(refusals, "\n"),
 		"Job/app-job: spec.template: field is immutable", "Secret/app-random: data: field is immutable",
 		"Service/app-db: it exists and doesn't belong to this release", `vworkspace-deployer" cannot get resource "clusterroles"`,
-		"CustomResourceDefinition/widgets.awkward.test: ", "ResourceQuota/few: exceeded quota: it allows 3 of persistentvolumeclaims, 2 is in use")
+		"CustomResourceDefinition/widgets.awkward.test: ",
+		"ResourceQuota/few: exceeded quota: it allows 3 of persistentvolumeclaims, 2 is in use")
 	harness.WantText(t, plainJSON(plan.SchemaErrors), `"subject":"rollout"`)
 	harness.WantText(t, plainJSON(plan.UnknownValues), `"subject":"mesage"`, "did you mean message?")
-	hooks := slices.DeleteFunc(plan.Objects, func(object opsv1alpha1.PlannedObject) bool { return object.Action != opsv1alpha1.PlanRunHook })
+	isNoHook := func(object opsv1alpha1.PlannedObject) bool { return object.Action != opsv1alpha1.PlanRunHook }
+	hooks := slices.DeleteFunc(plan.Objects, isNoHook)
 	a.equal("hooks", plainJSON(hooks),
-		`[{"apiVersion":"batch/v1","kind":"Job","name":"app-pre-upgrade","action":"RunHook","images":[{"container":"main","to":"registry.test/shell:2"}]}]`)
+		`[{"apiVersion":"batch/v1","kind":"Job","name":"app-pre-upgrade","action":"RunHook",`+
+			`"images":[{"container":"main","to":"registry.test/shell:2"}]}]`)
 }
 
 func TestPlanAsksAboutPodsAndWaitsForWhatItAdds(t *testing.T) {

@@ -44,7 +44,7 @@ func TestGatePassesOnlyReadsAndDryRunsAsTheDeployer(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		request.Header = http.Header{"Authorization": {"Bearer " + tc.token}, "Impersonate-User": {"other"}, "Impersonate-Group": {"others"}}
+		request.Header = http.Header{"Authorization": {"Bearer " + tc.token}, "Impersonate-User": {"other"}, "Impersonate-Group": {"all"}}
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
 			t.Fatal(err)

@@ -135,7 +135,8 @@ func (s *search) inMap(at place, given map[string]any) {
 		}
 		s.comparisons += len(known)
 		if meant := meantBy(key, known, at); meant != "" {
-			s.found = append(s.found, Unknown{Path: strings.Join(with(at.path, key), "."), Nearest: strings.Join(with(at.path, meant), ".")})
+			above := dotted(at.path)
+			s.found = append(s.found, Unknown{Path: above + key, Nearest: above + meant})
 		}
 	}
 }
@@ -147,7 +148,8 @@ func meantBy(key string, known []string, at place) string {
 		return ""
 	}
 	isSibling := strings.TrimRight(key, "0123456789") == strings.TrimRight(meant, "0123456789")
-	isPlainSlip := nearest.OneSlipApart(key, meant) && min(len(key), len(meant)) >= shortestOpenKey && !dataKey.MatchString(key) && !isSibling
+	isPlainSlip := nearest.OneSlipApart(key, meant) && min(len(key), len(meant)) >= shortestOpenKey &&
+		!dataKey.MatchString(key) && !isSibling
 	if at.isOpen() && !isPlainSlip {
 		return ""
 	}

@@ -129,7 +129,8 @@ func isOutage(err error) bool {
 		return errors.As(err, &network)
 	}
 	passing := []int32{
-		http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
+		http.StatusUnauthorized, http.StatusTooManyRequests,
+		http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout,
 	}
 	return slices.Contains(passing, status.Status().Code) || apierrors.IsServerTimeout(err)
 }

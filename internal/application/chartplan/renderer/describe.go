@@ -38,7 +38,8 @@ func (p *planner) describeStep(s *step) (object opsv1alpha1.PlannedObject, isAff
 	case from == nil:
 		object.Action = opsv1alpha1.PlanAdd
 		if s.is(secretKind) {
-			object.Fields = slices.DeleteFunc(p.fields(s, nil, to), func(field opsv1alpha1.PlannedField) bool { return !isSecretData(field.Path) })
+			isNoKey := func(field opsv1alpha1.PlannedField) bool { return !isSecretData(field.Path) }
+			object.Fields = slices.DeleteFunc(p.fields(s, nil, to), isNoKey)
 		}
 	default:
 		object.Action, object.Fields = opsv1alpha1.PlanChange, p.fields(s, from, to)

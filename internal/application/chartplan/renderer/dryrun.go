@@ -112,7 +112,8 @@ func (p *planner) tryApply(ctx context.Context, s *step, wanted *unstructured.Un
 	case p.deployed.appliesServerSide():
 		var whole []byte
 		if whole, err = json.Marshal(wanted); err == nil {
-			err = p.cluster.Patch(ctx, result, client.RawPatch(types.ApplyPatchType, whole), client.DryRunAll, asHelm, strict, client.ForceOwnership)
+			patch := client.RawPatch(types.ApplyPatchType, whole)
+			err = p.cluster.Patch(ctx, result, patch, client.DryRunAll, asHelm, strict, client.ForceOwnership)
 		}
 	case s.live == nil:
 		err = p.cluster.Create(ctx, result, client.DryRunAll, asHelm)

@@ -22,16 +22,16 @@ func TestRunawayChartsFailTheirOwnPlan(t *testing.T) {
 		chart files
 		want  string
 	}{
-		"include itself":  {files{"templates/a.yaml": `{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}`}, "calls itself"},
-		"template itself": {files{"templates/a.yaml": `{{ define "a" }}{{ template "a" . }}{{ end }}{{ template "a" . }}`}, "calls itself"},
-		"tpl itself":      {files{"values.yaml": `a: "{{ tpl .Values.a . }}"`, "templates/a.yaml": `{{ tpl .Values.a . }}`}, "calls itself"},
-		"map in itself":   {files{"templates/a.yaml": `{{ $a := dict }}{{ $_ := set $a "a" $a }}{{ $a }}`}, "calls itself"},
-		"one huge text":   {files{"templates/a.yaml": `{{ repeat 2000000000 "x" }}`}, memory},
-		"many texts":      {files{"templates/a.yaml": `{{ $a := repeat 1000000 "x" }}{{ range until 2000 }}{{ $a }}{{ end }}`}, memory},
-		"large output":    {files{"templates/a.yaml": `# {{ repeat 9000000 "x" }}`}, "renders more than the limit of 8 MiB"},
-		"many objects":    {files{"templates/a.yaml": "{{ range until 1001 }}\n---\n" + configMap("a{{ . }}", "null") + "{{ end }}"}, "1000 objects"},
-		"packed zeros":    {files{"zeros": strings.Repeat("0", maxUnpackedBytes+1)}, "32 MiB when unpacked"},
-		"many lookups":    {files{"templates/a.yaml": `{{ range until 300 }}{{ lookup "v1" "Secret" "team" (print .) }}{{ end }}`}, "200 different"},
+		"includes":      {only(`{{ define "a" }}{{ include "a" . }}{{ end }}{{ include "a" . }}`), "calls itself"},
+		"nests":         {only(`{{ define "a" }}{{ template "a" . }}{{ end }}{{ template "a" . }}`), "calls itself"},
+		"tpl":           {files{"values.yaml": `a: "{{ tpl .Values.a . }}"`, "templates/a.yaml": `{{ tpl .Values.a . }}`}, "calls itself"},
+		"map in a map":  {only(`{{ $a := dict }}{{ $_ := set $a "a" $a }}{{ $a }}`), "calls itself"},
+		"one huge text": {only(`{{ repeat 2000000000 "x" }}`), memory},
+		"many texts":    {only(`{{ $a := repeat 1000000 "x" }}{{ range until 2000 }}{{ $a }}{{ end }}`), memory},
+		"large output":  {only(`# {{ repeat 9000000 "x" }}`), "renders more than the limit of 8 MiB"},
+		"many objects":  {only("{{ range until 1001 }}\n---\n" + configMap("a{{ . }}", "null") + "{{ end }}"), "1000 objects"},
+		"packed zeros":  {files{"zeros": strings.Repeat("0", maxUnpackedBytes+1)}, "32 MiB when unpacked"},
+		"many lookups":  {only(`{{ range until 300 }}{{ lookup "v1" "Secret" "team" (print .) }}{{ end }}`), "200 different"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, tc.chart)
@@ -52,7 +52,7 @@ func TestRunawayChartsFailTheirOwnPlan(t *testing.T) {
 }
 
 func TestLoopEndsAtTheTimeLimit(t *testing.T) {
-	w := newWorld(t, files{"templates/a.yaml": `{{ $n := until 10000 }}{{ range $n }}{{ range $n }}{{ range $n }}{{ end }}{{ end }}{{ end }}`})
+	w := newWorld(t, only(`{{ $n := until 10000 }}{{ range $n }}{{ range $n }}{{ range $n }}{{ end }}{{ end }}{{ end }}`))
 	w.request.Timeout = 6 * time.Second
 	w.want(w.plan("").Summary, "longer than the limit of")
 }
@@ -87,13 +87,15 @@ func TestChartsReachNothingOutside(t *testing.T) {
 	defer outside.Close()
 	refusing := filepath.Join(t.TempDir(), "schema.json")
 	w := newWorld(t, files{
-		"values.schema.json": `{"properties": {"a": {"$ref": "` + outside.URL + `/a.json#/b"}, "b": {"$ref": "file://` + filepath.ToSlash(refusing) + `"},
+		"values.schema.json": `{"properties": {"a": {"$ref": "` + outside.URL + `/a.json#/b"},
+			"b": {"$ref": "file://` + filepath.ToSlash(refusing) + `"},
 			"c": {"$ref": "#/$defs/number"}}, "$defs": {"number": {"type": "integer"}}}`,
 		"templates/a.yaml": configMap("a", `{"host": "<{{ getHostByName "localhost" }}>"}`),
 	}).deploy(configMap("a", "{}"))
 	w.must(os.WriteFile(refusing, []byte("false"), 0o600))
 	result := w.plan(`{"a": 1, "b": 1, "c": "text"}`)
-	if got, want := asJSON(result.Plan.SchemaErrors), `[{"subject":"c","message":"got string, want integer"}]`; got != want || requests.Load() > 0 {
+	const want = `[{"subject":"c","message":"got string, want integer"}]`
+	if got := asJSON(result.Plan.SchemaErrors); got != want || requests.Load() > 0 {
 		t.Errorf("%d requests and the errors %s, want none and %s", requests.Load(), got, want)
 	}
 	w.want(result.Plan.Notes, "refers to other documents")
@@ -108,7 +110,7 @@ func TestLargePlanSaysWhatItCuts(t *testing.T) {
 		deployed = append(deployed, configMap(fmt.Sprint("a", i), "{}"))
 	}
 	data := `{ {{ range until 60 }}"key{{ . }}": "{{ repeat 100 "x" }}",{{ end }} }`
-	w := newWorld(t, files{"templates/a.yaml": "{{ range until 60 }}\n---\n" + configMap("a{{ . }}", data) + "{{ end }}"}).deploy(deployed...)
+	w := newWorld(t, only("{{ range until 60 }}\n---\n"+configMap("a{{ . }}", data)+"{{ end }}")).deploy(deployed...)
 	plan := w.plan("").Plan
 	w.want(plan.Notes, "too large to show the values", "no more than 50 fields")
 	if size := len(asJSON(plan)); size > chartplan.MaxPlanBytes || len(plan.Objects) != 60 {

@@ -25,7 +25,7 @@ import (
 
 const (
 	// maxStackBytes has room for the thousand nested includes that Helm allows.
-	maxStackBytes = 32 << 20
+	maxStackBytes = 16 << 20
 	// collectAtBytes makes the garbage collector work harder well before the limit.
 	collectAtBytes = chartplan.MaxMemoryBytes / 2
 	watchInterval  = 20 * time.Millisecond

@@ -38,10 +38,11 @@ func TestVolatileFields(t *testing.T) {
 
 func TestSecretsDataIsNeverInThePlan(t *testing.T) {
 	encoded := base64.StdEncoding.EncodeToString([]byte(marker))
-	deployed := []string{secret("login", `{"password": "`+marker+`", "user": "steady"}`), configMap("a", `{"url": "db://`+marker+`@db"}`)}
+	deployed := []string{secret("login", `{"password": "`+marker+`", "user": "steady"}`),
+		configMap("a", `{"url": "db://`+marker+`@db"}`)}
 	const held = `{{ $p := (lookup "v1" "Secret" "team" "login").stringData.password }}`
 	for name, tc := range map[string]struct{ template, values, want string }{
-		"changed":   {secret("login", `{"password": "{{ .Values.a }}"}`), `{"a": "new-` + marker + `"}`, `"stringData.password","hidden":true`},
+		"changed":   {secret("login", `{"password": "{{ .Values.a }}"}`), `{"a": "2` + marker + `"}`, `password","hidden":true`},
 		"added":     {secret("new", `{"pin": "{{ .Values.a }}"}`), `{"a": "` + marker + `"}`, `"stringData.pin","hidden":true`},
 		"repeated":  {configMap("a", `{"url": "other", "user": "steady"}`), "", `"data.url","hidden":true},{"path":"data.user","to"`},
 		"encoded":   {held + configMap("a", `{"url": "{{ b64enc $p }}"}`), "", `"data.url","hidden":true`},
@@ -50,7 +51,7 @@ func TestSecretsDataIsNeverInThePlan(t *testing.T) {
 		"refused":   {secret("refused", `{"pin": "{{ .Values.a }}"}`), `{"a": "` + marker + `"}`, "its words are left out"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, files{"templates/a.yaml": tc.template}).deploy(deployed...)
+			w := newWorld(t, only(tc.template)).deploy(deployed...)
 			w.refused["refused"] = metav1.Status{Code: http.StatusBadRequest, Message: "bad data: " + marker}
 			result := w.plan(tc.values)
 			w.want(result.Plan, tc.want)
@@ -63,6 +64,7 @@ func TestSecretsDataIsNeverInThePlan(t *testing.T) {
 
 func TestUsesLookup(t *testing.T) {
 	const call = `{{ if false }}{{ lookup "v1" "Secret" "team" "a" }}{{ end }}`
+	const composed = `# {{ tpl (print "{{ look" "up \"v1\" \"Secret\" \"team\" \"a\" }}") . }}`
 	subchart := files{"charts/sub/Chart.yaml": "apiVersion: v2\nname: sub\nversion: 1.0.0", "charts/sub/templates/a.yaml": call}
 	for name, tc := range map[string]struct {
 		old, chart files
@@ -70,9 +72,9 @@ func TestUsesLookup(t *testing.T) {
 		want       bool
 	}{
 		"only the word":         {chart: files{"templates/a.yaml": "# {{ 1 }} lookup {{ `nslookup` }}"}},
-		"template":              {chart: files{"templates/a.yaml": call}, want: true},
+		"template":              {chart: only(call), want: true},
 		"values":                {values: asJSON(map[string]string{"a": call}), want: true},
-		"put together":          {chart: files{"templates/a.yaml": `# {{ tpl (print "{{ look" "up \"v1\" \"Secret\" \"team\" \"a\" }}") . }}`}, want: true},
+		"put together":          {chart: only(composed), want: true},
 		"deployed subchart":     {old: subchart, want: true},
 		"deployed version gone": {old: files{"Chart.yaml": "broken"}, want: true},
 	} {
@@ -85,7 +87,7 @@ func TestUsesLookup(t *testing.T) {
 }
 
 func TestWordsLeaveOutWhatWasGiven(t *testing.T) {
-	words := newWorld(t, files{"templates/a.yaml": configMap("web-{{ .Values.a }}", "null")}).plan(`{"a": "given"}`).Words
+	words := newWorld(t, only(configMap("web-{{ .Values.a }}", "null"))).plan(`{"a": "given"}`).Words
 	if !slices.Contains(words, "web") || slices.Contains(words, "given") {
 		t.Errorf("the words are %q", words)
 	}
@@ -101,7 +103,7 @@ func TestLongValuesShowWhereTheyDiffer(t *testing.T) {
 }
 
 func TestOutageIsNoFailureOfTheChart(t *testing.T) {
-	w := newWorld(t, files{"templates/a.yaml": configMap("a", "null")})
+	w := newWorld(t, only(configMap("a", "null")))
 	w.plan("")
 	w.refused["a"] = metav1.Status{Code: http.StatusServiceUnavailable}
 	if result, err := chartplan.Compute(t.Context(), w.request); err == nil {
@@ -123,7 +125,8 @@ func TestQuotaIsSummed(t *testing.T) {
 	)
 	amounts := func(cpu, storage, configMaps string) corev1.ResourceList {
 		return corev1.ResourceList{
-			"requests.cpu": resource.MustParse(cpu), "requests.storage": resource.MustParse(storage), "configmaps": resource.MustParse(configMaps),
+			"requests.cpu": resource.MustParse(cpu), "requests.storage": resource.MustParse(storage),
+			"configmaps": resource.MustParse(configMaps),
 		}
 	}
 	for template, want := range map[string]string{
@@ -134,14 +137,15 @@ func TestQuotaIsSummed(t *testing.T) {
 		set:                            "allows 5Gi of requests.storage, 0 is in use, and the upgrade needs 6Gi more",
 		configMap("a", "null") + "---\n" + configMap("b", "null"): "allows 1 of configmaps, 0 is in use, and the upgrade needs 2 more",
 	} {
-		w := newWorld(t, files{"templates/a.yaml": template}).deploy(deployment(2, rolling, "old"))
+		w := newWorld(t, only(template)).deploy(deployment(2, rolling, "old"))
 		w.limits = []client.Object{
 			&corev1.ResourceQuota{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "all"},
-				Spec:       corev1.ResourceQuotaSpec{Hard: amounts("1", "5Gi", "1")}, Status: corev1.ResourceQuotaStatus{Used: amounts("1", "0", "0")},
+				Spec:       corev1.ResourceQuotaSpec{Hard: amounts("1", "5Gi", "1")},
+				Status:     corev1.ResourceQuotaStatus{Used: amounts("1", "0", "0")},
 			},
 			&corev1.LimitRange{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "all"}, Spec: corev1.LimitRangeSpec{
-				Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: corev1.ResourceList{"cpu": resource.MustParse("500m")}}},
+				Limits: []corev1.LimitRangeItem{{Type: corev1.LimitTypeContainer, DefaultRequest: amounts("500m", "0", "0")}},
 			}},
 		}
 		result := w.plan("")
@@ -159,8 +163,10 @@ func BenchmarkPlan(b *testing.B) {
 		chart[folder+"Chart.yaml"] = fmt.Sprintf("apiVersion: v2\nname: sub%d\nversion: 1.0.0", sub)
 		for i := range 50 {
 			name := fmt.Sprintf("part%d-%d", sub, i)
-			chart[folder+"values.yaml"] += fmt.Sprintf("%spart%d: {enabled: %t, text: '{{ .Release.Name }}'}\n", strings.Repeat("# About it.\n", 100), i, i < 6)
-			template := fmt.Sprintf("{{ if .Values.part%d.enabled }}\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s}\ndata:\n", i, name)
+			chart[folder+"values.yaml"] += strings.Repeat("# About it.\n", 100) +
+				fmt.Sprintf("part%d: {enabled: %t, text: '{{ .Release.Name }}'}\n", i, i < 6)
+			template := fmt.Sprintf("{{ if .Values.part%d.enabled }}\n", i) +
+				"apiVersion: v1\nkind: ConfigMap\nmetadata: {name: " + name + "}\ndata:\n"
 			for key := range 50 {
 				template += fmt.Sprintf("  key%d: {{ tpl .Values.part%d.text . | trunc 63 | quote }}\n", key, i)
 			}

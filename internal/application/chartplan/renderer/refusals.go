@@ -43,7 +43,8 @@ func awaitsAnother(s *step, err error, steps []*step) bool {
 			return false
 		}
 		text := strings.ToLower(err.Error())
-		isNamed := strings.Contains(text, strconv.Quote(other.name())+" not found") || strings.Contains(text, "name "+other.name()+" was found")
+		isNamed := strings.Contains(text, strconv.Quote(other.name())+" not found") ||
+			strings.Contains(text, "name "+other.name()+" was found")
 		return isNamed && strings.Contains(text, strings.ToLower(other.wanted.GetKind()))
 	})
 }

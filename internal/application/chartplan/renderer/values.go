@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ func keysOf(chart *chartv2.Chart) *valuekeys.Chart {
 	for _, subchart := range chart.Dependencies() {
 		keys.Subcharts[subchart.Name()] = keysOf(subchart)
 	}
-	byName := keys.Subcharts
+	byName := maps.Clone(keys.Subcharts)
 	for _, dependency := range chart.Metadata.Dependencies {
 		keys.Subcharts[cmp.Or(dependency.Alias, dependency.Name)] = byName[dependency.Name]
 		for condition := range strings.SplitSeq(dependency.Condition, ",") {

@@ -34,8 +34,14 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
+const noItems = `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadataList","items":[]}`
+
 // files is a chart, without its Chart.yaml unless it needs more than a name.
 type files map[string]string
+
+func only(template string) files {
+	return files{"templates/a.yaml": template}
+}
 
 // world is a chart repository, and a cluster that takes every object as it is. test/integration has the real one.
 type world struct {
@@ -52,11 +58,11 @@ func newWorld(t testing.TB, chart files) *world {
 	resources := func(groupVersion string, kinds ...string) string {
 		list := metav1.APIResourceList{GroupVersion: groupVersion}
 		for _, kind := range kinds {
-			list.APIResources = append(list.APIResources, metav1.APIResource{Name: strings.ToLower(kind) + "s", Kind: kind, Namespaced: true})
+			resource := metav1.APIResource{Name: strings.ToLower(kind) + "s", Kind: kind, Namespaced: true}
+			list.APIResources = append(list.APIResources, resource)
 		}
 		return asJSON(list)
 	}
-	const noItems = `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadataList","items":[]}`
 	w := &world{t: t, refused: map[string]metav1.Status{}, served: map[string]string{
 		"/version":      `{"major":"1","minor":"35","gitVersion":"v1.35.0"}`,
 		"/api":          `{"versions":["v1"]}`,
@@ -68,7 +74,8 @@ func newWorld(t testing.TB, chart files) *world {
 		"/api/v1/namespaces/team/persistentvolumeclaims": noItems,
 
 		"/index.yaml": "apiVersion: v1\nentries:\n  app:\n" +
-			"  - name: app\n    urls:\n    - 1.0.0.tgz\n    version: 1.0.0\n  - name: app\n    urls:\n    - 2.0.0.tgz\n    version: 2.0.0\n",
+			"  - name: app\n    urls:\n    - 1.0.0.tgz\n    version: 1.0.0\n" +
+			"  - name: app\n    urls:\n    - 2.0.0.tgz\n    version: 2.0.0\n",
 	}}
 	w.publish("2.0.0", chart)
 	server := httptest.NewServer(w)
@@ -127,7 +134,7 @@ func (w *world) deploy(objects ...string) *world {
 	const name = "sh.helm.release.v1.app.v1"
 	metadata := `"metadata":{"name":"` + name + `","labels":{"status":"deployed","version":"1"}}`
 	payload := base64.StdEncoding.EncodeToString([]byte(base64.StdEncoding.EncodeToString([]byte(asJSON(release)))))
-	w.served["/api/v1/namespaces/team/secrets"] = `{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadataList","items":[{` + metadata + `}]}`
+	w.served["/api/v1/namespaces/team/secrets"] = strings.Replace(noItems, "[]", "[{"+metadata+"}]", 1)
 	w.live(`{"apiVersion":"v1","kind":"Secret",` + metadata + `,"type":"helm.sh/release.v1","data":{"release":"` + payload + `"}}`)
 	for _, object := range objects {
 		w.live(object)
