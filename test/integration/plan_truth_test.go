@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -29,8 +30,22 @@ func (a *app) ofAwkwardChart(values string) *app {
 	return a.inline(values)
 }
 
-// rendered returns the renderer's plan for another version and other values.
-func (a *app) rendered(version, values string) opsv1alpha1.OperationPlan {
+// applied waits until Helm has applied the instance's chart version. Without a node, an instance with Pods never becomes Ready.
+func (a *app) applied() *app {
+	a.t.Helper()
+	release := &helmv2.HelmRelease{ObjectMeta: a.named(a.Spec.Release.Name)}
+	a.env.Await(a.t, release, func() error {
+		last := release.Status.History.Latest()
+		if last == nil || last.Status != "deployed" || !strings.HasPrefix(last.ChartVersion, a.Spec.Chart.Version) {
+			return fmt.Errorf("want version %s deployed, have %+v", a.Spec.Chart.Version, release.Status.Conditions)
+		}
+		return nil
+	})
+	return a
+}
+
+// planFor returns the renderer's plan for another version and other values.
+func (a *app) planFor(version, values string) opsv1alpha1.OperationPlan {
 	a.t.Helper()
 	wanted := a.DeepCopy()
 	wanted.Spec.Chart.Version = version
@@ -72,14 +87,14 @@ func (a *app) liveObjects() map[string]map[string]any {
 func (a *app) upgradeAsPlanned(version, values string) opsv1alpha1.OperationPlan {
 	a.t.Helper()
 	before := a.liveObjects()
-	plan := a.rendered(version, values)
+	plan := a.planFor(version, values)
 	a.equal("objects after planning", a.liveObjects(), before)
 	a.equal("refusals", plan.Refusals, []opsv1alpha1.PlanFinding(nil))
 	a.edit(func() {
 		if a.Spec.Chart.Version = version; a.Spec.Values.Inline != nil {
 			a.inline(values)
 		}
-	}).ready()
+	}).applied()
 	after := a.liveObjects()
 
 	// Each of these has a line for an object or a field, with the field's values.
@@ -134,7 +149,7 @@ func plainJSON(value any) string {
 func TestPlanEqualsWhatTheUpgradeChanges(t *testing.T) {
 	t.Parallel()
 	a := newApp(t).ofAwkwardChart(`{"statefulSet":{"enabled":true},"daemonSet":{"enabled":true},"claims":{"unmounted":true},
-		"passwords":{"lookup":true,"random":true},"cronJob":{"enabled":true,"schedule":"0 0 1 1 *"}}`).create().ready()
+		"passwords":{"lookup":true,"random":true},"cronJob":{"enabled":true,"schedule":"0 0 1 1 *"}}`).create().applied()
 	a.env.Await(t, &corev1.PersistentVolumeClaim{ObjectMeta: a.named("data-app-db-0")}, func() error { return nil })
 	// Someone's own label stays, and the upgrade takes back a field that Helm has set.
 	a.kubectl("patch", "configmap", "app", "-p", `{"metadata":{"labels":{"own":"yes"}},"data":{"message":"drifted"}}`)
@@ -149,13 +164,13 @@ func TestPlanEqualsWhatTheUpgradeChanges(t *testing.T) {
 		`"name":"app-random","action":"Change","fields":[{"path":"data.password","hidden":true,"volatile":true}`,
 		`{"path":"data.message","from":"\"drifted\"","to":"\"hello\""}`, `"to":"\"2.0.0+`,
 		`"images":[{"container":"main","from":"registry.test/shell:1","to":"registry.test/shell:2"}]`)
-	a.equal("objects in a plan that changes nothing", len(a.rendered("2.0.0", values).Objects), 0)
+	a.equal("objects in a plan that changes nothing", len(a.planFor("2.0.0", values).Objects), 0)
 }
 
 func TestPlanForeseesRefusals(t *testing.T) {
 	t.Parallel()
 	a := newApp(t).ofAwkwardChart(`{"job":{"enabled":true},"passwords":{"random":true,"immutable":true},
-		"hooks":{"claim":true}}`).create().ready()
+		"hooks":{"claim":true}}`).create().applied()
 	quota := &corev1.ResourceQuota{ObjectMeta: a.named("few"), Spec: corev1.ResourceQuotaSpec{
 		Hard: corev1.ResourceList{corev1.ResourcePersistentVolumeClaims: resource.MustParse("3")},
 	}}
@@ -166,7 +181,7 @@ func TestPlanForeseesRefusals(t *testing.T) {
 		}
 		return nil
 	})
-	plan := a.rendered("2.0.0", `{"image":"registry.test/shell:2","job":{"enabled":true},"passwords":{"random":true,"immutable":true},
+	plan := a.planFor("2.0.0", `{"image":"registry.test/shell:2","job":{"enabled":true},"passwords":{"random":true,"immutable":true},
 		"clusterRole":true,"widgets":{"enabled":true},"statefulSet":{"enabled":true},"claims":{"unmounted":true},
 		"hooks":{"claim":true,"phases":["pre-upgrade","pre-install"]},"mesage":"hi","rollout":7}`)
 	var refusals []string
@@ -205,7 +220,7 @@ func TestPlanAsksAboutPodsAndWaitsForWhatItAdds(t *testing.T) {
   template: {metadata: {labels: {app: {{ . }} }}, spec: {serviceAccountName: {{ . }}, containers: [{name: main, image: none}]}}}}
 {{ end }}{{ end }}`}).create().ready()
 	var subjects []string
-	plan := a.rendered(a.Spec.Chart.Version, `{"on":true}`)
+	plan := a.planFor(a.Spec.Chart.Version, `{"on":true}`)
 	for _, refusal := range plan.Refusals {
 		subjects = append(subjects, refusal.Subject)
 	}
