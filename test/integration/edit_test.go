@@ -83,6 +83,7 @@ func checkSecondEdit(a *app) {
 	a.awaitCancelled(first)
 	a.equal("what runs", []any{a.shown().Data["message"], a.revision(), a.Status.Health}, []any{"old", 1, appsv1alpha1.HealthHealthy})
 	a.equal("the requester", a.kubectl("get", "operation", second, "-ojsonpath={.status.requestedBy.username}"), "bob")
+	(&planned{opTarget: &opTarget{a.env, a.t, a.ApplicationInstance}}).awaitPlan(a.env.User, second, `"to":"\"second\""`)
 	a.decide(second, opsv1alpha1.DecisionApproved)
 	a.ready().awaitOutcomes("Deployed Superseded Deployed")
 	a.equal("what runs then", []any{a.shown().Data["message"], a.revision(), a.Status.HeldEdit == nil}, []any{"second", 2, true})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -53,7 +54,12 @@ func TestCause(t *testing.T) {
 
 // A cause that Cause doesn't know would read as someone else's refusal.
 func TestEveryCauseIsKnownAndDocumented(t *testing.T) {
-	source, sourceErr := os.ReadFile("../../../pkg/apis/ops/v1alpha1/causes.go")
+	files, sourceErr := filepath.Glob("../../../pkg/apis/ops/v1alpha1/causes*.go")
+	var source []byte
+	for _, file := range files {
+		content, err := os.ReadFile(file)
+		source, sourceErr = append(source, content...), errors.Join(sourceErr, err)
+	}
 	manual, manualErr := os.ReadFile("../../../docs/api.md")
 	if err := errors.Join(sourceErr, manualErr); err != nil {
 		t.Fatal(err)
