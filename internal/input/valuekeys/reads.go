@@ -29,6 +29,9 @@ func (r *Reads) AddTemplate(text []byte) {
 	for at := action.FindIndex(text); at != nil && len(r.paths)+len(r.loose) < maxReads; at = action.FindIndex(text) {
 		code := string(text[at[0]:at[1]])
 		text = text[at[1]:]
+		if isComment := strings.HasPrefix(strings.TrimLeft(code, "{- "), "/*"); isComment {
+			continue
+		}
 		for _, found := range mention.FindAllString(code, maxKeysInPath) {
 			if _, path, isWrittenOut := strings.Cut(found+".", ".Values."); isWrittenOut {
 				r.add(path, !onlyTests.MatchString(code))
@@ -70,17 +73,23 @@ func (r *Reads) init() {
 	}
 }
 
-// has reports whether the templates name a path: in full, or by its last key when they have a map above that in hand.
+// has reports whether the templates name a path: in full, or key by key from a map above it that they have in hand.
 func (r *Reads) has(path []string) bool {
-	last := len(path) - 1
-	_, isWrittenOut := r.paths[dotted(path)]
-	return isWrittenOut || r.loose[path[last]] && r.takesWhole(path[:last], 0)
+	if _, isWrittenOut := r.paths[dotted(path)]; isWrittenOut {
+		return true
+	}
+	for depth := len(path) - 1; depth >= 0 && r.loose[path[depth]]; depth-- {
+		if r.paths[dotted(path[:depth])] {
+			return true
+		}
+	}
+	return false
 }
 
-// takesWhole reports whether the templates take a map, or one above it that is at least so many keys deep, as a whole.
-func (r *Reads) takesWhole(path []string, shallowest int) bool {
-	for depth := shallowest; depth <= len(path); depth++ {
-		if r.paths[dotted(path[:depth])] {
+// takesWhole reports whether the templates take a map as a whole, or one above it other than the top.
+func (r *Reads) takesWhole(path []string) bool {
+	for depth := range path {
+		if r.paths[dotted(path[:depth+1])] {
 			return true
 		}
 	}

@@ -109,7 +109,7 @@ func (p place) isRead(key string) bool {
 
 // isOpen reports whether the chart may use keys of this map that it never names.
 func (p place) isOpen() bool {
-	return p.chart == nil || p.chart.Reads.takesWhole(p.inChart, 1)
+	return p.chart == nil || p.chart.Reads.takesWhole(p.inChart)
 }
 
 type search struct {

@@ -35,8 +35,9 @@ global: {registry: ""}
 cache: {password: "", architecture: standalone}
 `)}
 	chart.Reads.AddTemplate([]byte(`
+{{- /* once .Values.ingress.host */}}
 {{ .Values.replicaCount }} {{ $.Values.image.tags }} {{- if .Values.persistence }}{{ .Values.persistence.enabled }}{{ end }}
-{{ range .Values.ingress.hosts }}{{ .host }} {{ .enable }}{{ end }} {{ .Values.database.replica }}
+{{ range .Values.ingress.hosts }}{{ .host }} {{ .enable }}{{ end }} {{ .Values.database.replica }} {{ index .Values "image" "digest" }}
 {{ toYaml .Values.resources }} {{ toYaml .Values.ports }} {{ toYaml .Values.files }} {{ with .Values.probe }}{{ .periods }}{{ end }}`))
 	chart.Reads.AddPath("database.auths")
 	for given, want := range map[string]string{

@@ -39,6 +39,7 @@ func (r ownRefusal) Error() string {
 
 const (
 	errNotServed ownRefusal = "the cluster doesn't serve this kind in this version; have its CRD installed, or switch it off in the values"
+	errOutdated  ownRefusal = "the deployed release has it in a version that the cluster no longer serves, and Helm upgrades no such release"
 	errForeign   ownRefusal = "it exists and doesn't belong to this release, so Helm will not take it over; delete it, or use another name"
 )
 
@@ -67,6 +68,9 @@ func (p *planner) tryAll(ctx context.Context, steps []*step) error {
 }
 
 func (p *planner) try(ctx context.Context, s *step) (err error) {
+	if s.former != nil && p.cluster.place(s.former.DeepCopy()) == nil {
+		return errOutdated
+	}
 	if s.mapping == nil {
 		return errNotServed
 	}

@@ -102,6 +102,12 @@ func TestLongValuesShowWhereTheyDiffer(t *testing.T) {
 	}
 }
 
+func TestDeployedVersionThatIsNoLongerServed(t *testing.T) {
+	const deployment = `{"apiVersion":"apps/%s","kind":"Deployment","metadata":{"name":"web"} }`
+	w := newWorld(t, only(fmt.Sprintf(deployment, "v1"))).deploy(fmt.Sprintf(deployment, "v1beta1"))
+	w.want(w.plan("").Plan.Refusals, `"subject":"Deployment/web"`, "no longer serves")
+}
+
 func TestOutageIsNoFailureOfTheChart(t *testing.T) {
 	w := newWorld(t, only(configMap("a", "null")))
 	w.plan("")
