@@ -103,7 +103,7 @@ func checkRevertedEdit(a *app) {
 
 func checkRetriedEdit(a *app) {
 	a.kubectl("delete", "operation", a.editAs("ann", "new"))
-	a.expect("Ready=False/EditFailed", "has been deleted", appsv1alpha1.RetryAnnotation)
+	a.expect("Ready=False/EditFailed", "deleted", appsv1alpha1.RetryAnnotation)
 	a.edit(func() { a.Spec.Suspend = true }).expect("Ready=False/EditFailed").absent("operations")
 	_, err := a.patchAs("bob", `{"metadata":{"annotations":{"`+appsv1alpha1.RetryAnnotation+`":"now"}}}`)
 	harness.Must(a.t, err)

@@ -53,7 +53,8 @@ func TestInstanceOnItsOwnCluster(t *testing.T) {
 	for name, suspend := range map[string]bool{"waiting": true, "failing": false} {
 		held := a.sibling(name)
 		held.Spec.UpgradePolicy = &appsv1alpha1.UpgradePolicy{}
-		held.create().ready().edit(func() { held.inline(`{"fail":{"render":"no good"}}`).Spec.Suspend = suspend })
+		held.create().expect("Ready=True/HelmReleaseReadyWithWarnings")
+		held.edit(func() { held.inline(`{"fail":{"render":"no good"}}`).Spec.Suspend = suspend })
 		if suspend {
 			held.expect("Ready=Unknown/AwaitingUpgrade").awaitEvents("AwaitingUpgrade", "ManuallySuspended")
 		} else {
