@@ -32,7 +32,8 @@ func TestAMistypedKeyIsQuotedUnlessItMayBeFromASecret(t *testing.T) {
 		}
 		first := b.step(0, warn)
 		warning := meta.FindStatusCondition(first.status.Conditions, appsv1alpha1.ConditionWarning)
-		if warning == nil || warning.Reason != appsv1alpha1.ReasonUnknownValue || strings.Contains(warning.Message, "replicaz") == hasSecretValues {
+		if warning == nil || warning.Reason != appsv1alpha1.ReasonUnknownValue ||
+			strings.Contains(warning.Message, "replicaz") == hasSecretValues {
 			t.Fatalf("with values from a Secret: %t, got %+v", hasSecretValues, warning)
 		}
 		for _, want := range []string{"value mesage", "value auth.pasword", "did you mean replicas?"} {
