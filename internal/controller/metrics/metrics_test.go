@@ -17,6 +17,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -110,6 +111,17 @@ func TestAnOperationIsCountedOnce(t *testing.T) {
 			t.Errorf("got %v, %v; want a sum of %v", &got, err, want)
 		}
 	}
+}
+
+func TestAPlanIsNotCounted(t *testing.T) {
+	running, failed := backup("a", opsv1alpha1.PhaseRunning, "blog", 38), backup("a", opsv1alpha1.PhaseFailed, "blog", 38)
+	admitted := &opsv1alpha1.Admitted{Facts: map[string]string{policy.FactPlanOnly: "true"}}
+	running.Status.Admitted, failed.Status.Admitted = admitted, admitted
+	moves := newTransitions(nil)
+	if moves.observe(running, failed); testutil.CollectAndCount(moves.finished) != 0 {
+		t.Error("a plan's failure is counted")
+	}
+	wantSeries(t, []client.Object{running}, "vworkspace_operation_running")
 }
 
 // wantSeries checks a collector's series of one metric. Each is its labels' values, in the order of their names, and its own.
