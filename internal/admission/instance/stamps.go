@@ -129,7 +129,8 @@ func addFormerSpec(changed, old object) {
 		outcome = policy.OutcomeOf(ready)
 	}
 	changed.Status.Revisions = []appsv1alpha1.Revision{{
-		Number: 1, Version: old.Spec.Chart.Version, At: old.CreationTimestamp, Outcome: outcome, Digest: policy.InputsDigest(policy.InputsOf(old)),
+		Number: 1, Version: old.Spec.Chart.Version, At: old.CreationTimestamp, Outcome: outcome,
+		Digest: policy.InputsDigest(policy.InputsOf(old)),
 	}}
 }
 

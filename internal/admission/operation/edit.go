@@ -38,7 +38,7 @@ func (p *Pipeline) admitEdit(ctx context.Context, r rule.Request[*appsv1alpha1.A
 		return nil
 	}
 	if policy.SameInputs(held.Released, policy.InputsOf(r.Object)) {
-		rule.Warn(ctx, []string{"this edit is held while an Operation runs; if the release then differs from it, an Upgrade in your name follows"})
+		rule.Warn(ctx, []string{"this edit is held while an Operation runs; if the release then differs, an Upgrade in your name follows"})
 		return nil
 	}
 	target, op := r.Object.DeepCopy(), policy.UpgradeForEdit(r.Object)

@@ -94,7 +94,8 @@ func (p *pass) followUpgrade(ctx context.Context, name, ahead string) error {
 	case !isOwn:
 		p.failEdit(upgrade.describe("has been deleted", metav1.Condition{}))
 	case !upgrade.isUnfinished():
-		p.failEdit(upgrade.describe("is "+string(op.Status.Phase), upgrade.condition(opsv1alpha1.ConditionFailed, opsv1alpha1.ConditionCancelled)))
+		ending := upgrade.condition(opsv1alpha1.ConditionFailed, opsv1alpha1.ConditionCancelled)
+		p.failEdit(upgrade.describe("is "+string(op.Status.Phase), ending))
 	case op.Status.Phase == opsv1alpha1.PhaseRunning:
 		p.editWait = upgrade.describe("is running", metav1.Condition{})
 	default:
