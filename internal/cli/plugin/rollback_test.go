@@ -53,6 +53,10 @@ func TestHistoryTellsEachChangeOnce(t *testing.T) {
 		Spec:       opsv1alpha1.OperationSpec{Template: "upgrade.helm"},
 		Status:     opsv1alpha1.OperationStatus{Phase: opsv1alpha1.PhaseFailed},
 	})
+	w.put("operations", &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "diff", DeletionTimestamp: new(metav1.Now())},
+		Status:     opsv1alpha1.OperationStatus{Admitted: &opsv1alpha1.Admitted{Facts: map[string]string{"planOnly": "true"}}},
+	})
 	w.run("history blog", 0, "OUTCOME REVISION (install) - ann - 10h - Deployed 1 (1.0.0) "+
 		"up upgrade.helm - - 9h - Failed 2 (2.0.0, Failed), 3 (1.0.0) (edit) - ann - 7h - Deployed 4 (1.0.1) (gone) - ann")
 	if got := w.run("history blog -o name", 0); got != "operation.ops.vworkspace.io/up\n" {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 
@@ -23,6 +24,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/version"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/clientset/versioned"
 	appsclient "github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/clientset/versioned/typed/apps/v1alpha1"
@@ -111,8 +113,10 @@ func (s *session) operationsOf(ctx context.Context, instance string) ([]opsv1alp
 	if err != nil {
 		return nil, err
 	}
-	view.SortOperations(list.Items)
-	return list.Items, nil
+	// What --diff has just deleted lingers until the controller has seen that.
+	ops := slices.DeleteFunc(list.Items, func(op opsv1alpha1.Operation) bool { return policy.IsPlanOnly(&op) && op.DeletionTimestamp != nil })
+	view.SortOperations(ops)
+	return ops, nil
 }
 
 // templates lists the templates of a type, or of all types for "".
