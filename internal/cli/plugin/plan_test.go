@@ -70,7 +70,8 @@ func samplePlan() *opsv1alpha1.OperationPlan {
 func TestDiff(t *testing.T) {
 	const diff = "upgrade blog --to 3.0.0 --diff"
 	planned := func(phase string, plan *opsv1alpha1.OperationPlan) *planServer {
-		status := `admitted: {facts: {planOnly: "true"}}, phase: ` + phase + `, conditions: [{type: Failed, status: "True", message: it is stale}]`
+		status := `admitted: {facts: {planOnly: "true"}}, phase: ` + phase +
+			`, conditions: [{type: Failed, status: "True", message: it is stale}]`
 		return &planServer{script: script{answer: operationWith("type: Upgrade", status)}, plan: plan}
 	}
 	refused := samplePlan()
