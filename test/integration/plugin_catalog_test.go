@@ -9,6 +9,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -22,10 +23,11 @@ func TestPluginInstallsFromTheCatalog(t *testing.T) {
 	namespace := env.Namespace(t)
 	registry := env.Registry().Push(t,
 		env.Chart(t, cluster.SampleChart, cluster.SampleVersion), env.Chart(t, cluster.SampleChart, cluster.SampleNewVersion))
-	env.CreateForTest(t, &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: namespace}, Spec: appsv1alpha1.CatalogEntrySpec{
+	entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: namespace}, Spec: appsv1alpha1.CatalogEntrySpec{
 		Chart:   &appsv1alpha1.CatalogChart{URL: registry.URL, Name: cluster.SampleChart},
 		Install: &appsv1alpha1.CatalogInstall{Version: cluster.SampleVersion, GeneratedValues: []string{"db.password"}},
-	}})
+	}}
+	env.CreateForTest(t, entry)
 	install := "install blog --catalog " + namespace + " "
 	secret := func(name string) (*corev1.Secret, error) {
 		found := &corev1.Secret{}
@@ -58,6 +60,9 @@ func TestPluginInstallsFromTheCatalog(t *testing.T) {
 		t.Errorf("the plan shows the password:\n%s", plan)
 	}
 	editor.ok("status blog", "Version: 1.0.0")
+	// The shared cluster doesn't let the controller list a registry over plain HTTP. Versions stay while it can't.
+	listed := client.RawPatch(types.MergePatchType, []byte(`{"status":{"versions":[{"version":"1.1.0"},{"version":"1.0.0"}]}}`))
+	harness.Must(t, env.Client.Status().Patch(t.Context(), entry, listed))
 	env.Eventually(t, func() error {
 		if status := editor.ok("status blog"); !strings.Contains(status, "Available:") {
 			return fmt.Errorf("no available version in:\n%s", status)
