@@ -50,6 +50,11 @@ func TestSeedFillsAStore(t *testing.T) {
 				call{method: http.MethodPatch, path: path + "/" + object.GetName() + "/status?fieldValidation=Strict", contentType: mergeType, body: `{"status":` + string(patch) + `}`}.want(t, approver, 200)
 			}
 		}
+		guarded := collection(instances, n.namespace) + "/guarded"
+		const edit = `{"spec":{"chart":{"version":"1.2.0"}}}`
+		const failure = `{"status":{"heldEdit":{"phase":"Failed","operation":"guarded-edit","message":"It has failed."}}}`
+		call{method: http.MethodPatch, path: guarded, contentType: mergeType, body: edit}.want(t, at(address, requester.Config), 200)
+		call{method: http.MethodPatch, path: guarded + "/status", contentType: mergeType, body: failure}.want(t, approver, 200)
 		ops := collection(operations, n.namespace)
 		call{method: http.MethodPatch, path: ops + "/backup", contentType: mergeType, body: `{"spec":{"approvals":{"claim":"` + n.claim("backup", "boss") + `"}}}`}.want(t, approver, 200)
 		call{method: http.MethodPatch, path: ops + "/upgrade", contentType: mergeType, body: approve}.want(t, approver, 200)

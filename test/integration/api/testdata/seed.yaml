@@ -19,6 +19,7 @@ spec:
       requireApproval: [backup.velero]
       maintenanceWindows: [{schedule: "0 2 * * 6", duration: 4h, timeZone: Europe/Berlin, types: [Upgrade, Restore]}]
       retainVolumesFor: 168h
+      guardEdits: true
 status:
   observedGeneration: 1
   conditions:
@@ -30,8 +31,10 @@ apiVersion: apps.vworkspace.io/v1alpha1
 kind: CatalogEntry
 metadata: {name: blog}
 spec:
-  chart: {url: "oci://registry.example/charts", name: blog}
-  versions: {allowed: ["1.x"], forbidden: [1.0.1], deprecated: ["<1.1.0"], minimum: 1.0.0}
+  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, secretRef: {name: list}, certSecretRef: {name: ca}}
+  values: {defaults: {size: 1Gi, none: null}, enforced: {replicas: 1}}
+  install: {version: 1.1.0, capabilities: {backup: velero}, deletionPolicy: KeepData, generatedValues: [auth.password]}
+  versions: {allowed: ["1.x"], forbidden: [1.0.1], deprecated: ["<1.1.0"], minimum: 1.0.0, stops: [1.5.0]}
   integrations:
     ingress: {values: {ingress: {host: "${host}"}}, deprecated: Use a route.}
     certManager: {values: {tls: {secretName: "${release}-tls"}}}
@@ -41,6 +44,12 @@ spec:
     afterBackup: [{name: resume, command: [blog, resume]}]
     afterRestore: [{name: rescan, command: [blog, rescan]}]
     verify: [{name: check, command: [blog, check]}]
+status:
+  observedGeneration: 1
+  conditions:
+    - {type: Ready, status: "True", reason: VersionsListed, message: Read., observedGeneration: 1, lastTransitionTime: "2026-01-01T00:00:00Z"}
+  versions: [{version: 1.2.0, appVersion: "7.1"}]
+  lastCheckedTime: "2026-01-01T00:00:00Z"
 ---
 apiVersion: ops.vworkspace.io/v1alpha1
 kind: OperationTemplate
@@ -139,6 +148,21 @@ spec:
   restoreFrom: {name: restic-0123456789ab, namespace: stored, storageClassMapping: {fast: standard}}
 status:
   restore: {phase: Done, operation: restored-restore}
+---
+apiVersion: apps.vworkspace.io/v1alpha1
+kind: ApplicationInstance
+metadata: {name: guarded, annotations: {ops.vworkspace.io/backup: velero, ops.vworkspace.io/restore: velero}}
+spec:
+  appRef: {catalogId: blog}
+  chart: {sourceType: oci, url: "oci://registry.example/charts", name: blog, version: 1.1.0}
+  release: {name: guarded, namespace: stored}
+  values: {source: inline, inline: {none: null}}
+  secretValues: [{name: passwords, key: admin, targetPath: auth.password}]
+  integrations: {ingress: {enabled: true, host: guarded.example}}
+  upgradePolicy: {backupFirst: true, onFailure: RollbackAndRestore}
+status:
+  deployedVersion: 1.1.0
+  availableVersion: 1.2.0
 ---
 apiVersion: apps.vworkspace.io/v1alpha1
 kind: ApplicationInstance
