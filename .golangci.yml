@@ -69,6 +69,7 @@ linters:
             - github.com/vworkspace-io/vworkspace-apiserver/internal/input/
             - github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/
             - github.com/vworkspace-io/vworkspace-apiserver/internal/engines$
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/policy
             - github.com/vworkspace-io/vworkspace-apiserver/internal/steps
         application-and-pods:
           list-mode: lax

@@ -14,7 +14,7 @@ import (
 )
 
 // awaitOutcomes waits until status.revisions has these outcomes, as in "Deployed Failed".
-func (a *app) awaitOutcomes(want string) *app {
+func (a *app) awaitOutcomes(want string) {
 	a.t.Helper()
 	a.env.Eventually(a.t, func() error {
 		if got := a.kubectl("get", "appinst", a.Name, "-ojsonpath={.status.revisions[*].outcome}"); got != want {
@@ -22,7 +22,6 @@ func (a *app) awaitOutcomes(want string) *app {
 		}
 		return nil
 	})
-	return a
 }
 
 // patchAs returns what kubectl says on its standard error.

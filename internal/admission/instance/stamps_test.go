@@ -118,7 +118,7 @@ func (l *ledger) want(want string) *ledger {
 	return l
 }
 
-func (l *ledger) wantValues(defaults, enforced string) *ledger {
+func (l *ledger) wantValues(defaults, enforced string) {
 	l.t.Helper()
 	got := [2]string{}
 	if values := defaultsOf(l.stored); values != nil {
@@ -130,7 +130,6 @@ func (l *ledger) wantValues(defaults, enforced string) *ledger {
 	if got != [2]string{defaults, enforced} {
 		l.t.Errorf("the catalog's values are %q, want %q and %q", got, defaults, enforced)
 	}
-	return l
 }
 
 func (l *ledger) addEntry(values string) *appsv1alpha1.CatalogEntry {
@@ -141,12 +140,11 @@ func (l *ledger) addEntry(values string) *appsv1alpha1.CatalogEntry {
 }
 
 // run adds a running Upgrade of bob's.
-func (l *ledger) run(documents ...string) *opsv1alpha1.Operation {
+func (l *ledger) run(documents ...string) {
 	const upgrade = `{metadata: {namespace: team, name: up}, spec: {type: Upgrade},
 		status: {phase: Running, requestedBy: {username: bob}, admitted: {targetUID: app-uid}}}`
 	op := admissiontest.Parse[opsv1alpha1.Operation](l.t, append([]string{upgrade}, documents...)...)
 	l.Add(op)
-	return op
 }
 
 func (l *ledger) addRelease(annotations map[string]string, history ...string) {

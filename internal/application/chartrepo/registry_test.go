@@ -24,13 +24,13 @@ const marker = "hunter2"
 // TestMain sends whatever is not for loopback to a proxy of its own, which answers with 418.
 func TestMain(m *testing.M) {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
-	defer proxy.Close()
 	for name, value := range map[string]string{"HTTP_PROXY": proxy.URL, "HTTPS_PROXY": proxy.URL, "NO_PROXY": "", "no_proxy": ""} {
 		if err := os.Setenv(name, value); err != nil {
 			log.Fatal(err)
 		}
 	}
 	m.Run()
+	proxy.Close()
 }
 
 // serve returns the chart "app" of a server. The scheme is that of the repository's URL.

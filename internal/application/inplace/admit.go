@@ -68,6 +68,9 @@ func (r *restore) preview(ctx context.Context) (warnings []string, err error) {
 		warnings = append(warnings, fmt.Sprintf("instance %s will be set to chart version %s, with the values of that time",
 			r.run.Target.Name, description.Manifest.Instance.Spec.Chart.Version))
 	}
+	if r.reverts() && r.run.Target.Status.HeldEdit != nil {
+		warnings = append(warnings, "only the release goes back; the held edit stays in the spec, and is deployed if its Upgrade runs")
+	}
 	if r.restoresSecrets() && description != nil && len(description.Secrets) > 0 {
 		warnings = append(warnings, "the application's Secrets will be put back with the data")
 	}

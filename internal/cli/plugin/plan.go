@@ -27,7 +27,7 @@ const (
 
 // offersDiff adds --diff to a command that requests an Upgrade. Call it after requests.
 func offersDiff(cmd *cobra.Command, r *request) *cobra.Command {
-	cmd.Flags().BoolVar(&r.diff, "diff", false, "Only show what would change. The exit status is 1 if the plan foresees a failure.")
+	cmd.Flags().BoolVar(&r.diff, "diff", false, "Only show what would change. The exit status is 1 if there is no plan, or it foresees a failure.")
 	checkWriteFlags := cmd.PreRunE
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		if r.diff {
@@ -77,7 +77,10 @@ func (s *session) diff(ctx context.Context, r *request, op *opsv1alpha1.Operatio
 			return err
 		}
 	}
-	if plan.Failure != "" || len(plan.Refusals) > 0 || len(plan.SchemaErrors) > 0 {
+	if plan.Failure != "" {
+		return errors.New("what would change is unknown; nothing was changed")
+	}
+	if len(plan.Refusals) > 0 || len(plan.SchemaErrors) > 0 {
 		return errors.New("the plan foresees a failure; nothing was changed")
 	}
 	return nil
@@ -115,6 +118,9 @@ func (s *session) showPlanToApprover(ctx context.Context, screen *terminal.Scree
 	if op.Spec.Type != opsv1alpha1.TypeUpgrade {
 		return
 	}
+	if err := s.showHeldEdit(ctx, screen, op); err != nil {
+		s.errOut.Say(terminal.Warn, "The edit can't be shown: %v", err)
+	}
 	plan, err := s.awaitPlan(ctx, op.Name)
 	switch {
 	case err == nil:
@@ -125,6 +131,24 @@ func (s *session) showPlanToApprover(ctx context.Context, screen *terminal.Scree
 	default:
 		s.errOut.Say(terminal.Warn, "No plan can be shown: %v", err)
 	}
+}
+
+// showHeldEdit shows the edit that an Upgrade deploys, if it is for one.
+func (s *session) showHeldEdit(ctx context.Context, screen *terminal.Screen, op *opsv1alpha1.Operation) error {
+	if !policy.DeploysEdit(op) {
+		return nil
+	}
+	instance, err := s.instances().Get(ctx, op.Spec.TargetRef.Name, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	if policy.EditUpgradeName(instance) != op.Name {
+		return errors.New("it has been replaced or taken back")
+	}
+	page := screen.NewPage()
+	err = view.HeldEdit(page, instance)
+	screen.Print(page)
+	return err
 }
 
 func showPlan(screen *terminal.Screen, plan *opsv1alpha1.OperationPlan) {

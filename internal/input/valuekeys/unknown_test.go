@@ -44,7 +44,7 @@ cache: {password: "", architecture: standalone}
 		`{replicaCount: 2, image: {tag: a}, somethingElse: 1}`: "",
 		`{replicaCuont: 2}`:                         "replicaCuont>replicaCount",
 		`{replicacount: 2, image: {pullpolicy: a}}`: "image.pullpolicy>image.pullPolicy replicacount>replicaCount",
-		`{persistance: {enabled: true}}`:            "persistance>persistence",
+		`{persistenze: {enabled: true}}`:            "persistenze>persistence",
 		`{persistence: {enable: true}}`:             "persistence.enable>persistence.enabled",
 		`{ingress: {host: a}}`:                      "ingress.host>ingress.hosts",
 		`{resources: {limts: {}}}`:                  "resources.limts>resources.limits",
@@ -56,7 +56,7 @@ cache: {password: "", architecture: standalone}
 		`{database: {replica: 1, auths: 1, auth: {passwordFile: a}}}`: "",
 		// These maps are the user's, or are passed on whole.
 		`{podAnnotations: {scrapes: a}, extra: {any: 1}}`:                 "",
-		`{global: {registy: a}, database: {global: {a: b}}}`:              "",
+		`{global: {regitsry: a}, database: {global: {a: b}}}`:             "",
 		`{resources: {maxReplicas: 2}, ports: {https: 443}}`:              "",
 		`{files: {first.cnf: a, LEVELS: b, value2: c}, cache: {arch: a}}`: "",
 	} {

@@ -34,7 +34,7 @@ func Parse(path string) ([]string, error) {
 		case '[', ']':
 			return nil, errors.New("can't lead into a list, because a layer of values replaces a list whole; put the list in a values document")
 		case '\\':
-			if i++; i == len(path) || !strings.Contains(`.[]\`, path[i:i+1]) {
+			if i++; i == len(path) || !strings.ContainsAny(path[i:i+1], `.[]\`) {
 				return nil, errors.New("may have a backslash only before a dot, a bracket or another backslash")
 			}
 		}

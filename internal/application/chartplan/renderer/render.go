@@ -1,6 +1,7 @@
 package renderer
 
 import (
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -71,7 +72,7 @@ func (p *planner) render(isSecond bool) (map[string]string, error) {
 	}
 	functions := chanceFunctions(isSecond)
 	functions["lookup"] = p.lookups.lookup
-	files, err := engine.Engine{EnableDNS: false, CustomTemplateFuncs: functions}.Render(p.chart, values)
+	files, err := engine.Engine{EnableDNS: false, CustomTemplateFuncs: functions}.RenderWithContext(context.Background(), p.chart, values)
 	switch {
 	case p.lookups.outage != nil:
 		return nil, p.lookups.outage
