@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/fielddiff"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fielddiff"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )

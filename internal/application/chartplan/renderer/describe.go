@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/fielddiff"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fielddiff"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/fielddiff"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fielddiff"
 )
 
 const (

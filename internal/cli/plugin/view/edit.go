@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/fielddiff"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fielddiff"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
