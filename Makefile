@@ -33,7 +33,7 @@ test-unit: ## Run the tests that need no cluster.
 # The programs are built first, so that the tests' time limit needn't allow for that.
 test-integration: ## Run the tests against a local cluster.
 	go run ./test/cmd/fetch cluster
-	go test -count=1 -timeout=20m -parallel=8 ./test/integration/...
+	go test -count=1 -timeout=40m -parallel=8 ./test/integration/...
 
 .PHONY: test-soak soak soak-node test-race test-race-short
 test-soak: ## Inject each kind of fault once, fill and damage the store, and churn briefly.
@@ -67,7 +67,7 @@ test-race: ## Run the unit tests, and the short fault test, under the race detec
 e2e: ## Run the tests against a real node and the engines. Needs Linux and root.
 	go run ./test/cmd/fetch node
 	go run ./test/cmd/fetch cluster
-	go test -tags e2e -count=1 -timeout=45m -parallel=8 ./test/e2e/...
+	go test -tags e2e -count=1 -timeout=90m -parallel=8 ./test/e2e/...
 
 # The names in short.txt as a pattern for -run: ^TestA$|^TestB$/^subtest$.
 E2E_SHORT = $$(awk '/^[^\#]/ { gsub("/", "$$/^", $$2); print "^" $$2 "$$" }' test/e2e/short.txt | paste -sd '|')

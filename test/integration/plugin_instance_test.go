@@ -85,7 +85,9 @@ func TestPluginExplainsAFailureAndRetries(t *testing.T) {
 	registry := env.Registry().Push(t, chart)
 
 	editor.fails("install blog --wait --version 1.0.0 --chart "+registry.URL+"/needs-permit", "blog is not ready", "permit", "vworkspace retry blog")
-	editor.ok("status blog", "✗ Failed (HelmReleaseFailed) Cause:", "Next step:", "HelmRelease/blog ✗ Not ready (InstallFailed): Helm install failed", "none running, 1.0.0 wanted")
+	// Flux keeps trying a chart that can't be rendered, and its HelmRelease is Progressing during each try.
+	editor.awaitShown("status blog", "✗ Failed (HelmReleaseFailed) Cause:", "Next step:",
+		"HelmRelease/blog ✗ Not ready (InstallFailed): Helm install failed", "none running, 1.0.0 wanted")
 	editor.fails("retry blog --wait --timeout 2m", "blog is not ready")
 	env.Create(t, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: editor.namespace, Name: "permit"}})
 	editor.ok("retry blog --wait --timeout 2m", "Ready")

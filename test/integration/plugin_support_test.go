@@ -57,6 +57,25 @@ func (p pluginUser) ok(line string, texts ...string) string {
 	return p.run("", line, 0, texts...).Stdout
 }
 
+// awaitShown repeats a command, which must succeed each time, until one output has all the texts.
+func (p pluginUser) awaitShown(line string, texts ...string) {
+	p.t.Helper()
+	p.env.Eventually(p.t, func() error {
+		output := p.ok(line)
+		for _, text := range texts {
+			if !strings.Contains(squeeze(output), text) {
+				return fmt.Errorf("%s: no %q in:\n%s", line, text, output)
+			}
+		}
+		return nil
+	})
+}
+
+// squeeze takes away the padding of columns.
+func squeeze(output string) string {
+	return strings.Join(strings.Fields(output), " ")
+}
+
 func (p pluginUser) fails(line string, texts ...string) {
 	p.t.Helper()
 	p.run("", line, 1, texts...)
@@ -76,10 +95,8 @@ func (p pluginUser) want(line string, err error, output string, status int, text
 	if strings.ContainsAny(output, "\x1b\r") {
 		p.t.Errorf("%s: a control character in %q", line, output)
 	}
-	// Columns are padded.
-	squeezed := strings.Join(strings.Fields(output), " ")
 	for _, text := range texts {
-		if !strings.Contains(squeezed, text) {
+		if !strings.Contains(squeeze(output), text) {
 			p.t.Errorf("%s: no %q in:\n%s", line, text, output)
 		}
 	}
