@@ -34,10 +34,10 @@ ln -s "$(go -C hack/tools/codegen list -m -f '{{.Dir}}' github.com/gogo/protobuf
 machinery=-k8s.io/apimachinery/pkg
 go-to-protobuf "${header[@]}" --output-dir "$work" \
   --proto-import "$work" --proto-import "$work/github.com/gogo/protobuf/protobuf" \
-  --apimachinery-packages "$machinery/runtime/schema,$machinery/runtime,$machinery/apis/meta/v1" \
+  --apimachinery-packages "$machinery/runtime/schema,$machinery/runtime,$machinery/apis/meta/v1,$machinery/api/resource" \
   --packages "${apis[0]},${apis[1]}"
 
-upstream=(k8s.io/apimachinery/pkg/{apis/meta/v1,runtime,version})
+upstream=(k8s.io/apimachinery/pkg/{api/resource,apis/meta/v1,runtime,version})
 openapi-gen "${header[@]}" --output-dir "$out/openapi" --output-pkg "$module/$out/openapi" \
   --output-file zz_generated.openapi.go --output-model-name-file zz_generated.model_name.go \
   --report-filename "$work/violations" "${upstream[@]/#/--readonly-pkg=}" "${upstream[@]}" "${apis[@]}"

@@ -29,7 +29,7 @@ func main() {
 	for _, kind := range []interface{ OpenAPIModelName() string }{
 		appsv1alpha1.ApplicationInstance{}, appsv1alpha1.ApplicationInstanceCapabilities{}, appsv1alpha1.CatalogEntry{},
 		opsv1alpha1.Operation{}, opsv1alpha1.OperationPlan{}, opsv1alpha1.OperationSchedule{}, opsv1alpha1.RestorePoint{},
-		opsv1alpha1.RestorePointManifest{}, opsv1alpha1.OperationTemplate{}, opsv1alpha1.Cluster{},
+		opsv1alpha1.RestorePointManifest{}, opsv1alpha1.FleetOperation{}, opsv1alpha1.OperationTemplate{}, opsv1alpha1.Cluster{},
 	} {
 		p.kind(kind.OpenAPIModelName())
 	}

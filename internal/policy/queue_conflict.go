@@ -74,7 +74,7 @@ func MeetsOnlyExclusive(operation *opsv1alpha1.Operation) bool {
 
 // changesWholeNamespace is true of an Operation that counts as one on every instance of its namespace.
 func changesWholeNamespace(operation *opsv1alpha1.Operation) bool {
-	return operation.Status.Admitted.WholeNamespace && changesTarget(operation.Spec.Type)
+	return operation.Status.Admitted.WholeNamespace && ChangesTarget(operation.Spec.Type)
 }
 
 // wouldCopyHalfRestored reports whether one Operation reads the whole namespace, in which the other restores an instance.
@@ -82,6 +82,7 @@ func wouldCopyHalfRestored(reader, other *opsv1alpha1.Operation) bool {
 	return reader.Status.Admitted.WholeNamespace && other.Spec.Type == opsv1alpha1.TypeRestore
 }
 
-func changesTarget(t opsv1alpha1.OperationType) bool {
+// ChangesTarget reports whether a type of Operation replaces its target's code or data.
+func ChangesTarget(t opsv1alpha1.OperationType) bool {
 	return effects[t] == changes
 }

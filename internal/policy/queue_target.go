@@ -35,7 +35,7 @@ func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.Appl
 	}
 	const notReady, passes, lasts = opsv1alpha1.ReasonTargetNotReady, false, true
 	// A child is part of work that has begun, and its parent may have stopped the application.
-	mayRepair := changesTarget(operation.Spec.Type) || isChild
+	mayRepair := ChangesTarget(operation.Spec.Type) || isChild
 	work, settledBy := needsPods(operation), settlingDeadline(instance)
 	isSettling := now.Before(settledBy)
 	switch {
@@ -52,7 +52,7 @@ func waitForTarget(operation *opsv1alpha1.Operation, instance *appsv1alpha1.Appl
 		return wait(notReady, lasts, "is suspended; set its spec.suspend to false")
 	case operation.Spec.Type == opsv1alpha1.TypeUpgrade && !isChild && hasVolumeAtRisk(instance):
 		return wait(notReady, lasts, "has a claim that is being deleted or has gone, as its condition Degraded says")
-	case changesTarget(operation.Spec.Type) && IsMarkedRestored(instance):
+	case ChangesTarget(operation.Spec.Type) && IsMarkedRestored(instance):
 		// An Upgrade's edit would pass for someone's decision, and deploy the rest of the old spec.
 		return wait(notReady, lasts, "is from a restored store, and must be applied or accepted first, as its condition Blocked says")
 	case isReleasing(instance):

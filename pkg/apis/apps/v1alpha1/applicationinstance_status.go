@@ -67,6 +67,9 @@ type ApplicationInstanceStatus struct {
 	// Set while spec holds a guarded edit that is not deployed.
 	// +optional
 	HeldEdit *HeldEdit `json:"heldEdit,omitempty" protobuf:"bytes,17,opt,name=heldEdit"`
+	// When a restore last proved one of this instance's restore points.
+	// +optional
+	LastVerifiedTime *metav1.Time `json:"lastVerifiedTime,omitempty" protobuf:"bytes,18,opt,name=lastVerifiedTime"`
 }
 
 // LastRestorePoint names a RestorePoint of the instance's namespace.

@@ -81,3 +81,7 @@ const (
 	ReasonUnknownValue           = "UnknownValue"
 	ReasonNotStopped             = "NotStopped"
 )
+
+// ConditionProtected says whether an instance has a restorable point as fresh as its namespace's policy asks.
+// An instance lacks it where the policy has no recoveryPointObjective.
+const ConditionProtected = "Protected"

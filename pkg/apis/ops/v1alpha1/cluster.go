@@ -120,6 +120,16 @@ type NamespacePolicy struct {
 	// this policy binds it. A tenant's spec.upgradePolicy can only add guards. Defaults to false.
 	// +optional
 	GuardEdits bool `json:"guardEdits,omitempty" protobuf:"varint,7,opt,name=guardEdits"`
+	// How old an instance's newest restorable point may be, such as 26h. With it, each instance has the condition
+	// Protected.
+	// +optional
+	RecoveryPointObjective appsv1alpha1.Duration `json:"recoveryPointObjective,omitempty" protobuf:"bytes,8,opt,name=recoveryPointObjective,casttype=github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1.Duration"`
+	// What each namespace may keep in the server. The defaults hold without a policy too.
+	// +optional
+	Limits *NamespaceLimits `json:"limits,omitempty" protobuf:"bytes,9,opt,name=limits"`
+	// How long finished Operations stay. By default, until they are deleted.
+	// +optional
+	History *OperationHistory `json:"history,omitempty" protobuf:"bytes,10,opt,name=history"`
 }
 
 // MaintenanceWindow is a recurring time in which Operations may start.

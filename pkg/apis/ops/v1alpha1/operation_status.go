@@ -169,4 +169,24 @@ type Admitted struct {
 	// The work starts only if these facts still hold.
 	// +optional
 	Facts map[string]string `json:"facts,omitempty" protobuf:"bytes,7,rep,name=facts"`
+	// Set if the Operation, or its parent, belongs to a FleetOperation. To change or delete it then needs the right in all
+	// namespaces.
+	// +optional
+	Fleet *AdmittedFleet `json:"fleet,omitempty" protobuf:"bytes,8,opt,name=fleet"`
+	// Whether a retention decides how long this Backup's data stays, so that the engine must not let it expire.
+	// +optional
+	Retained bool `json:"retained,omitempty" protobuf:"varint,9,opt,name=retained"`
+}
+
+// AdmittedFleet is the FleetOperation that an Operation belongs to.
+type AdmittedFleet struct {
+	// The FleetOperation's name.
+	// +required
+	Name string `json:"name" protobuf:"bytes,1,opt,name=name"`
+	// The FleetOperation's UID.
+	// +required
+	UID types.UID `json:"uid" protobuf:"bytes,2,opt,name=uid,casttype=k8s.io/apimachinery/pkg/types.UID"`
+	// Whether the Operation may start outside maintenance windows.
+	// +optional
+	IgnoreWindows bool `json:"ignoreWindows,omitempty" protobuf:"varint,3,opt,name=ignoreWindows"`
 }

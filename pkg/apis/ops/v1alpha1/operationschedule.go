@@ -65,6 +65,10 @@ type OperationScheduleSpec struct {
 	// +default=1
 	// +optional
 	FailedHistoryLimit *int32 `json:"failedHistoryLimit,omitempty" protobuf:"varint,7,opt,name=failedHistoryLimit"`
+	// Which of the backups that this schedule took to keep. The others are deleted with their data. Needs the verb delete
+	// on operations/backup.
+	// +optional
+	Retention *Retention `json:"retention,omitempty" protobuf:"bytes,8,opt,name=retention"`
 }
 
 // OperationScheduleStatus reports what has run, and what is next.

@@ -29,6 +29,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&OperationSchedule{}, &OperationScheduleList{},
 		&OperationTemplate{}, &OperationTemplateList{},
 		&RestorePoint{}, &RestorePointList{}, &RestorePointManifest{},
+		&FleetOperation{}, &FleetOperationList{},
 		&Cluster{}, &ClusterList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)

@@ -130,6 +130,19 @@ type RestorePointSource struct {
 	// That Operation's UID, which the engine's objects have in the label ops.vworkspace.io/operation.
 	// +optional
 	OperationUID types.UID `json:"operationUID,omitempty" protobuf:"bytes,6,opt,name=operationUID,casttype=k8s.io/apimachinery/pkg/types.UID"`
+	// The instance's UID, which tells it from a later one of the same name.
+	// +optional
+	InstanceUID types.UID `json:"instanceUID,omitempty" protobuf:"bytes,7,opt,name=instanceUID,casttype=k8s.io/apimachinery/pkg/types.UID"`
+	// The UID of the OperationSchedule that took the backup, if one did.
+	// +optional
+	ScheduleUID types.UID `json:"scheduleUID,omitempty" protobuf:"bytes,8,opt,name=scheduleUID,casttype=k8s.io/apimachinery/pkg/types.UID"`
+	// The name of the FleetOperation that took the backup, if one did. To change or delete the point then needs the right
+	// in all namespaces.
+	// +optional
+	FleetOperation string `json:"fleetOperation,omitempty" protobuf:"bytes,9,opt,name=fleetOperation"`
+	// That FleetOperation's UID.
+	// +optional
+	FleetOperationUID types.UID `json:"fleetOperationUID,omitempty" protobuf:"bytes,10,opt,name=fleetOperationUID,casttype=k8s.io/apimachinery/pkg/types.UID"`
 }
 
 // RestorePointVolume is one claim in a backup.
