@@ -6,7 +6,46 @@ import (
 	_ "time/tzdata"
 
 	"github.com/robfig/cron/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
+
+// Ticks is the schedule of an OperationSchedule or a FleetOperation, and what its status remembers.
+type Ticks struct {
+	Expression, TimeZone string
+	CreatedAt            time.Time
+	// IsNew is true until the controller has written a status.
+	IsNew bool
+	// Next is status.nextScheduleTime.
+	Next *metav1.Time
+}
+
+// Due returns the latest tick that has come and hasn't been dealt with, or zero.
+func (t Ticks) Due(now time.Time) time.Time {
+	after := func(moment time.Time) time.Time { return NextTick(t.Expression, t.TimeZone, moment) }
+	var first time.Time
+	switch {
+	case t.IsNew:
+		first = after(t.CreatedAt)
+	case t.Next != nil && after(t.Next.Add(-time.Second)).Equal(t.Next.Time):
+		first = t.Next.Time
+	}
+	// Otherwise it was suspended or given other times, and owes nothing for the past.
+	if first.IsZero() || first.After(now) {
+		return time.Time{}
+	}
+	// Looking back in growing steps keeps a long outage from costing a step for each tick.
+	latest := first
+	for back := time.Minute; now.Add(-back).After(first); back *= 2 {
+		if tick := after(now.Add(-back)); !tick.After(now) {
+			latest = tick
+			break
+		}
+	}
+	for tick := after(latest); !tick.IsZero() && !tick.After(now); tick = after(tick) {
+		latest = tick
+	}
+	return latest
+}
 
 // NextTick returns the first tick of a cron expression after a time, or zero. A time of day
 // that the clocks skip ticks as they jump, and one that they repeat ticks the first time only.

@@ -18,30 +18,10 @@ import (
 
 // dueTick returns the latest tick that has come and hasn't been dealt with, or zero.
 func dueTick(schedule *opsv1alpha1.OperationSchedule, now time.Time) time.Time {
-	after := func(t time.Time) time.Time { return policy.NextTick(schedule.Spec.Schedule, schedule.Spec.TimeZone, t) }
-	var first time.Time
-	switch next := schedule.Status.NextScheduleTime; {
-	case schedule.Status.ObservedGeneration == 0:
-		first = after(schedule.CreationTimestamp.Time)
-	case next != nil && after(next.Add(-time.Second)).Equal(next.Time):
-		first = next.Time
-	}
-	// Otherwise it was suspended or given other times, and owes nothing for the past.
-	if first.IsZero() || first.After(now) {
-		return time.Time{}
-	}
-	// Looking back in growing steps keeps a long outage from costing a step for each tick.
-	latest := first
-	for back := time.Minute; now.Add(-back).After(first); back *= 2 {
-		if tick := after(now.Add(-back)); !tick.After(now) {
-			latest = tick
-			break
-		}
-	}
-	for tick := after(latest); !tick.IsZero() && !tick.After(now); tick = after(tick) {
-		latest = tick
-	}
-	return latest
+	return policy.Ticks{
+		Expression: schedule.Spec.Schedule, TimeZone: schedule.Spec.TimeZone,
+		CreatedAt: schedule.CreationTimestamp.Time, IsNew: schedule.Status.ObservedGeneration == 0, Next: schedule.Status.NextScheduleTime,
+	}.Due(now)
 }
 
 // run creates the tick's Operation, and reports whether the tick must wait instead.
