@@ -2,10 +2,13 @@
 package applicationinstance
 
 import (
+	"strconv"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apiserver/pkg/registry/generic"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/lookup"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -28,9 +31,16 @@ func NewREST(scheme *runtime.Scheme, options generic.RESTOptionsGetter) (*store.
 			"spec.chart.name":       chartName,
 			"spec.chart.version":    chartVersion,
 			"status.health":         health,
+			policy.UnhealthyField:   asField(policy.IsUnhealthy),
+			policy.UnprotectedField: asField(policy.IsUnprotected),
+			policy.OutdatedField:    asField(policy.IsOutdated),
 		},
 		Indexes: map[string]func(instance) string{lookup.ReleaseIndex: lookup.ReleaseKey},
 		Columns: columns,
 		Conceal: func(i instance) instance { return concealEditorCredentials(concealCredentials(i)) },
 	})
+}
+
+func asField(holds func(instance) bool) func(instance) string {
+	return func(i instance) string { return strconv.FormatBool(holds(i)) }
 }

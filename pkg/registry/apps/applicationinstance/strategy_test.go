@@ -21,7 +21,7 @@ func TestNewInstance(t *testing.T) {
 	c := storetest.Open[instance](t, NewREST)
 	created := c.MustCreate(blog, isReady)
 	c.Want("generation and finalizers", "1 ["+appsv1alpha1.Finalizer+"]", created.Generation, created.Finalizers)
-	c.Want("the row", "blog|wordpress|1.0.0|Unknown|Reconciling|Unknown||wordpress|Waiting for the controller", c.Row(created))
+	c.Want("the row", "blog|wordpress|1.0.0|Unknown|Reconciling|Unknown|||||wordpress|Waiting for the controller", c.Row(created))
 	_, err := c.TryCreate(blog, `{metadata: {name: other}, spec: {chart: {url: nonsense}}}`)
 	c.WantInvalid(err, "spec.chart.url")
 }
@@ -30,10 +30,10 @@ func TestSpecAndStatusAreWrittenApart(t *testing.T) {
 	c := storetest.Open[instance](t, NewREST)
 	app := c.MustUpdateStatus(c.MustCreate(blog), isReady)
 	app = c.MustUpdateStatus(app, `{metadata: {labels: {a: b}}, spec: {chart: {version: 9.0.0}}}`)
-	c.Want("after a status write", "blog|wordpress|1.0.0|True|Deployed|Down|1.0.0|wordpress|Done map[]", c.Row(app), app.Labels)
+	c.Want("after a status write", "blog|wordpress|1.0.0|True|Deployed|Down|1.0.0||||wordpress|Done map[]", c.Row(app), app.Labels)
 
 	app = c.MustUpdate(app, `{spec: {chart: {version: 1.1.0}}, status: {deployedVersion: 9.0.0}}`)
-	c.Want("after an edit", "blog|wordpress|1.1.0|Unknown|Reconciling|Down|1.0.0|wordpress| 2", c.Row(app), app.Generation)
+	c.Want("after an edit", "blog|wordpress|1.1.0|Unknown|Reconciling|Down|1.0.0||||wordpress| 2", c.Row(app), app.Generation)
 	_, err := c.TryUpdate(app, `{spec: {release: {name: other}}}`)
 	c.WantInvalid(err, "spec.release.name")
 	_, err = c.TryUpdateStatus(app, `{status: {conditions: [{status: Maybe}]}}`)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metatable "k8s.io/apimachinery/pkg/api/meta/table"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -18,6 +19,9 @@ var columns = []store.Column[instance]{
 	{Name: "Status", Description: "The reason of the Ready condition.", Value: status},
 	{Name: "Health", Description: "How the application is now.", Value: health},
 	{Name: "Deployed", Description: "The chart version that is running.", Wide: true, Value: func(i instance) string { return i.Status.DeployedVersion }},
+	{Name: "Available", Description: "A newer chart version that the catalog allows.", Wide: true, Value: availableVersion},
+	{Name: "Protected", Description: "Whether the recovery point objective is met, if there is one.", Wide: true, Value: protected},
+	{Name: "Last Backup", Description: "The age of the newest restorable point.", Wide: true, Value: lastBackup},
 	{Name: "Catalog", Description: "The application's name in the catalog.", Wide: true, Value: catalogID},
 	{Name: "Message", Description: "The message of the Ready condition.", Wide: true, Value: func(i instance) string { return ready(i).Message }},
 }
@@ -32,6 +36,24 @@ func chartName(i instance) string {
 
 func chartVersion(i instance) string {
 	return ptr.Deref(i.Spec.Chart, appsv1alpha1.ChartSpec{}).Version
+}
+
+func availableVersion(i instance) string {
+	return i.Status.AvailableVersion
+}
+
+func protected(i instance) string {
+	if condition := meta.FindStatusCondition(i.Status.Conditions, appsv1alpha1.ConditionProtected); condition != nil {
+		return string(condition.Status)
+	}
+	return ""
+}
+
+func lastBackup(i instance) string {
+	if i.Status.LastRestorePoint == nil {
+		return ""
+	}
+	return metatable.ConvertToHumanReadableDateType(i.Status.LastRestorePoint.TakenAt)
 }
 
 // health is Unknown for an instance whose status was written before the field existed.
