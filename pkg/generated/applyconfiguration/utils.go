@@ -100,6 +100,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		// Group=ops.vworkspace.io, Version=v1alpha1
 	case opsv1alpha1.SchemeGroupVersion.WithKind("Admitted"):
 		return &applyconfigurationopsv1alpha1.AdmittedApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("AdmittedFleet"):
+		return &applyconfigurationopsv1alpha1.AdmittedFleetApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("Approvals"):
 		return &applyconfigurationopsv1alpha1.ApprovalsApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("ChartSources"):
@@ -114,16 +116,42 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationopsv1alpha1.EngineStatusApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("Execution"):
 		return &applyconfigurationopsv1alpha1.ExecutionApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetCounts"):
+		return &applyconfigurationopsv1alpha1.FleetCountsApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetInstance"):
+		return &applyconfigurationopsv1alpha1.FleetInstanceApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetOperation"):
+		return &applyconfigurationopsv1alpha1.FleetOperationApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetOperationSpec"):
+		return &applyconfigurationopsv1alpha1.FleetOperationSpecApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetOperationStatus"):
+		return &applyconfigurationopsv1alpha1.FleetOperationStatusApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetRun"):
+		return &applyconfigurationopsv1alpha1.FleetRunApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetSelector"):
+		return &applyconfigurationopsv1alpha1.FleetSelectorApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetStage"):
+		return &applyconfigurationopsv1alpha1.FleetStageApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetVersion"):
+		return &applyconfigurationopsv1alpha1.FleetVersionApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("FleetWork"):
+		return &applyconfigurationopsv1alpha1.FleetWorkApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("Grant"):
+		return &applyconfigurationopsv1alpha1.GrantApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("MaintenanceWindow"):
 		return &applyconfigurationopsv1alpha1.MaintenanceWindowApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("ManagedNamespace"):
 		return &applyconfigurationopsv1alpha1.ManagedNamespaceApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("NamespaceLimits"):
+		return &applyconfigurationopsv1alpha1.NamespaceLimitsApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("NamespacePolicy"):
 		return &applyconfigurationopsv1alpha1.NamespacePolicyApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("ObjectReference"):
 		return &applyconfigurationopsv1alpha1.ObjectReferenceApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("Operation"):
 		return &applyconfigurationopsv1alpha1.OperationApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("OperationHistory"):
+		return &applyconfigurationopsv1alpha1.OperationHistoryApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("OperationSchedule"):
 		return &applyconfigurationopsv1alpha1.OperationScheduleApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("OperationScheduleSpec"):
@@ -154,6 +182,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &applyconfigurationopsv1alpha1.RestorePointStatusApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("RestorePointVolume"):
 		return &applyconfigurationopsv1alpha1.RestorePointVolumeApplyConfiguration{}
+	case opsv1alpha1.SchemeGroupVersion.WithKind("Retention"):
+		return &applyconfigurationopsv1alpha1.RetentionApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("StartLease"):
 		return &applyconfigurationopsv1alpha1.StartLeaseApplyConfiguration{}
 	case opsv1alpha1.SchemeGroupVersion.WithKind("StepStatus"):

@@ -8,6 +8,7 @@ package openapi
 import (
 	v1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	resource "k8s.io/apimachinery/pkg/api/resource"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	runtime "k8s.io/apimachinery/pkg/runtime"
 	version "k8s.io/apimachinery/pkg/version"
@@ -64,6 +65,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.VersionRules{}.OpenAPIModelName():                    schema_pkg_apis_apps_v1alpha1_VersionRules(ref),
 		v1alpha1.WorkloadReport{}.OpenAPIModelName():                  schema_pkg_apis_apps_v1alpha1_WorkloadReport(ref),
 		opsv1alpha1.Admitted{}.OpenAPIModelName():                     schema_pkg_apis_ops_v1alpha1_Admitted(ref),
+		opsv1alpha1.AdmittedFleet{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_AdmittedFleet(ref),
 		opsv1alpha1.Approvals{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Approvals(ref),
 		opsv1alpha1.ChartSources{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_ChartSources(ref),
 		opsv1alpha1.Cluster{}.OpenAPIModelName():                      schema_pkg_apis_ops_v1alpha1_Cluster(ref),
@@ -72,11 +74,25 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		opsv1alpha1.ClusterStatus{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_ClusterStatus(ref),
 		opsv1alpha1.EngineStatus{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_EngineStatus(ref),
 		opsv1alpha1.Execution{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Execution(ref),
+		opsv1alpha1.FleetCounts{}.OpenAPIModelName():                  schema_pkg_apis_ops_v1alpha1_FleetCounts(ref),
+		opsv1alpha1.FleetInstance{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_FleetInstance(ref),
+		opsv1alpha1.FleetOperation{}.OpenAPIModelName():               schema_pkg_apis_ops_v1alpha1_FleetOperation(ref),
+		opsv1alpha1.FleetOperationList{}.OpenAPIModelName():           schema_pkg_apis_ops_v1alpha1_FleetOperationList(ref),
+		opsv1alpha1.FleetOperationSpec{}.OpenAPIModelName():           schema_pkg_apis_ops_v1alpha1_FleetOperationSpec(ref),
+		opsv1alpha1.FleetOperationStatus{}.OpenAPIModelName():         schema_pkg_apis_ops_v1alpha1_FleetOperationStatus(ref),
+		opsv1alpha1.FleetRun{}.OpenAPIModelName():                     schema_pkg_apis_ops_v1alpha1_FleetRun(ref),
+		opsv1alpha1.FleetSelector{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_FleetSelector(ref),
+		opsv1alpha1.FleetStage{}.OpenAPIModelName():                   schema_pkg_apis_ops_v1alpha1_FleetStage(ref),
+		opsv1alpha1.FleetVersion{}.OpenAPIModelName():                 schema_pkg_apis_ops_v1alpha1_FleetVersion(ref),
+		opsv1alpha1.FleetWork{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_FleetWork(ref),
+		opsv1alpha1.Grant{}.OpenAPIModelName():                        schema_pkg_apis_ops_v1alpha1_Grant(ref),
 		opsv1alpha1.MaintenanceWindow{}.OpenAPIModelName():            schema_pkg_apis_ops_v1alpha1_MaintenanceWindow(ref),
 		opsv1alpha1.ManagedNamespace{}.OpenAPIModelName():             schema_pkg_apis_ops_v1alpha1_ManagedNamespace(ref),
+		opsv1alpha1.NamespaceLimits{}.OpenAPIModelName():              schema_pkg_apis_ops_v1alpha1_NamespaceLimits(ref),
 		opsv1alpha1.NamespacePolicy{}.OpenAPIModelName():              schema_pkg_apis_ops_v1alpha1_NamespacePolicy(ref),
 		opsv1alpha1.ObjectReference{}.OpenAPIModelName():              schema_pkg_apis_ops_v1alpha1_ObjectReference(ref),
 		opsv1alpha1.Operation{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Operation(ref),
+		opsv1alpha1.OperationHistory{}.OpenAPIModelName():             schema_pkg_apis_ops_v1alpha1_OperationHistory(ref),
 		opsv1alpha1.OperationList{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_OperationList(ref),
 		opsv1alpha1.OperationLogOptions{}.OpenAPIModelName():          schema_pkg_apis_ops_v1alpha1_OperationLogOptions(ref),
 		opsv1alpha1.OperationPlan{}.OpenAPIModelName():                schema_pkg_apis_ops_v1alpha1_OperationPlan(ref),
@@ -103,10 +119,12 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		opsv1alpha1.RestorePointSpec{}.OpenAPIModelName():             schema_pkg_apis_ops_v1alpha1_RestorePointSpec(ref),
 		opsv1alpha1.RestorePointStatus{}.OpenAPIModelName():           schema_pkg_apis_ops_v1alpha1_RestorePointStatus(ref),
 		opsv1alpha1.RestorePointVolume{}.OpenAPIModelName():           schema_pkg_apis_ops_v1alpha1_RestorePointVolume(ref),
+		opsv1alpha1.Retention{}.OpenAPIModelName():                    schema_pkg_apis_ops_v1alpha1_Retention(ref),
 		opsv1alpha1.StartLease{}.OpenAPIModelName():                   schema_pkg_apis_ops_v1alpha1_StartLease(ref),
 		opsv1alpha1.StepStatus{}.OpenAPIModelName():                   schema_pkg_apis_ops_v1alpha1_StepStatus(ref),
 		opsv1alpha1.StopRequest{}.OpenAPIModelName():                  schema_pkg_apis_ops_v1alpha1_StopRequest(ref),
 		opsv1alpha1.TargetReference{}.OpenAPIModelName():              schema_pkg_apis_ops_v1alpha1_TargetReference(ref),
+		resource.Quantity{}.OpenAPIModelName():                        schema_apimachinery_pkg_api_resource_Quantity(ref),
 		v1.APIGroup{}.OpenAPIModelName():                              schema_pkg_apis_meta_v1_APIGroup(ref),
 		v1.APIGroupList{}.OpenAPIModelName():                          schema_pkg_apis_meta_v1_APIGroupList(ref),
 		v1.APIResource{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_APIResource(ref),
@@ -699,6 +717,12 @@ func schema_pkg_apis_apps_v1alpha1_ApplicationInstanceStatus(ref common.Referenc
 						SchemaProps: spec.SchemaProps{
 							Description: "Set while spec holds a guarded edit that is not deployed.",
 							Ref:         ref(v1alpha1.HeldEdit{}.OpenAPIModelName()),
+						},
+					},
+					"lastVerifiedTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When a restore last proved one of this instance's restore points.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
 				},
@@ -2648,12 +2672,62 @@ func schema_pkg_apis_ops_v1alpha1_Admitted(ref common.ReferenceCallback) common.
 							},
 						},
 					},
+					"fleet": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Set if the Operation, or its parent, belongs to a FleetOperation. To change or delete it then needs the right in all namespaces.",
+							Ref:         ref(opsv1alpha1.AdmittedFleet{}.OpenAPIModelName()),
+						},
+					},
+					"retained": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether a retention decides how long this Backup's data stays, so that the engine must not let it expire.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"targetUID", "timeout"},
 			},
 		},
 		Dependencies: []string{
-			runtime.RawExtension{}.OpenAPIModelName()},
+			opsv1alpha1.AdmittedFleet{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_AdmittedFleet(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "AdmittedFleet is the FleetOperation that an Operation belongs to.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The FleetOperation's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uid": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The FleetOperation's UID.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"ignoreWindows": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Whether the Operation may start outside maintenance windows.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name", "uid"},
+			},
+		},
 	}
 }
 
@@ -3097,6 +3171,802 @@ func schema_pkg_apis_ops_v1alpha1_Execution(ref common.ReferenceCallback) common
 	}
 }
 
+func schema_pkg_apis_ops_v1alpha1_FleetCounts(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetCounts counts a run's instances. The total is the sum of the others.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"total": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The selected instances.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"waiting": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Those whose Operation is pending, or is yet to be created.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"running": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Those whose Operation is running.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"succeeded": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Those whose Operation has succeeded.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"failed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Those whose Operation was refused or has failed, or that didn't stay Healthy during a soak.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"skipped": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Those that the run leaves alone.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetInstance(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetInstance is an instance that has failed or is skipped.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance's namespace.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance's name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The cause in one word.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"message": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The cause, for people.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The name of its Operation, if it has one.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"namespace", "name", "reason"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetOperation(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetOperation creates one Operation for each instance that it selects. Once, it is a roll-out. On a schedule, it is the platform's backup policy or its automatic updates. Its writer needs the Operation's rights in all namespaces. Deleting it deletes no backup.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard object metadata. The name holds at most 63 characters.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"spec": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What to run, where and when.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.FleetOperationSpec{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How the current or last run is going. Written by the server and the controller.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.FleetOperationStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"spec"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.FleetOperationSpec{}.OpenAPIModelName(), opsv1alpha1.FleetOperationStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetOperationList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetOperationList is a list of fleet operations.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The fleet operations.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.FleetOperation{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.FleetOperation{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetOperationSpec(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetOperationSpec says what to run, where and when. An edit of anything but suspend, cancel, maxParallel and maxFailures clears the approval, and makes the editor the requester.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"selector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instances to work on, chosen anew for each run. An empty selector takes all in gated namespaces.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.FleetSelector{}.OpenAPIModelName()),
+						},
+					},
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The spec of each Operation.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.FleetWork{}.OpenAPIModelName()),
+						},
+					},
+					"stages": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The stages, in order. The instances that none takes go last.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.FleetStage{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"maxParallel": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many Operations may run at once. One that waits for a window or an approval holds no slot. Defaults to 10.",
+							Default:     10,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"maxFailures": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many instances may fail in a run. Past it nothing more starts, and raising it resumes the run. Without it, none may for Upgrade, Migration and Restore, and any number for other types.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"schedule": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When to run, as a cron expression of five fields, such as \"0 2 * * *\". Without it there is one run, at once. An instance is skipped while its last Operation from here is unfinished.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"timeZone": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The IANA time zone of the schedule, and of the retention's days. Defaults to UTC.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"retention": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Which of each instance's backups to keep, of those that this FleetOperation took. The others are deleted with their data. Needs the verb delete on operations/backup.",
+							Ref:         ref(opsv1alpha1.Retention{}.OpenAPIModelName()),
+						},
+					},
+					"suspend": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Starts nothing more while true, and lets what runs finish. The ticks of that time are not made up. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"cancel": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Set to true to cancel the unfinished Operations, and end the schedule. It can't be set back. Needs the verb cancel on the type's subresource.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"approvals": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A second person's approval, which covers every Operation. The approver needs the right in all namespaces. With required, nothing starts without it.",
+							Ref:         ref(opsv1alpha1.Approvals{}.OpenAPIModelName()),
+						},
+					},
+					"ignoreWindows": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Lets the Operations start outside maintenance windows. Nothing starts until a second person has approved. Defaults to false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"operation"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.Approvals{}.OpenAPIModelName(), opsv1alpha1.FleetSelector{}.OpenAPIModelName(), opsv1alpha1.FleetStage{}.OpenAPIModelName(), opsv1alpha1.FleetWork{}.OpenAPIModelName(), opsv1alpha1.Retention{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetOperationStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetOperationStatus reports on the current run, or else the last.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"observedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The generation of the spec that this status describes.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"conditions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"type",
+								},
+								"x-kubernetes-list-type":       "map",
+								"x-kubernetes-patch-merge-key": "type",
+								"x-kubernetes-patch-strategy":  "merge",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The details of the phase: Running, Blocked, Succeeded, Failed and Cancelled. Blocked says why nothing starts.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1.Condition{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"phase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Where the run is. With a schedule, each tick brings it back to Running.\n\nPossible enum values:\n - `\"Cancelled\"` means that the FleetOperation was called off.\n - `\"Failed\"` means that the run has ended, and that an instance has failed.\n - `\"Halted\"` means that more than maxFailures instances have failed, and that nothing more starts.\n - `\"Pending\"` means that no run has begun.\n - `\"Running\"` means that a run is under way.\n - `\"Succeeded\"` means that the run has ended, and that no instance has failed.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Cancelled", "Failed", "Halted", "Pending", "Running", "Succeeded"},
+						},
+					},
+					"stage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The stage that the run is in. That of the instances which no stage takes is called rest.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"counts": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many of the run's instances are in each state.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(opsv1alpha1.FleetCounts{}.OpenAPIModelName()),
+						},
+					},
+					"failures": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The first 50 instances that have failed.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.FleetInstance{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"skips": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The first 50 instances that are skipped.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.FleetInstance{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"run": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The run, once one has begun.",
+							Ref:         ref(opsv1alpha1.FleetRun{}.OpenAPIModelName()),
+						},
+					},
+					"lastScheduleTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The last tick for which a run was begun.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"nextScheduleTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The next tick. It lies in the past while it waits for the run, and is unset while suspended.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"failedVersions": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The last 20 chart versions whose failure has halted a run for good. Later runs skip them. An edit of spec.operation clears the list.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.FleetVersion{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"requestedBy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Who last wrote the request. Set by the server.",
+							Ref:         ref(opsv1alpha1.Requester{}.OpenAPIModelName()),
+						},
+					},
+					"grants": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "The rights that the requester held at that write. The Operations rest on these, so they go on when the requester has left. Set by the server.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(opsv1alpha1.Grant{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.FleetCounts{}.OpenAPIModelName(), opsv1alpha1.FleetInstance{}.OpenAPIModelName(), opsv1alpha1.FleetRun{}.OpenAPIModelName(), opsv1alpha1.FleetVersion{}.OpenAPIModelName(), opsv1alpha1.Grant{}.OpenAPIModelName(), opsv1alpha1.Requester{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetRun(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetRun is one pass over the selected instances.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"number": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Counts the runs, from 1. Each Operation has it in the annotation ops.vworkspace.io/fleet-run.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"startedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the run began. An instance that is created later waits for the next run.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"finishedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the run ended.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"soakingSince": {
+						SchemaProps: spec.SchemaProps{
+							Description: "When the current stage's soak began. Set only during a soak.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"workHash": {
+						SchemaProps: spec.SchemaProps{
+							Description: "A hash of spec.operation as the run began with it.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"number", "startedAt"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetSelector(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetSelector chooses instances. An instance must match each field that is set.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"namespaceSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The labels of the instance's namespace.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"instanceSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance's own labels, which its tenant can change.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"catalogId": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance's spec.appRef.catalogId.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetStage(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetStage is one step of a run. It takes from the instances that are not skipped, and that no earlier stage has taken.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The stage's name, such as canary. Unique in the list.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespaceSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Takes only instances whose namespace has these labels.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"instanceSelector": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Takes only instances with these labels.",
+							Ref:         ref(v1.LabelSelector{}.OpenAPIModelName()),
+						},
+					},
+					"count": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Takes at most this many. It can't be set together with percent.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"percent": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Takes at most this share, from 1 to 100, of the run's instances that are not skipped, rounded up.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"soak": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How long the stage's instances must stay Healthy, once its Operations have finished, before the run goes on. One that doesn't has failed, and its Upgrade is rolled back.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
+		Dependencies: []string{
+			v1.LabelSelector{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetVersion(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetVersion is a version of one application.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"catalogId": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The application's catalogId.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The chart's version.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"catalogId", "version"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_FleetWork(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "FleetWork is an Operation's spec without its target.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What to do.\n\nPossible enum values:\n - `\"Backup\"` stores a copy of the application's data.\n - `\"Migration\"` changes the application's data or schema.\n - `\"Restore\"` brings stored data back.\n - `\"RunCommand\"` runs one container to its end.\n - `\"Runbook\"` runs a procedure of several steps.\n - `\"Upgrade\"` changes the chart's version or values.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Backup", "Migration", "Restore", "RunCommand", "Runbook", "Upgrade"},
+						},
+					},
+					"engine": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What does the work. Defaults to the template's engine. Without a template, a Backup uses velero, and other types the engine that each target's capability annotation names.\n\nPossible enum values:\n - `\"helm\"` upgrades the release through Flux.\n - `\"helmHookJob\"` runs a hook Job of the installed release.\n - `\"job\"` runs a Kubernetes Job.\n - `\"snapshot\"` takes and restores CSI volume snapshots.\n - `\"velero\"` backs up and restores with Velero.\n - `\"volsync\"` copies a volume to or from a restic repository with VolSync.\n - `\"workflow\"` runs an Argo Workflow from a template.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"helm", "helmHookJob", "job", "snapshot", "velero", "volsync", "workflow"},
+						},
+					},
+					"template": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The OperationTemplate to follow. Defaults to the built-in one for the type and engine.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"parameters": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The template's inputs. A velero Backup's scope is Application.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"timeout": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How long each Operation may run. Defaults to the template's timeout.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"waitTimeout": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How long each Operation may wait to start before it fails. By default it waits without limit.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"approvals": {
+						SchemaProps: spec.SchemaProps{
+							Description: "With required, each Operation waits for an approval: its own, or that of the FleetOperation. No other field can be set.",
+							Ref:         ref(opsv1alpha1.Approvals{}.OpenAPIModelName()),
+						},
+					},
+					"deletionPolicy": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Only Retain is allowed, since old Operations are pruned. To delete old backups, set spec.retention.\n\nPossible enum values:\n - `\"Delete\"` deletes the backup, unless the namespace is being deleted.\n - `\"Retain\"` keeps the backup.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Delete", "Retain"},
+						},
+					},
+					"ttlSecondsAfterFinished": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Deletes each Operation this many seconds after it has finished, but not before its run has.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"type"},
+			},
+		},
+		Dependencies: []string{
+			opsv1alpha1.Approvals{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_Grant(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Grant is one right, in the terms of RBAC.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"verb": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The verb.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"group": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The resource's API group.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"resource": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The resource.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"subresource": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The subresource, if any.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The object's name. If it is empty, all.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"namespace": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The namespace. If it is empty, all.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"verb", "resource"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_ops_v1alpha1_MaintenanceWindow(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3195,6 +4065,34 @@ func schema_pkg_apis_ops_v1alpha1_ManagedNamespace(ref common.ReferenceCallback)
 	}
 }
 
+func schema_pkg_apis_ops_v1alpha1_NamespaceLimits(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "NamespaceLimits bounds what one namespace may keep in the server. A FleetOperation's Operations don't count.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"unfinishedOperations": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How many Operations may be pending or running. Defaults to 2000.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"storedBytes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How much the namespace's objects may hold beyond the first 8 KiB of each. Defaults to 64Mi.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_ops_v1alpha1_NamespacePolicy(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3286,12 +4184,31 @@ func schema_pkg_apis_ops_v1alpha1_NamespacePolicy(ref common.ReferenceCallback) 
 							Format:      "",
 						},
 					},
+					"recoveryPointObjective": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How old an instance's newest restorable point may be, such as 26h. With it, each instance has the condition Protected.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"limits": {
+						SchemaProps: spec.SchemaProps{
+							Description: "What each namespace may keep in the server. The defaults hold without a policy too.",
+							Ref:         ref(opsv1alpha1.NamespaceLimits{}.OpenAPIModelName()),
+						},
+					},
+					"history": {
+						SchemaProps: spec.SchemaProps{
+							Description: "How long finished Operations stay. By default, until they are deleted.",
+							Ref:         ref(opsv1alpha1.OperationHistory{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"name"},
 			},
 		},
 		Dependencies: []string{
-			opsv1alpha1.MaintenanceWindow{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
+			opsv1alpha1.MaintenanceWindow{}.OpenAPIModelName(), opsv1alpha1.NamespaceLimits{}.OpenAPIModelName(), opsv1alpha1.OperationHistory{}.OpenAPIModelName(), v1.LabelSelector{}.OpenAPIModelName()},
 	}
 }
 
@@ -3380,6 +4297,33 @@ func schema_pkg_apis_ops_v1alpha1_Operation(ref common.ReferenceCallback) common
 		},
 		Dependencies: []string{
 			opsv1alpha1.OperationSpec{}.OpenAPIModelName(), opsv1alpha1.OperationStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_ops_v1alpha1_OperationHistory(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OperationHistory bounds how long finished Operations stay, from when each finished.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"keepAtLeast": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Until this has passed, a tenant's deletion or TTL waits. A namespace's deletion doesn't.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"keepAtMost": {
+						SchemaProps: spec.SchemaProps{
+							Description: "After this, the controller deletes the Operation, but never its backup, nor one that a GitOps tool would create again.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
 	}
 }
 
@@ -3851,12 +4795,18 @@ func schema_pkg_apis_ops_v1alpha1_OperationScheduleSpec(ref common.ReferenceCall
 							Format:      "int32",
 						},
 					},
+					"retention": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Which of the backups that this schedule took to keep. The others are deleted with their data. Needs the verb delete on operations/backup.",
+							Ref:         ref(opsv1alpha1.Retention{}.OpenAPIModelName()),
+						},
+					},
 				},
 				Required: []string{"schedule", "operation"},
 			},
 		},
 		Dependencies: []string{
-			opsv1alpha1.OperationSpec{}.OpenAPIModelName()},
+			opsv1alpha1.OperationSpec{}.OpenAPIModelName(), opsv1alpha1.Retention{}.OpenAPIModelName()},
 	}
 }
 
@@ -4958,6 +5908,34 @@ func schema_pkg_apis_ops_v1alpha1_RestorePointSource(ref common.ReferenceCallbac
 							Format:      "",
 						},
 					},
+					"instanceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The instance's UID, which tells it from a later one of the same name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"scheduleUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The UID of the OperationSchedule that took the backup, if one did.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"fleetOperation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The name of the FleetOperation that took the backup, if one did. To change or delete the point then needs the right in all namespaces.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"fleetOperationUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "That FleetOperation's UID.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
@@ -5207,6 +6185,61 @@ func schema_pkg_apis_ops_v1alpha1_RestorePointVolume(ref common.ReferenceCallbac
 	}
 }
 
+func schema_pkg_apis_ops_v1alpha1_Retention(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Retention says which backups of an instance stay. Each rule keeps the newest restorable point of each of that many periods, and counts only periods that have one. A point stays if any rule keeps it. So do the newest restorable point, the newest verified one, and pinned ones.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"last": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Keeps this many of the newest points.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"hourly": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Keeps one point for each of this many hours.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"daily": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Keeps one point for each of this many days.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"weekly": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Keeps one point for each of this many weeks, which begin on Monday.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"monthly": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Keeps one point for each of this many months.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"yearly": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Keeps one point for each of this many years.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_ops_v1alpha1_StartLease(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -5366,6 +6399,54 @@ func schema_pkg_apis_ops_v1alpha1_TargetReference(ref common.ReferenceCallback) 
 					},
 				},
 				Required: []string{"name"},
+			},
+		},
+	}
+}
+
+func schema_apimachinery_pkg_api_resource_Quantity(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.EmbedOpenAPIDefinitionIntoV2Extension(common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.",
+				OneOf:       common.GenerateOpenAPIV3OneOfSchema(resource.Quantity{}.OpenAPIV3OneOfTypes()),
+				Format:      resource.Quantity{}.OpenAPISchemaFormat(),
+			},
+		},
+	}, common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Quantity is a fixed-point representation of a number. It provides convenient marshaling/unmarshaling in JSON and YAML, in addition to String() and AsInt64() accessors.\n\nThe serialization format is:\n\n``` <quantity>        ::= <signedNumber><suffix>\n\n\t(Note that <suffix> may be empty, from the \"\" case in <decimalSI>.)\n\n<digit>           ::= 0 | 1 | ... | 9 <digits>          ::= <digit> | <digit><digits> <number>          ::= <digits> | <digits>.<digits> | <digits>. | .<digits> <sign>            ::= \"+\" | \"-\" <signedNumber>    ::= <number> | <sign><number> <suffix>          ::= <binarySI> | <decimalExponent> | <decimalSI> <binarySI>        ::= Ki | Mi | Gi | Ti | Pi | Ei\n\n\t(International System of units; See: http://physics.nist.gov/cuu/Units/binary.html)\n\n<decimalSI>       ::= m | \"\" | k | M | G | T | P | E\n\n\t(Note that 1024 = 1Ki but 1000 = 1k; I didn't choose the capitalization.)\n\n<decimalExponent> ::= \"e\" <signedNumber> | \"E\" <signedNumber> ```\n\nNo matter which of the three exponent forms is used, no quantity may represent a number greater than 2^63-1 in magnitude, nor may it have more than 3 decimal places. Numbers larger or more precise will be capped or rounded up. (E.g.: 0.1m will rounded up to 1m.) This may be extended in the future if we require larger or smaller quantities.\n\nWhen a Quantity is parsed from a string, it will remember the type of suffix it had, and will use the same type again when it is serialized.\n\nBefore serializing, Quantity will be put in \"canonical form\". This means that Exponent/suffix will be adjusted up or down (with a corresponding increase or decrease in Mantissa) such that:\n\n- No precision is lost - No fractional digits will be emitted - The exponent (or suffix) is as large as possible.\n\nThe sign will be omitted unless the number is negative.\n\nExamples:\n\n- 1.5 will be serialized as \"1500m\" - 1.5Gi will be serialized as \"1536Mi\"\n\nNote that the quantity will NEVER be internally represented by a floating point number. That is the whole point of this exercise.\n\nNon-canonical values will still parse as long as they are well formed, but will be re-emitted in their canonical form. (So always use canonical form, or don't diff.)\n\nThis format is intended to make it difficult to use these numbers without writing some sort of special handling code in the hopes that that will cause implementors to also use a fixed point implementation.",
+				Type:        resource.Quantity{}.OpenAPISchemaType(),
+				Format:      resource.Quantity{}.OpenAPISchemaFormat(),
+			},
+		},
+	})
+}
+
+func schema_apimachinery_pkg_api_resource_int64Amount(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "int64Amount represents a fixed precision numerator and arbitrary scale exponent. It is faster than operations on inf.Dec for values that can be represented as int64.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"value": {
+						SchemaProps: spec.SchemaProps{
+							Default: 0,
+							Type:    []string{"integer"},
+							Format:  "int64",
+						},
+					},
+					"scale": {
+						SchemaProps: spec.SchemaProps{
+							Default: 0,
+							Type:    []string{"integer"},
+							Format:  "int32",
+						},
+					},
+				},
+				Required: []string{"value", "scale"},
 			},
 		},
 	}

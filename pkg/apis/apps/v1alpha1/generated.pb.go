@@ -533,6 +533,20 @@ func (m *ApplicationInstanceStatus) MarshalToSizedBuffer(dAtA []byte) (int, erro
 	_ = i
 	var l int
 	_ = l
+	if m.LastVerifiedTime != nil {
+		{
+			size, err := m.LastVerifiedTime.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintGenerated(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x1
+		i--
+		dAtA[i] = 0x92
+	}
 	if m.HeldEdit != nil {
 		{
 			size, err := m.HeldEdit.MarshalToSizedBuffer(dAtA[:i])
@@ -2990,6 +3004,10 @@ func (m *ApplicationInstanceStatus) Size() (n int) {
 		l = m.HeldEdit.Size()
 		n += 2 + l + sovGenerated(uint64(l))
 	}
+	if m.LastVerifiedTime != nil {
+		l = m.LastVerifiedTime.Size()
+		n += 2 + l + sovGenerated(uint64(l))
+	}
 	return n
 }
 
@@ -3919,6 +3937,7 @@ func (this *ApplicationInstanceStatus) String() string {
 		`Revisions:` + repeatedStringForRevisions + `,`,
 		`CatalogValues:` + strings.Replace(this.CatalogValues.String(), "CatalogValues", "CatalogValues", 1) + `,`,
 		`HeldEdit:` + strings.Replace(this.HeldEdit.String(), "HeldEdit", "HeldEdit", 1) + `,`,
+		`LastVerifiedTime:` + strings.Replace(fmt.Sprintf("%v", this.LastVerifiedTime), "Time", "v1.Time", 1) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -6222,6 +6241,42 @@ func (m *ApplicationInstanceStatus) Unmarshal(dAtA []byte) error {
 				m.HeldEdit = &HeldEdit{}
 			}
 			if err := m.HeldEdit.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 18:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field LastVerifiedTime", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.LastVerifiedTime == nil {
+				m.LastVerifiedTime = &v1.Time{}
+			}
+			if err := m.LastVerifiedTime.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex

@@ -274,6 +274,10 @@ func (in *ApplicationInstanceStatus) DeepCopyInto(out *ApplicationInstanceStatus
 		*out = new(HeldEdit)
 		(*in).DeepCopyInto(*out)
 	}
+	if in.LastVerifiedTime != nil {
+		in, out := &in.LastVerifiedTime, &out.LastVerifiedTime
+		*out = (*in).DeepCopy()
+	}
 	return
 }
 

@@ -15,6 +15,8 @@ import (
 func RegisterDefaults(scheme *runtime.Scheme) error {
 	scheme.AddTypeDefaultingFunc(&Cluster{}, func(obj interface{}) { SetObjectDefaults_Cluster(obj.(*Cluster)) })
 	scheme.AddTypeDefaultingFunc(&ClusterList{}, func(obj interface{}) { SetObjectDefaults_ClusterList(obj.(*ClusterList)) })
+	scheme.AddTypeDefaultingFunc(&FleetOperation{}, func(obj interface{}) { SetObjectDefaults_FleetOperation(obj.(*FleetOperation)) })
+	scheme.AddTypeDefaultingFunc(&FleetOperationList{}, func(obj interface{}) { SetObjectDefaults_FleetOperationList(obj.(*FleetOperationList)) })
 	scheme.AddTypeDefaultingFunc(&Operation{}, func(obj interface{}) { SetObjectDefaults_Operation(obj.(*Operation)) })
 	scheme.AddTypeDefaultingFunc(&OperationList{}, func(obj interface{}) { SetObjectDefaults_OperationList(obj.(*OperationList)) })
 	scheme.AddTypeDefaultingFunc(&OperationSchedule{}, func(obj interface{}) { SetObjectDefaults_OperationSchedule(obj.(*OperationSchedule)) })
@@ -35,6 +37,20 @@ func SetObjectDefaults_ClusterList(in *ClusterList) {
 	for i := range in.Items {
 		a := &in.Items[i]
 		SetObjectDefaults_Cluster(a)
+	}
+}
+
+func SetObjectDefaults_FleetOperation(in *FleetOperation) {
+	if in.Spec.MaxParallel == nil {
+		var ptrVar1 int32 = 10
+		in.Spec.MaxParallel = &ptrVar1
+	}
+}
+
+func SetObjectDefaults_FleetOperationList(in *FleetOperationList) {
+	for i := range in.Items {
+		a := &in.Items[i]
+		SetObjectDefaults_FleetOperation(a)
 	}
 }
 

@@ -11,6 +11,11 @@ func (in Admitted) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in AdmittedFleet) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.AdmittedFleet"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Approvals) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.Approvals"
 }
@@ -51,6 +56,66 @@ func (in Execution) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetCounts) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetCounts"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetInstance) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetInstance"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetOperation) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetOperation"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetOperationList) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetOperationList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetOperationSpec) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetOperationSpec"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetOperationStatus) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetOperationStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetRun) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetRun"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetSelector) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetSelector"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetStage) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetStage"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetVersion) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetVersion"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in FleetWork) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.FleetWork"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Grant) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.Grant"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MaintenanceWindow) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.MaintenanceWindow"
 }
@@ -58,6 +123,11 @@ func (in MaintenanceWindow) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ManagedNamespace) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.ManagedNamespace"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in NamespaceLimits) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.NamespaceLimits"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -73,6 +143,11 @@ func (in ObjectReference) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Operation) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.Operation"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationHistory) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.OperationHistory"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -203,6 +278,11 @@ func (in RestorePointStatus) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in RestorePointVolume) OpenAPIModelName() string {
 	return "io.vworkspace.ops.v1alpha1.RestorePointVolume"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Retention) OpenAPIModelName() string {
+	return "io.vworkspace.ops.v1alpha1.Retention"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

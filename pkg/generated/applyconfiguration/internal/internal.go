@@ -53,6 +53,16 @@ var schemaYAML = typed.YAMLObject(`types:
     elementType:
       namedType: __untyped_deduced_
     elementRelationship: separable
+- name: com.github.vworkspace-io.vworkspace-apiserver.pkg.apis.ops.v1alpha1.FleetOperation
+  scalar: untyped
+  list:
+    elementType:
+      namedType: __untyped_atomic_
+    elementRelationship: atomic
+  map:
+    elementType:
+      namedType: __untyped_deduced_
+    elementRelationship: separable
 - name: com.github.vworkspace-io.vworkspace-apiserver.pkg.apis.ops.v1alpha1.Operation
   scalar: untyped
   list:

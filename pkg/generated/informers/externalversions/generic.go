@@ -46,6 +46,8 @@ func (f *sharedInformerFactory) ForResource(resource schema.GroupVersionResource
 		// Group=ops.vworkspace.io, Version=v1alpha1
 	case opsv1alpha1.SchemeGroupVersion.WithResource("clusters"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().Clusters().Informer()}, nil
+	case opsv1alpha1.SchemeGroupVersion.WithResource("fleetoperations"):
+		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().FleetOperations().Informer()}, nil
 	case opsv1alpha1.SchemeGroupVersion.WithResource("operations"):
 		return &genericInformer{resource: resource.GroupResource(), informer: f.Ops().V1alpha1().Operations().Informer()}, nil
 	case opsv1alpha1.SchemeGroupVersion.WithResource("operationschedules"):

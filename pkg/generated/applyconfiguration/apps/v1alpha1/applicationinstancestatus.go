@@ -51,6 +51,8 @@ type ApplicationInstanceStatusApplyConfiguration struct {
 	CatalogValues *CatalogValuesApplyConfiguration `json:"catalogValues,omitempty"`
 	// Set while spec holds a guarded edit that is not deployed.
 	HeldEdit *HeldEditApplyConfiguration `json:"heldEdit,omitempty"`
+	// When a restore last proved one of this instance's restore points.
+	LastVerifiedTime *metav1.Time `json:"lastVerifiedTime,omitempty"`
 }
 
 // ApplicationInstanceStatusApplyConfiguration constructs a declarative configuration of the ApplicationInstanceStatus type for use with
@@ -207,5 +209,13 @@ func (b *ApplicationInstanceStatusApplyConfiguration) WithCatalogValues(value *C
 // If called multiple times, the HeldEdit field is set to the value of the last call.
 func (b *ApplicationInstanceStatusApplyConfiguration) WithHeldEdit(value *HeldEditApplyConfiguration) *ApplicationInstanceStatusApplyConfiguration {
 	b.HeldEdit = value
+	return b
+}
+
+// WithLastVerifiedTime sets the LastVerifiedTime field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LastVerifiedTime field is set to the value of the last call.
+func (b *ApplicationInstanceStatusApplyConfiguration) WithLastVerifiedTime(value metav1.Time) *ApplicationInstanceStatusApplyConfiguration {
+	b.LastVerifiedTime = &value
 	return b
 }

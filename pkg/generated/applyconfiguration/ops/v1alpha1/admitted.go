@@ -28,6 +28,11 @@ type AdmittedApplyConfiguration struct {
 	// What the engine looked up to authorize the request, such as where a backup came from.
 	// The work starts only if these facts still hold.
 	Facts map[string]string `json:"facts,omitempty"`
+	// Set if the Operation, or its parent, belongs to a FleetOperation. To change or delete it then needs the right in all
+	// namespaces.
+	Fleet *AdmittedFleetApplyConfiguration `json:"fleet,omitempty"`
+	// Whether a retention decides how long this Backup's data stays, so that the engine must not let it expire.
+	Retained *bool `json:"retained,omitempty"`
 }
 
 // AdmittedApplyConfiguration constructs a declarative configuration of the Admitted type for use with
@@ -95,5 +100,21 @@ func (b *AdmittedApplyConfiguration) WithFacts(entries map[string]string) *Admit
 	for k, v := range entries {
 		b.Facts[k] = v
 	}
+	return b
+}
+
+// WithFleet sets the Fleet field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Fleet field is set to the value of the last call.
+func (b *AdmittedApplyConfiguration) WithFleet(value *AdmittedFleetApplyConfiguration) *AdmittedApplyConfiguration {
+	b.Fleet = value
+	return b
+}
+
+// WithRetained sets the Retained field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Retained field is set to the value of the last call.
+func (b *AdmittedApplyConfiguration) WithRetained(value bool) *AdmittedApplyConfiguration {
+	b.Retained = &value
 	return b
 }

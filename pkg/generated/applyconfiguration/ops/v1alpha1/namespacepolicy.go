@@ -28,6 +28,13 @@ type NamespacePolicyApplyConfiguration struct {
 	// Has an Upgrade in the editor's name deploy each edit of an instance's chart or values, so that
 	// this policy binds it. A tenant's spec.upgradePolicy can only add guards. Defaults to false.
 	GuardEdits *bool `json:"guardEdits,omitempty"`
+	// How old an instance's newest restorable point may be, such as 26h. With it, each instance has the condition
+	// Protected.
+	RecoveryPointObjective *appsv1alpha1.Duration `json:"recoveryPointObjective,omitempty"`
+	// What each namespace may keep in the server. The defaults hold without a policy too.
+	Limits *NamespaceLimitsApplyConfiguration `json:"limits,omitempty"`
+	// How long finished Operations stay. By default, until they are deleted.
+	History *OperationHistoryApplyConfiguration `json:"history,omitempty"`
 }
 
 // NamespacePolicyApplyConfiguration constructs a declarative configuration of the NamespacePolicy type for use with
@@ -98,5 +105,29 @@ func (b *NamespacePolicyApplyConfiguration) WithRetainVolumesFor(value appsv1alp
 // If called multiple times, the GuardEdits field is set to the value of the last call.
 func (b *NamespacePolicyApplyConfiguration) WithGuardEdits(value bool) *NamespacePolicyApplyConfiguration {
 	b.GuardEdits = &value
+	return b
+}
+
+// WithRecoveryPointObjective sets the RecoveryPointObjective field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RecoveryPointObjective field is set to the value of the last call.
+func (b *NamespacePolicyApplyConfiguration) WithRecoveryPointObjective(value appsv1alpha1.Duration) *NamespacePolicyApplyConfiguration {
+	b.RecoveryPointObjective = &value
+	return b
+}
+
+// WithLimits sets the Limits field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Limits field is set to the value of the last call.
+func (b *NamespacePolicyApplyConfiguration) WithLimits(value *NamespaceLimitsApplyConfiguration) *NamespacePolicyApplyConfiguration {
+	b.Limits = value
+	return b
+}
+
+// WithHistory sets the History field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the History field is set to the value of the last call.
+func (b *NamespacePolicyApplyConfiguration) WithHistory(value *OperationHistoryApplyConfiguration) *NamespacePolicyApplyConfiguration {
+	b.History = value
 	return b
 }

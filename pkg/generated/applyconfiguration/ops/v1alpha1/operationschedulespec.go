@@ -23,6 +23,9 @@ type OperationScheduleSpecApplyConfiguration struct {
 	SuccessfulHistoryLimit *int32 `json:"successfulHistoryLimit,omitempty"`
 	// How many failed or cancelled Operations to keep. Defaults to 1.
 	FailedHistoryLimit *int32 `json:"failedHistoryLimit,omitempty"`
+	// Which of the backups that this schedule took to keep. The others are deleted with their data. Needs the verb delete
+	// on operations/backup.
+	Retention *RetentionApplyConfiguration `json:"retention,omitempty"`
 }
 
 // OperationScheduleSpecApplyConfiguration constructs a declarative configuration of the OperationScheduleSpec type for use with
@@ -84,5 +87,13 @@ func (b *OperationScheduleSpecApplyConfiguration) WithSuccessfulHistoryLimit(val
 // If called multiple times, the FailedHistoryLimit field is set to the value of the last call.
 func (b *OperationScheduleSpecApplyConfiguration) WithFailedHistoryLimit(value int32) *OperationScheduleSpecApplyConfiguration {
 	b.FailedHistoryLimit = &value
+	return b
+}
+
+// WithRetention sets the Retention field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Retention field is set to the value of the last call.
+func (b *OperationScheduleSpecApplyConfiguration) WithRetention(value *RetentionApplyConfiguration) *OperationScheduleSpecApplyConfiguration {
+	b.Retention = value
 	return b
 }

@@ -23,6 +23,15 @@ type RestorePointSourceApplyConfiguration struct {
 	Operation *string `json:"operation,omitempty"`
 	// That Operation's UID, which the engine's objects have in the label ops.vworkspace.io/operation.
 	OperationUID *types.UID `json:"operationUID,omitempty"`
+	// The instance's UID, which tells it from a later one of the same name.
+	InstanceUID *types.UID `json:"instanceUID,omitempty"`
+	// The UID of the OperationSchedule that took the backup, if one did.
+	ScheduleUID *types.UID `json:"scheduleUID,omitempty"`
+	// The name of the FleetOperation that took the backup, if one did. To change or delete the point then needs the right
+	// in all namespaces.
+	FleetOperation *string `json:"fleetOperation,omitempty"`
+	// That FleetOperation's UID.
+	FleetOperationUID *types.UID `json:"fleetOperationUID,omitempty"`
 }
 
 // RestorePointSourceApplyConfiguration constructs a declarative configuration of the RestorePointSource type for use with
@@ -76,5 +85,37 @@ func (b *RestorePointSourceApplyConfiguration) WithOperation(value string) *Rest
 // If called multiple times, the OperationUID field is set to the value of the last call.
 func (b *RestorePointSourceApplyConfiguration) WithOperationUID(value types.UID) *RestorePointSourceApplyConfiguration {
 	b.OperationUID = &value
+	return b
+}
+
+// WithInstanceUID sets the InstanceUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the InstanceUID field is set to the value of the last call.
+func (b *RestorePointSourceApplyConfiguration) WithInstanceUID(value types.UID) *RestorePointSourceApplyConfiguration {
+	b.InstanceUID = &value
+	return b
+}
+
+// WithScheduleUID sets the ScheduleUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ScheduleUID field is set to the value of the last call.
+func (b *RestorePointSourceApplyConfiguration) WithScheduleUID(value types.UID) *RestorePointSourceApplyConfiguration {
+	b.ScheduleUID = &value
+	return b
+}
+
+// WithFleetOperation sets the FleetOperation field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the FleetOperation field is set to the value of the last call.
+func (b *RestorePointSourceApplyConfiguration) WithFleetOperation(value string) *RestorePointSourceApplyConfiguration {
+	b.FleetOperation = &value
+	return b
+}
+
+// WithFleetOperationUID sets the FleetOperationUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the FleetOperationUID field is set to the value of the last call.
+func (b *RestorePointSourceApplyConfiguration) WithFleetOperationUID(value types.UID) *RestorePointSourceApplyConfiguration {
+	b.FleetOperationUID = &value
 	return b
 }

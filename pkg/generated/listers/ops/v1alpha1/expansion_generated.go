@@ -6,6 +6,10 @@ package v1alpha1
 // ClusterLister.
 type ClusterListerExpansion interface{}
 
+// FleetOperationListerExpansion allows custom methods to be added to
+// FleetOperationLister.
+type FleetOperationListerExpansion interface{}
+
 // OperationListerExpansion allows custom methods to be added to
 // OperationLister.
 type OperationListerExpansion interface{}

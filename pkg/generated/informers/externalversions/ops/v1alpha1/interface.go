@@ -10,6 +10,8 @@ import (
 type Interface interface {
 	// Clusters returns a ClusterInformer.
 	Clusters() TypedClusterInformer
+	// FleetOperations returns a FleetOperationInformer.
+	FleetOperations() TypedFleetOperationInformer
 	// Operations returns a OperationInformer.
 	Operations() TypedOperationInformer
 	// OperationSchedules returns a OperationScheduleInformer.
@@ -34,6 +36,11 @@ func New(f internalinterfaces.SharedInformerFactory, namespace string, tweakList
 // Clusters returns a TypedClusterInformer.
 func (v *version) Clusters() TypedClusterInformer {
 	return &clusterInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
+}
+
+// FleetOperations returns a TypedFleetOperationInformer.
+func (v *version) FleetOperations() TypedFleetOperationInformer {
+	return &fleetOperationInformer{factory: v.factory, tweakListOptions: v.tweakListOptions}
 }
 
 // Operations returns a TypedOperationInformer.

@@ -4,6 +4,8 @@ package v1alpha1
 
 type ClusterExpansion interface{}
 
+type FleetOperationExpansion interface{}
+
 type OperationExpansion interface{}
 
 type OperationScheduleExpansion interface{}

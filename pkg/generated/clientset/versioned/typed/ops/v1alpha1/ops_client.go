@@ -13,6 +13,7 @@ import (
 type OpsV1alpha1Interface interface {
 	RESTClient() rest.Interface
 	ClustersGetter
+	FleetOperationsGetter
 	OperationsGetter
 	OperationSchedulesGetter
 	OperationTemplatesGetter
@@ -26,6 +27,10 @@ type OpsV1alpha1Client struct {
 
 func (c *OpsV1alpha1Client) Clusters() ClusterInterface {
 	return newClusters(c)
+}
+
+func (c *OpsV1alpha1Client) FleetOperations() FleetOperationInterface {
+	return newFleetOperations(c)
 }
 
 func (c *OpsV1alpha1Client) Operations(namespace string) OperationInterface {

@@ -16,6 +16,10 @@ func (c *FakeOpsV1alpha1) Clusters() v1alpha1.ClusterInterface {
 	return newFakeClusters(c)
 }
 
+func (c *FakeOpsV1alpha1) FleetOperations() v1alpha1.FleetOperationInterface {
+	return newFakeFleetOperations(c)
+}
+
 func (c *FakeOpsV1alpha1) Operations(namespace string) v1alpha1.OperationInterface {
 	return newFakeOperations(c, namespace)
 }
