@@ -1,7 +1,6 @@
 package helm
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
@@ -39,12 +37,9 @@ func gitOpsWarnings(managed []metav1.ManagedFieldsEntry, before, after *appsv1al
 	}
 	var warnings []string
 	for _, entry := range managed {
-		var owned freeform.Object
-		if !policy.IsGitOpsManager(entry.Manager) || entry.FieldsV1 == nil || json.Unmarshal(entry.FieldsV1.GetRawBytes(), &owned) != nil {
-			continue
-		}
+		owned := policy.GitOpsFields(entry)
 		for name, paths := range changed {
-			if slices.ContainsFunc(paths, func(path []string) bool { return owns(owned, path) }) {
+			if slices.ContainsFunc(paths, func(path []string) bool { return policy.OwnsField(owned, path) }) {
 				warnings = append(warnings, fmt.Sprintf(
 					"%s of ApplicationInstance %s is managed by %s, which will revert this upgrade; make the change in Git instead",
 					name, before.Name, entry.Manager))
@@ -53,15 +48,4 @@ func gitOpsWarnings(managed []metav1.ManagedFieldsEntry, before, after *appsv1al
 	}
 	slices.Sort(warnings)
 	return slices.Compact(warnings)
-}
-
-func owns(fields freeform.Object, path []string) bool {
-	for _, key := range path {
-		below, ok := fields["f:"+key].(freeform.Object)
-		if !ok {
-			return false
-		}
-		fields = below
-	}
-	return true
 }
