@@ -8,6 +8,7 @@ import (
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -87,13 +88,14 @@ func trim(object any) (any, error) {
 	if !ok {
 		return object, nil
 	}
-	op.ManagedFields, op.Annotations, op.Spec.Parameters = nil, nil, nil
+	fleetAnnotations, fleetFacts := fleet.RecordOf(op)
+	op.ManagedFields, op.Annotations, op.Spec.Parameters = nil, fleetAnnotations, nil
 	op.Status.RequestedBy, op.Status.Checkpoint, op.Status.Outputs, op.Status.Steps = nil, nil, nil, nil
 	if admitted := op.Status.Admitted; admitted != nil {
 		facts := admitted.Facts
-		admitted.Parameters, admitted.Facts = nil, nil
+		admitted.Parameters, admitted.Facts = nil, fleetFacts
 		if facts[policy.FactPlanOnly] != "" {
-			admitted.Facts = labels.Set{policy.FactPlanOnly: facts[policy.FactPlanOnly]}
+			admitted.Facts = labels.Merge(admitted.Facts, labels.Set{policy.FactPlanOnly: facts[policy.FactPlanOnly]})
 		}
 		// The queue reads these facts.
 		for _, key := range []string{policy.FactNeedsPods, policy.FactStops} {
