@@ -10,4 +10,6 @@ import (
 type Expiring interface {
 	// Lifetime says how long the backup of an admitted Operation is kept.
 	Lifetime(op *opsv1alpha1.Operation) time.Duration
+	// HasOwnLifetime reports whether the parameter ttl sets that time, be it the requester's or the template's.
+	HasOwnLifetime(op *opsv1alpha1.Operation) bool
 }

@@ -61,6 +61,8 @@ type mandate struct {
 	// owner and approval are passed on to the Operation, if they are set.
 	owner    *metav1.OwnerReference
 	approval *opsv1alpha1.Approvals
+	// retained is set if the source has a retention.
+	retained bool
 }
 
 // identifyRequester settles who the work is for, and who must hold its rights.
@@ -153,7 +155,7 @@ func (r *review) mandateOfSchedule(ctx context.Context, uid types.UID) (mandate,
 		return mandate{}, refusal.Conflict(opsv1alpha1.CauseTickOutdated, "OperationSchedule %q has changed, or has had this tick",
 			schedule.Name)
 	}
-	return mandate{requester: schedule.Status.RequestedBy, via: "a scheduled Operation"}, nil
+	return mandate{requester: schedule.Status.RequestedBy, via: "a scheduled Operation", retained: schedule.Spec.Retention != nil}, nil
 }
 
 // isCurrentTick reports whether the controller sent a tick that hasn't run, with the spec that the schedule has

@@ -32,6 +32,7 @@ var stages = []stage{
 	{name: "policy", rule: "operationtemplate", run: (*review).checkPolicy, decidesCapability: true},
 	{name: "restore point", rule: restoreFromRule, run: (*review).checkRestorePoint},
 	{name: "parameters", rule: "operationtemplate", run: (*review).checkParameters},
+	{name: "retention", rule: "operationtemplate", run: (*review).checkRetention},
 	{name: "engine", rule: "operationtemplate", run: (*review).askEngine},
 	{name: "approval", rule: "approval", run: (*review).settleApproval},
 	{name: "waits", rule: "waitwarnings", run: (*review).warnOfWaits},
@@ -80,6 +81,8 @@ type Request struct {
 	Tolerate Tolerance
 	// WarnOfWaits adds a warning for each thing that the Operation would wait for.
 	WarnOfWaits bool
+	// Retained is set if the request is the write of a schedule or a FleetOperation that has a retention.
+	Retained bool
 }
 
 // Tolerance names what may be missing, because the same apply may bring it. Each draws a warning in

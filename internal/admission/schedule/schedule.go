@@ -28,6 +28,7 @@ func Plugin(pipeline *operation.Pipeline) admission.Interface {
 		}
 		decision, err := pipeline.Admit(ctx, operation.Request{
 			Operation: operationOf(r.Object), Caller: r.GetUserInfo(), Via: "writing a schedule",
+			Retained: r.Object.Spec.Retention != nil,
 			// A GitOps tool tries each of its objects before it applies any. Flux then applies them by the names of their
 			// groups and kinds: instances before schedules, but templates after. Each tick is checked in full.
 			Tolerate: operation.Tolerance{
@@ -40,6 +41,7 @@ func Plugin(pipeline *operation.Pipeline) admission.Interface {
 		rule.Warn(ctx, decision.Warnings)
 		if err == nil {
 			rule.Warn(ctx, expiryWarnings(pipeline, r.Object, decision))
+			rule.Warn(ctx, retentionWarnings(r.Object, r.Old))
 		}
 		return underScheduleFields(err)
 	}, admission.Create, admission.Update)
@@ -56,7 +58,7 @@ func authorizeTakeOver(ctx context.Context, pipeline *operation.Pipeline, r rule
 	spec, was := &r.Object.Spec, &r.Old.Spec
 	sameRequest := policy.SameRequest(r.Object, r.Old)
 	lowersLimit := *spec.SuccessfulHistoryLimit < *was.SuccessfulHistoryLimit || *spec.FailedHistoryLimit < *was.FailedHistoryLimit
-	deletesBackups := was.Operation.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete
+	deletesBackups := was.Operation.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete || was.Retention != nil
 	var verb, neededBy string
 	switch {
 	case sameRequest && was.Suspend && !spec.Suspend:

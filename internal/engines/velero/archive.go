@@ -21,9 +21,6 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// defaultTTL is Velero's, unless its server is given another.
-const defaultTTL = 720 * time.Hour
-
 // Archive is the Velero Backups that our Operations took, here or in a cluster that shared the bucket. A group is one Backup.
 type Archive struct {
 	velero
@@ -142,9 +139,7 @@ func (a Archive) backupOf(object *storedBackup) (archive.Backup, bool) {
 	run := archive.StandIn(source.namespace, object.Name, types.UID(object.Labels[opsv1alpha1.OperationLabel]))
 	b := archive.New(run, opsv1alpha1.EngineVelero, object.Labels, *cmp.Or(outcome.StartTimestamp, &object.CreationTimestamp))
 	b.Status.Source.NamespaceUID, b.Status.EngineRef = types.UID(source.uid), a.ref(backupKind, object.Name)
-	if expiry := object.Status.Expiration; !expiry.IsZero() {
-		b.Status.ExpiresAt = new(expiry.Rfc3339Copy())
-	}
+	b.Status.ExpiresAt = expiryOf(object, b.Status.TakenAt.Time)
 	_, b.IsPinned = object.Annotations[archive.PinnedAnnotation]
 	switch {
 	case outcome.Phase == phaseDeleting || object.DeletionTimestamp != nil:
@@ -223,15 +218,4 @@ func (a Archive) Pin(ctx context.Context, writer client.Client, b *archive.Backu
 // Delete implements archive.Archive.
 func (a Archive) Delete(ctx context.Context, run engines.Run) (engines.Result, error) {
 	return backup(a).deleteStored(ctx, run)
-}
-
-// Lifetime implements engines.Expiring.
-func (Engine) Lifetime(op *opsv1alpha1.Operation) time.Duration {
-	var p backupParameters
-	if (engines.Run{Operation: op}).Parameters(&p) == nil {
-		if ttl, isValid := parseTTL(p.TTL); isValid {
-			return ttl
-		}
-	}
-	return defaultTTL
 }

@@ -120,7 +120,7 @@ func (b backup) build(ctx context.Context, run engines.Run) (*backupObject, *sel
 			CSISnapshotTimeout:       timeout,
 		},
 	}
-	if ttl, valid := parseTTL(p.TTL); valid {
+	if ttl, isSet := ttlOf(run.Operation); isSet {
 		object.Spec.TTL = &metav1.Duration{Duration: ttl}
 	}
 	return object, chosen, b.announceBackup(object.Name), nil

@@ -25,6 +25,7 @@ func ValidateOperationSchedule(schedule *opsv1alpha1.OperationSchedule) field.Er
 		apivalidation.ValidateObjectMeta(&schedule.ObjectMeta, true, apivalidation.NameIsDNSLabel, field.NewPath("metadata")),
 		fieldcheck.Cron(spec.Schedule, specPath.Child("schedule")),
 		fieldcheck.TimeZone(spec.TimeZone, specPath.Child("timeZone")),
+		validateRetention(spec.Retention, spec.Operation.Type, spec.Operation.DeletionPolicy),
 		validateHistoryLimit(spec.SuccessfulHistoryLimit, specPath.Child("successfulHistoryLimit")),
 		validateHistoryLimit(spec.FailedHistoryLimit, specPath.Child("failedHistoryLimit")))
 	if deadline := spec.StartingDeadlineSeconds; deadline != nil && (*deadline < minStartingDeadline || *deadline > int64(maxTimeout.Seconds())) {
