@@ -7,12 +7,12 @@ import (
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/follow"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/points"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	opsclient "github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/clientset/versioned/typed/ops/v1alpha1"
 )
@@ -30,7 +30,8 @@ func (s *session) backups() *cobra.Command {
 deleted instance too.
 
 OFFSITE says whether a backup survives the loss of the storage system, and CONSISTENCY how the
-application was paused for it. Only one that HOLDS the Application can be cloned or recovered.`,
+application was paused for it. Only one that HOLDS the Application can be cloned or recovered.
+FLEET names the FleetOperation that took it; only the platform can pin or delete such a one.`,
 		Example: `  kubectl vworkspace backups blog
 
   # Also those that can't be restored, with the reason
@@ -66,11 +67,7 @@ application was paused for it. Only one that HOLDS the Application can be cloned
 func (s *session) printPoints(format output, instance string, listed []opsv1alpha1.RestorePoint) error {
 	switch {
 	case format != "":
-		objects := make([]runtime.Object, len(listed))
-		for i := range listed {
-			objects[i] = &listed[i]
-		}
-		return s.printList(format, objects)
+		return s.printList(format, asObjects(policy.Pointers(listed)))
 	case len(listed) == 0:
 		s.errOut.Say(terminal.Plain, "%s has no backup that can be restored. %s", instance, s.howToBackUp(instance))
 	default:

@@ -48,6 +48,14 @@ func (s *session) print(format output, verb string, object runtime.Object) error
 	return format.write(s.streams.Out, verb, printable)
 }
 
+func asObjects[T runtime.Object](typed []T) []runtime.Object {
+	objects := make([]runtime.Object, len(typed))
+	for i, object := range typed {
+		objects[i] = object
+	}
+	return objects
+}
+
 // printList writes objects as the List that kubectl get would.
 func (s *session) printList(format output, objects []runtime.Object) error {
 	list := &unstructured.UnstructuredList{}

@@ -78,7 +78,7 @@ func (s *session) root() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("Applications:", s.install(), s.status(), s.stop(), s.start(), s.suspend(), s.resume(), s.retry())
+	group("Applications:", s.install(), s.list(), s.status(), s.stop(), s.start(), s.suspend(), s.resume(), s.retry())
 	group("Request an Operation:", s.backup(), s.restore(), s.upgrade(), s.rollback(), s.migrate(), s.run(), s.runbook(), s.schedule())
 	group("Bring an application back:", s.backups(), s.clone(), s.recovery())
 	group("Follow and decide:", s.history(), s.logs(), s.approve(), s.deny(), s.cancel())

@@ -20,6 +20,7 @@ func (s *session) schedule() *cobra.Command {
 	var deleteBackups bool
 	var quiesce quiesceFlags
 	var upgrade scheduledUpgrade
+	var retained retentionFlags
 	r := newRequest(opsv1alpha1.TypeBackup)
 	cmd := &cobra.Command{
 		Use:   "schedule NAME --cron EXPRESSION [flags]",
@@ -28,8 +29,8 @@ func (s *session) schedule() *cobra.Command {
 
 Each Operation is requested in your name. To list, suspend or delete schedules, use
 kubectl get, patch and delete on operationschedules.`,
-		Example: `  # Back up every night, and keep the last seven backups
-  kubectl vworkspace schedule blog --cron "0 2 * * *" --time-zone Europe/Berlin --keep 7 --delete-backups
+		Example: `  # Back up every night, and keep a week of days and a year of months
+  kubectl vworkspace schedule blog --cron "0 2 * * *" --time-zone Europe/Berlin --keep-daily 7 --keep-monthly 12
 
   # Upgrade to the newest allowed version every Saturday, if there is one
   kubectl vworkspace schedule blog --cron "0 3 * * 6" --latest --on-failure RollbackAndRestore
@@ -45,6 +46,7 @@ kubectl get, patch and delete on operationschedules.`,
 	flags.Int32Var(&keep, "keep", 3, "How many succeeded Operations to keep.")
 	flags.Int32Var(&keepFailed, "keep-failed", 1, "How many failed or cancelled Operations to keep.")
 	flags.BoolVar(&deleteBackups, "delete-backups", false, "Delete a backup's stored data with its Operation, so that only the kept ones remain.")
+	retained.addFlags(cmd)
 	quiesce.addFlags(cmd)
 	upgrade.addFlags(cmd)
 	s.describes(cmd, r)
@@ -66,6 +68,14 @@ kubectl get, patch and delete on operationschedules.`,
 		}
 		if err := quiesce.applyTo(r); err != nil {
 			return err
+		}
+		switch spec.Retention, err = retained.retention(cmd); {
+		case err != nil:
+			return usageError(cmd, err)
+		case spec.Retention != nil && r.kind != opsv1alpha1.TypeBackup:
+			return usageError(cmd, fmt.Errorf("--keep-last, --keep-daily and the like are for a Backup, not a %s", r.kind))
+		case spec.Retention != nil && deleteBackups:
+			return usageError(cmd, errors.New("--delete-backups would delete backups that the retention keeps; give only one of the two"))
 		}
 		if spec.Operation, err = s.spec(ctx, r, target); err != nil {
 			return err

@@ -8,12 +8,10 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -24,7 +22,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/version"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/clientset/versioned"
 	appsclient "github.com/vworkspace-io/vworkspace-apiserver/pkg/generated/clientset/versioned/typed/apps/v1alpha1"
@@ -105,18 +102,6 @@ func (s *session) instances() appsclient.ApplicationInstanceInterface {
 
 func (s *session) operations() opsclient.OperationInterface {
 	return s.client.OpsV1alpha1().Operations(s.namespace)
-}
-
-// operationsOf lists an instance's Operations, the oldest first.
-func (s *session) operationsOf(ctx context.Context, instance string) ([]opsv1alpha1.Operation, error) {
-	list, err := s.operations().List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.targetRef.name", instance).String()})
-	if err != nil {
-		return nil, err
-	}
-	// What --diff has just deleted lingers until the controller has seen that.
-	ops := slices.DeleteFunc(list.Items, func(op opsv1alpha1.Operation) bool { return policy.IsPlanOnly(&op) && op.DeletionTimestamp != nil })
-	view.SortOperations(ops)
-	return ops, nil
 }
 
 // templates lists the templates of a type, or of all types for "".

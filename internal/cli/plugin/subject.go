@@ -58,3 +58,33 @@ func (s *session) takes(cmd *cobra.Command, subject subject, run func(ctx contex
 	}
 	return cmd
 }
+
+// mayTake is takes for a command whose name may be left out. Then run is given "".
+func (s *session) mayTake(cmd *cobra.Command, subject subject, run func(ctx context.Context, name string) error) *cobra.Command {
+	withName := s.takes(cmd, subject, run).RunE
+	withoutName := s.takesNothing(cmd, func(ctx context.Context) error { return run(ctx, "") }).RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return withoutName(cmd, args)
+		}
+		return withName(cmd, args)
+	}
+	return cmd
+}
+
+// takesNothing makes cmd refuse arguments, and call run once the clients are there.
+func (s *session) takesNothing(cmd *cobra.Command, run func(ctx context.Context) error) *cobra.Command {
+	if cmd.ValidArgsFunction == nil {
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 {
+			return usageError(cmd, fmt.Errorf("%q is not expected, since this command takes only flags: %s", args[0], cmd.UseLine()))
+		}
+		if err := s.connect(); err != nil {
+			return err
+		}
+		return run(cmd.Context())
+	}
+	return cmd
+}

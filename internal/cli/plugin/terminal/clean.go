@@ -30,6 +30,9 @@ func (s *stripper) keeps(r rune) bool {
 
 // Clean returns text as one line without control characters.
 func Clean(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var s stripper
 	return strings.Map(func(r rune) rune {
 		switch {

@@ -47,13 +47,20 @@ func (p *Page) Line(style Style, text string) {
 
 // Table adds rows in columns. On a terminal, each row's last cell wraps within its column.
 func (p *Page) Table(rows ...Row) {
+	screenWidth, _ := p.screen.size()
+	p.table(rows, screenWidth)
+}
+
+// Columns is Table without wrapping, for rows that must each stay one line.
+func (p *Page) Columns(rows ...Row) { p.table(rows, 0) }
+
+func (p *Page) table(rows []Row, screenWidth int) {
 	widths := map[int]int{}
 	for _, row := range rows {
 		for i, cell := range row[:len(row)-1] {
 			widths[i] = max(widths[i], length(cell.Text)+columnGap)
 		}
 	}
-	screenWidth, _ := p.screen.size()
 	for _, row := range rows {
 		start, indent, last := "", 0, row[len(row)-1]
 		for i, cell := range row[:len(row)-1] {

@@ -109,8 +109,8 @@ func (s *Screen) Transient(text Text) {
 
 // Print writes a page.
 func (s *Screen) Print(page *Page) {
-	for _, line := range page.lines {
-		s.write(line + "\n")
+	if len(page.lines) > 0 {
+		s.write(page.String() + "\n")
 	}
 }
 

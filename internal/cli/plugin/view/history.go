@@ -7,37 +7,78 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// event is one row of the history.
-type event struct {
-	at        time.Time
-	row       terminal.Row
-	revisions []appsv1alpha1.Revision
+// History is a table of Operations and edits, the oldest first.
+type History struct {
+	Operations []opsv1alpha1.Operation
+	// Instances give the revisions. One that an Operation in the table made or guards is in that Operation's row.
+	Instances []*appsv1alpha1.ApplicationInstance
+	// Since leaves out the edits before it.
+	Since time.Time
+	// WithNamespace and WithInstance each add a column.
+	WithNamespace, WithInstance bool
 }
 
-// History adds a table of Operations and edits, the oldest first. A revision that one of the Operations made or guards is in its row.
-func History(page *terminal.Page, ops []opsv1alpha1.Operation, revisions []appsv1alpha1.Revision, now time.Time) {
-	var events []event
-	ofOperation := map[string][]appsv1alpha1.Revision{}
-	for _, revision := range revisions {
-		if slices.ContainsFunc(ops, func(op opsv1alpha1.Operation) bool { return op.Name == revision.Operation }) {
-			ofOperation[revision.Operation] = append(ofOperation[revision.Operation], revision)
-		} else {
-			events = append(events, event{revision.At.Time, editRow(revision, now), []appsv1alpha1.Revision{revision}})
+// event is one row of the history.
+type event struct {
+	at                  time.Time
+	namespace, instance string
+	row                 terminal.Row
+	revisions           []appsv1alpha1.Revision
+}
+
+func (h History) events(now time.Time) []*event {
+	var ofOperations, ofEdits []*event
+	byName := map[types.NamespacedName]*event{}
+	for i := range h.Operations {
+		op := &h.Operations[i]
+		row := &event{op.CreationTimestamp.Time, op.Namespace, op.Spec.TargetRef.Name, operationRow(op, now), nil}
+		ofOperations, byName[types.NamespacedName{Namespace: op.Namespace, Name: op.Name}] = append(ofOperations, row), row
+	}
+	for _, instance := range h.Instances {
+		for _, revision := range instance.Status.Revisions {
+			row := byName[types.NamespacedName{Namespace: instance.Namespace, Name: revision.Operation}]
+			if row == nil || row.instance != instance.Name {
+				if revision.At.Time.Before(h.Since) {
+					continue
+				}
+				row = &event{revision.At.Time, instance.Namespace, instance.Name, editRow(revision, now), nil}
+				ofEdits = append(ofEdits, row)
+			}
+			row.revisions = append(row.revisions, revision)
 		}
 	}
-	for i := range ops {
-		events = append(events, event{ops[i].CreationTimestamp.Time, operationRow(&ops[i], now), ofOperation[ops[i].Name]})
-	}
-	slices.SortStableFunc(events, func(a, b event) int { return a.at.Compare(b.at) })
+	events := slices.Concat(ofEdits, ofOperations)
+	slices.SortStableFunc(events, func(a, b *event) int { return a.at.Compare(b.at) })
+	return events
+}
 
-	rows := []terminal.Row{terminal.Header("NAME", "TEMPLATE", "REQUESTED BY", "APPROVED BY", "AGE", "TOOK", "OUTCOME", "REVISION")}
+// Render adds the table to a page, unless it has no rows.
+func (h History) Render(page *terminal.Page, now time.Time) {
+	events := h.events(now)
+	if len(events) == 0 {
+		return
+	}
+	subject := func(style terminal.Style, namespace, instance string) (cells terminal.Row) {
+		if h.WithNamespace {
+			cells = append(cells, terminal.Text{Style: style, Text: namespace})
+		}
+		if h.WithInstance {
+			cells = append(cells, terminal.Text{Style: style, Text: instance})
+		}
+		return cells
+	}
+	header := terminal.Header("NAME", "TEMPLATE", "REQUESTED BY", "APPROVED BY", "AGE", "TOOK", "OUTCOME", "REVISION")
+	rows := []terminal.Row{slices.Concat(subject(terminal.Bold, "NAMESPACE", "INSTANCE"), header)}
 	for _, event := range events {
-		rows = append(rows, append(event.row, terminal.Text{Text: describeRevisions(event.revisions)}))
+		revisions := terminal.Row{{Text: describeRevisions(event.revisions)}}
+		rows = append(rows, slices.Concat(subject(terminal.Plain, event.namespace, event.instance), event.row, revisions))
 	}
 	page.Table(rows...)
 }

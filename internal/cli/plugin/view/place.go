@@ -18,8 +18,13 @@ func (p Place) Command(words ...string) string {
 	return p.Kubectl("vworkspace " + strings.Join(words, " ") + " -n " + p.Namespace)
 }
 
+// ClusterCommand returns a command of the plugin that no namespace applies to.
+func (p Place) ClusterCommand(words ...string) string {
+	return p.Kubectl("vworkspace " + strings.Join(words, " "))
+}
+
 // Check returns the command that checks the installation.
-func (p Place) Check() string { return p.Kubectl("vworkspace check") }
+func (p Place) Check() string { return p.ClusterCommand("check") }
 
 // Kubectl returns a command of kubectl's, as it would be typed for the cluster.
 func (p Place) Kubectl(arguments string) string {

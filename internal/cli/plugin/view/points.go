@@ -14,14 +14,18 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// Points adds a table of restore points. Two columns appear only where they tell something:
-// the namespace that a point is from, and why one can't be restored.
+// Points adds a table of restore points. Three columns appear only where they tell something:
+// the FleetOperation that a point belongs to, the namespace that it is from, and why one can't be restored.
 func Points(page *terminal.Page, listed []opsv1alpha1.RestorePoint, now time.Time) {
+	hasFleets := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool { return p.Status.Source.FleetOperation != "" })
 	hasForeign := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool { return p.Status.Source.Namespace != p.Namespace })
 	hasUnusable := slices.ContainsFunc(listed, func(p opsv1alpha1.RestorePoint) bool {
 		return restorability(&p, now).Style != terminal.Plain
 	})
 	header := terminal.Header("NAME", "AGE", "ENGINE", "VERSION", "SIZE", "EXPIRES", "OFFSITE", "CONSISTENCY", "HOLDS")
+	if hasFleets {
+		header = append(header, terminal.Header("FLEET")...)
+	}
 	if hasForeign {
 		header = append(header, terminal.Header("FROM")...)
 	}
@@ -39,6 +43,9 @@ func Points(page *terminal.Page, listed []opsv1alpha1.RestorePoint, now time.Tim
 			{Text: point.Name}, {Text: PointAge(point, now)}, {Text: string(status.Engine)}, {Text: PointVersion(point)},
 			{Text: size(status.SizeBytes)}, {Text: expiry(point, now)}, offsite,
 			{Text: cmp.Or(string(status.Consistency), none)}, {Text: cmp.Or(string(status.Contents), none)},
+		}
+		if hasFleets {
+			row = append(row, terminal.Text{Text: cmp.Or(status.Source.FleetOperation, none)})
 		}
 		if hasForeign {
 			row = append(row, terminal.Text{Text: fmt.Sprintf("%s (%s)", status.Source.Namespace, status.Source.NamespaceUID)})

@@ -108,6 +108,8 @@ func (s Status) summary(now time.Time) []terminal.Row {
 	}
 	style, backup := s.backup(now)
 	add("Last backup:", style, backup)
+	protected := protection(instance)
+	add("Protected:", protected.Style, protected.Text)
 	return rows
 }
 
