@@ -44,7 +44,7 @@ func (h History) events(now time.Time) []*event {
 	for _, instance := range h.Instances {
 		for _, revision := range instance.Status.Revisions {
 			row := byName[types.NamespacedName{Namespace: instance.Namespace, Name: revision.Operation}]
-			if row == nil || row.instance != instance.Name {
+			if row == nil {
 				if revision.At.Time.Before(h.Since) {
 					continue
 				}
