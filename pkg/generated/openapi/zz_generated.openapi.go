@@ -3163,6 +3163,18 @@ func schema_pkg_apis_ops_v1alpha1_Execution(ref common.ReferenceCallback) common
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
+					"timeoutPausedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Set while a child of the Operation waits for its turn at an engine. That time doesn't count against spec.timeout.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"timeoutCountsFrom": {
+						SchemaProps: spec.SchemaProps{
+							Description: "The time from which spec.timeout counts, once such a wait has moved it.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},

@@ -703,6 +703,30 @@ func (m *Execution) MarshalToSizedBuffer(dAtA []byte) (int, error) {
 	_ = i
 	var l int
 	_ = l
+	if m.TimeoutCountsFrom != nil {
+		{
+			size, err := m.TimeoutCountsFrom.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintGenerated(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x2a
+	}
+	if m.TimeoutPausedAt != nil {
+		{
+			size, err := m.TimeoutPausedAt.MarshalToSizedBuffer(dAtA[:i])
+			if err != nil {
+				return 0, err
+			}
+			i -= size
+			i = encodeVarintGenerated(dAtA, i, uint64(size))
+		}
+		i--
+		dAtA[i] = 0x22
+	}
 	if m.UndoingSince != nil {
 		{
 			size, err := m.UndoingSince.MarshalToSizedBuffer(dAtA[:i])
@@ -4276,6 +4300,14 @@ func (m *Execution) Size() (n int) {
 		l = m.UndoingSince.Size()
 		n += 1 + l + sovGenerated(uint64(l))
 	}
+	if m.TimeoutPausedAt != nil {
+		l = m.TimeoutPausedAt.Size()
+		n += 1 + l + sovGenerated(uint64(l))
+	}
+	if m.TimeoutCountsFrom != nil {
+		l = m.TimeoutCountsFrom.Size()
+		n += 1 + l + sovGenerated(uint64(l))
+	}
 	return n
 }
 
@@ -5672,6 +5704,8 @@ func (this *Execution) String() string {
 		`StartLease:` + strings.Replace(this.StartLease.String(), "StartLease", "StartLease", 1) + `,`,
 		`Stop:` + strings.Replace(this.Stop.String(), "StopRequest", "StopRequest", 1) + `,`,
 		`UndoingSince:` + strings.Replace(fmt.Sprintf("%v", this.UndoingSince), "Time", "v1.Time", 1) + `,`,
+		`TimeoutPausedAt:` + strings.Replace(fmt.Sprintf("%v", this.TimeoutPausedAt), "Time", "v1.Time", 1) + `,`,
+		`TimeoutCountsFrom:` + strings.Replace(fmt.Sprintf("%v", this.TimeoutCountsFrom), "Time", "v1.Time", 1) + `,`,
 		`}`,
 	}, "")
 	return s
@@ -8347,6 +8381,78 @@ func (m *Execution) Unmarshal(dAtA []byte) error {
 				m.UndoingSince = &v1.Time{}
 			}
 			if err := m.UndoingSince.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 4:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TimeoutPausedAt", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.TimeoutPausedAt == nil {
+				m.TimeoutPausedAt = &v1.Time{}
+			}
+			if err := m.TimeoutPausedAt.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
+				return err
+			}
+			iNdEx = postIndex
+		case 5:
+			if wireType != 2 {
+				return fmt.Errorf("proto: wrong wireType = %d for field TimeoutCountsFrom", wireType)
+			}
+			var msglen int
+			for shift := uint(0); ; shift += 7 {
+				if shift >= 64 {
+					return ErrIntOverflowGenerated
+				}
+				if iNdEx >= l {
+					return io.ErrUnexpectedEOF
+				}
+				b := dAtA[iNdEx]
+				iNdEx++
+				msglen |= int(b&0x7F) << shift
+				if b < 0x80 {
+					break
+				}
+			}
+			if msglen < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			postIndex := iNdEx + msglen
+			if postIndex < 0 {
+				return ErrInvalidLengthGenerated
+			}
+			if postIndex > l {
+				return io.ErrUnexpectedEOF
+			}
+			if m.TimeoutCountsFrom == nil {
+				m.TimeoutCountsFrom = &v1.Time{}
+			}
+			if err := m.TimeoutCountsFrom.Unmarshal(dAtA[iNdEx:postIndex]); err != nil {
 				return err
 			}
 			iNdEx = postIndex

@@ -14,6 +14,12 @@ type Execution struct {
 	// and the Operation's children go on even if it is cancelled.
 	// +optional
 	UndoingSince *metav1.Time `json:"undoingSince,omitempty" protobuf:"bytes,3,opt,name=undoingSince"`
+	// Set while a child of the Operation waits for its turn at an engine. That time doesn't count against spec.timeout.
+	// +optional
+	TimeoutPausedAt *metav1.Time `json:"timeoutPausedAt,omitempty" protobuf:"bytes,4,opt,name=timeoutPausedAt"`
+	// The time from which spec.timeout counts, once such a wait has moved it.
+	// +optional
+	TimeoutCountsFrom *metav1.Time `json:"timeoutCountsFrom,omitempty" protobuf:"bytes,5,opt,name=timeoutCountsFrom"`
 }
 
 // StartLease says which controller process may start the work.

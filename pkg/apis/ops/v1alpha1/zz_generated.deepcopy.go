@@ -272,6 +272,14 @@ func (in *Execution) DeepCopyInto(out *Execution) {
 		in, out := &in.UndoingSince, &out.UndoingSince
 		*out = (*in).DeepCopy()
 	}
+	if in.TimeoutPausedAt != nil {
+		in, out := &in.TimeoutPausedAt, &out.TimeoutPausedAt
+		*out = (*in).DeepCopy()
+	}
+	if in.TimeoutCountsFrom != nil {
+		in, out := &in.TimeoutCountsFrom, &out.TimeoutCountsFrom
+		*out = (*in).DeepCopy()
+	}
 	return
 }
 

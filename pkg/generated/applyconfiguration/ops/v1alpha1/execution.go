@@ -18,6 +18,10 @@ type ExecutionApplyConfiguration struct {
 	// When the engine began to undo its work. From then on spec.timeout no longer applies,
 	// and the Operation's children go on even if it is cancelled.
 	UndoingSince *v1.Time `json:"undoingSince,omitempty"`
+	// Set while a child of the Operation waits for its turn at an engine. That time doesn't count against spec.timeout.
+	TimeoutPausedAt *v1.Time `json:"timeoutPausedAt,omitempty"`
+	// The time from which spec.timeout counts, once such a wait has moved it.
+	TimeoutCountsFrom *v1.Time `json:"timeoutCountsFrom,omitempty"`
 }
 
 // ExecutionApplyConfiguration constructs a declarative configuration of the Execution type for use with
@@ -47,5 +51,21 @@ func (b *ExecutionApplyConfiguration) WithStop(value *StopRequestApplyConfigurat
 // If called multiple times, the UndoingSince field is set to the value of the last call.
 func (b *ExecutionApplyConfiguration) WithUndoingSince(value v1.Time) *ExecutionApplyConfiguration {
 	b.UndoingSince = &value
+	return b
+}
+
+// WithTimeoutPausedAt sets the TimeoutPausedAt field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TimeoutPausedAt field is set to the value of the last call.
+func (b *ExecutionApplyConfiguration) WithTimeoutPausedAt(value v1.Time) *ExecutionApplyConfiguration {
+	b.TimeoutPausedAt = &value
+	return b
+}
+
+// WithTimeoutCountsFrom sets the TimeoutCountsFrom field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TimeoutCountsFrom field is set to the value of the last call.
+func (b *ExecutionApplyConfiguration) WithTimeoutCountsFrom(value v1.Time) *ExecutionApplyConfiguration {
+	b.TimeoutCountsFrom = &value
 	return b
 }
