@@ -10,6 +10,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/view"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -17,22 +18,28 @@ func (s *session) approve() *cobra.Command {
 	var w writeFlags
 	var yes bool
 	cmd := &cobra.Command{
-		Use:   "approve OPERATION [flags]",
-		Short: "Show what an Operation will run, and approve it",
-		Long: `Show what an Operation will run, and approve it.
+		Use:   "approve (OPERATION | fleetop/NAME) [flags]",
+		Short: "Show what an Operation or a FleetOperation will run, and approve it",
+		Long: `Show what an Operation or a FleetOperation will run, and approve it.
 
 You see what the server admitted, the template's fixed parameters included, and an Upgrade's plan.
-The approval is for that very object: if another takes its name meanwhile, nothing is approved.`,
+The approval is for that very object: if another takes its name meanwhile, nothing is approved.
+
+The approval of a FleetOperation covers all its Operations, and needs the right in all namespaces.
+It is for the version that you were shown: after an edit meanwhile, nothing is approved.`,
 		Example: `  # Review and approve, then wait for the outcome
   kubectl vworkspace approve blog-restore-x7k2p --wait
 
   # Only look
-  kubectl vworkspace approve blog-restore-x7k2p --dry-run=client`,
-		ValidArgsFunction: firstArgument(s.completeOperations(s.awaitsDecision)),
+  kubectl vworkspace approve blog-restore-x7k2p --dry-run=client
+
+  # A roll-out, for all tenants at once
+  kubectl vworkspace approve fleetop/nextcloud-upgrade-x7k2p`,
+		ValidArgsFunction: firstArgument(s.completeUndecided),
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "Don't ask first.")
 	w.addFlags(cmd, "the Operation has finished")
-	return s.takes(cmd, anOperation(), func(ctx context.Context, name string) error {
+	return s.decides(cmd, &w, &yes, opsv1alpha1.DecisionApproved, func(ctx context.Context, name string) error {
 		op, err := s.undecided(ctx, name)
 		if err != nil {
 			return err
@@ -65,14 +72,16 @@ The approval is for that very object: if another takes its name meanwhile, nothi
 
 func (s *session) deny() *cobra.Command {
 	var w writeFlags
+	var yes bool
 	cmd := &cobra.Command{
-		Use:               "deny OPERATION [flags]",
-		Short:             "Refuse an Operation that waits for approval, which cancels it",
+		Use:               "deny (OPERATION | fleetop/NAME) [flags]",
+		Short:             "Refuse an Operation or a FleetOperation that waits for approval, which cancels it",
 		Example:           "  kubectl vworkspace deny blog-restore-x7k2p",
-		ValidArgsFunction: firstArgument(s.completeOperations(s.awaitsDecision)),
+		ValidArgsFunction: firstArgument(s.completeUndecided),
 	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "Don't ask before denying a FleetOperation.")
 	w.addFlags(cmd, "the Operation is Cancelled")
-	return s.takes(cmd, anOperation(), func(ctx context.Context, name string) error {
+	return s.decides(cmd, &w, &yes, opsv1alpha1.DecisionDenied, func(ctx context.Context, name string) error {
 		op, err := s.undecided(ctx, name)
 		if err != nil {
 			return err
@@ -82,6 +91,31 @@ func (s *session) deny() *cobra.Command {
 		}
 		return conclude(ctx, s, &w, "denied", op, s.ending(op, opsv1alpha1.PhaseCancelled))
 	})
+}
+
+// decides makes cmd take an Operation, for which it calls run, or a FleetOperation as fleetop/NAME.
+func (s *session) decides(cmd *cobra.Command, w *writeFlags, yes *bool, decision opsv1alpha1.ApprovalDecision,
+	run func(ctx context.Context, name string) error,
+) *cobra.Command {
+	onOperation := s.takes(cmd, anOperation(), run).RunE
+	onFleet := s.takes(cmd, aFleetOperation(), func(ctx context.Context, name string) error {
+		return s.reviewAndDecideFleet(ctx, w, name, decision, *yes)
+	}).RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) > 0 && aFleetOperation().isNamedIn(args[0]) {
+			return onFleet(cmd, args)
+		}
+		return onOperation(cmd, args)
+	}
+	return cmd
+}
+
+func (s *session) completeUndecided(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	ops, directive := s.completeOperations(s.awaitsDecision)(cmd, args, prefix)
+	fleets, _ := s.completeFleets("fleetop/", func(fleetOp *opsv1alpha1.FleetOperation) bool {
+		return fleet.AwaitsApproval(fleetOp) && whyNoFleetDecision(fleetOp) == nil
+	})(cmd, args, prefix)
+	return append(fleets, ops...), directive
 }
 
 func (s *session) cancel() *cobra.Command {

@@ -16,7 +16,7 @@ import (
 
 var errInterrupted = errors.New("stopped waiting")
 
-// hinted is an error with a line that says what to do next.
+// hinted is an error with a line or a few that say what to do next.
 type hinted struct {
 	error
 	hint string
@@ -25,7 +25,16 @@ type hinted struct {
 func (h hinted) Unwrap() error { return h.error }
 
 func withHint(err error, format string, args ...any) error {
-	return hinted{err, fmt.Sprintf(format, args...)}
+	return withHints(err, fmt.Sprintf(format, args...))
+}
+
+// withHints gives an error several lines. A line break within one, which others' text may hold, is not kept.
+func withHints(err error, lines ...string) error {
+	cleaned := make([]string, len(lines))
+	for i, line := range lines {
+		cleaned[i] = terminal.Clean(line)
+	}
+	return hinted{err, strings.Join(cleaned, "\n")}
 }
 
 // report writes an error, and what to do about it.
@@ -41,7 +50,9 @@ func (s *session) report(err error) {
 	}
 	var h hinted
 	if errors.As(err, &h) && h.hint != "" {
-		s.errOut.Say(terminal.Plain, "%s", h.hint)
+		for line := range strings.SplitSeq(h.hint, "\n") {
+			s.errOut.Say(terminal.Plain, "%s", line)
+		}
 	}
 }
 

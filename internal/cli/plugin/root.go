@@ -81,7 +81,8 @@ func (s *session) root() *cobra.Command {
 	group("Applications:", s.install(), s.list(), s.status(), s.stop(), s.start(), s.suspend(), s.resume(), s.retry())
 	group("Request an Operation:", s.backup(), s.restore(), s.upgrade(), s.rollback(), s.migrate(), s.run(), s.runbook(), s.schedule())
 	group("Bring an application back:", s.backups(), s.clone(), s.recovery())
-	group("Follow and decide:", s.history(), s.logs(), s.approve(), s.deny(), s.cancel())
+	group("Follow and decide:", s.history(), s.logs(), s.approvals(), s.approve(), s.deny(), s.cancel())
+	group("Work on all namespaces:", s.fleet())
 	group("Find out why:", s.can(), s.check())
 	group("Administer:", s.store())
 	root.AddCommand(s.options(root), &cobra.Command{

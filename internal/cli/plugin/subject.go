@@ -22,6 +22,10 @@ func anInstance() subject {
 
 func anOperation() subject { return subject{"an Operation", []string{"operation", "operations", "op"}} }
 
+func aFleetOperation() subject {
+	return subject{"a FleetOperation", []string{"fleetoperation", "fleetoperations", "fleetop"}}
+}
+
 func aRestorePoint() subject {
 	return subject{"a RestorePoint", []string{"restorepoint", "restorepoints", "rp"}}
 }
@@ -35,6 +39,12 @@ func (s subject) name(argument string) (string, error) {
 		return "", fmt.Errorf("%q is not the name of %s", argument, s.what)
 	}
 	return name, nil
+}
+
+// isNamedIn reports whether an argument spells the kind out, as in fleetop/NAME.
+func (s subject) isNamedIn(argument string) bool {
+	_, err := s.name(argument)
+	return err == nil && strings.Contains(argument, "/")
 }
 
 // takes makes cmd take one name, and call run once the clients are there. Words after -- are

@@ -27,6 +27,10 @@ type goal[T object] struct {
 	client follow.Client[T]
 	// look returns the state to show, a count of the work done, and whether the wait is over.
 	look func(T) (state view.State, count string, over bool)
+	// detail, if set, reports more of each state, before its step is shown.
+	detail func(context.Context, *terminal.Progress, T)
+	// linger, if set, waits for what outlasts the last state. It returns false if the context ended first.
+	linger func(context.Context, *terminal.Progress, T) bool
 	// output, if set, prints what the work has printed.
 	output func(context.Context, io.Writer, T)
 	// judge turns the last state into the command's result.
@@ -53,9 +57,14 @@ func conclude[T object](ctx context.Context, s *session, w *writeFlags, verb str
 	if !w.waits() {
 		return s.print(w.output, w.verb(verb), written)
 	}
+	return pursue(ctx, s, w, verb, written, g)
+}
+
+// pursue follows an object to its goal. The verb says what was done to it, if anything.
+func pursue[T object](ctx context.Context, s *session, w *writeFlags, verb string, written T, g goal[T]) error {
 	ctx, stop := interruptible(ctx)
 	defer stop()
-	if w.output == "" {
+	if w.output == "" && verb != "" {
 		if err := s.print("", verb, written); err != nil {
 			return err
 		}
@@ -96,8 +105,11 @@ func await[T object](ctx context.Context, s *session, screen *terminal.Screen, w
 			if over && state.Style == terminal.Bad {
 				state.Message = ""
 			}
+			if g.detail != nil {
+				g.detail(ctx, progress, object)
+			}
 			progress.Step(state.Style, state.String(), count)
-			return over
+			return over && (g.linger == nil || g.linger(ctx, progress, object))
 		},
 		Trouble: func(err error) { progress.Step(terminal.Warn, s.lostContact(err), "") },
 	}.Until(ctx, start)

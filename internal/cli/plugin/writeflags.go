@@ -49,11 +49,16 @@ type writeFlags struct {
 
 // addFlags adds the flags. until ends the sentence "Wait until".
 func (w *writeFlags) addFlags(cmd *cobra.Command, until string) {
-	flags := cmd.Flags()
-	flags.BoolVar(&w.wait, "wait", false, "Wait until "+until+", and show the progress. Ctrl-C stops only the waiting.")
-	flags.DurationVar(&w.timeout, "timeout", 0, "Give up --wait after this long, such as 10m. The work goes on. By default there is no limit.")
+	w.addWaitFlags(cmd, until)
 	w.dryRun.addFlag(cmd)
 	w.output.addFlag(cmd)
+}
+
+// addWaitFlags adds --wait, whose default is the field's value, and --timeout.
+func (w *writeFlags) addWaitFlags(cmd *cobra.Command, until string) {
+	flags := cmd.Flags()
+	flags.BoolVar(&w.wait, "wait", w.wait, "Wait until "+until+", and show the progress. Ctrl-C stops only the waiting.")
+	flags.DurationVar(&w.timeout, "timeout", 0, "Give up --wait after this long, such as 10m. The work goes on. By default there is no limit.")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
 		case w.timeout < 0:

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
+
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -26,6 +28,9 @@ func Admitted(page *terminal.Page, op *opsv1alpha1.Operation) error {
 	add("Work:", fmt.Sprintf("%s of %s in namespace %s", op.Spec.Type, op.Spec.TargetRef.Name, op.Namespace))
 	add("Template:", fmt.Sprintf("%s (engine %s)", op.Spec.Template, op.Spec.Engine))
 	add("Requested by:", requester(op))
+	if admitted.Fleet != nil {
+		add("Part of:", "FleetOperation "+admitted.Fleet.Name)
+	}
 	add("Target UID:", string(admitted.TargetUID))
 	add("Timeout:", string(admitted.Timeout))
 	if admitted.WholeNamespace {
@@ -39,22 +44,30 @@ func Admitted(page *terminal.Page, op *opsv1alpha1.Operation) error {
 	}
 	page.Table(rows...)
 
-	var parameters map[string]json.RawMessage
-	if admitted.Parameters != nil {
-		if err := json.Unmarshal(admitted.Parameters.Raw, &parameters); err != nil {
-			return fmt.Errorf("reading status.admitted.parameters: %w", err)
+	if err := parameters(page, admitted.Parameters); err != nil {
+		return fmt.Errorf("reading status.admitted.parameters: %w", err)
+	}
+	verbatim(page, "Checked on admission:", admitted.Facts)
+	return nil
+}
+
+// parameters adds each parameter whole, in JSON.
+func parameters(page *terminal.Page, encoded *runtime.RawExtension) error {
+	var values map[string]json.RawMessage
+	if encoded != nil {
+		if err := json.Unmarshal(encoded.Raw, &values); err != nil {
+			return err
 		}
 	}
 	shown := map[string]string{}
-	for key, raw := range parameters {
+	for key, raw := range values {
 		value, err := readable(raw)
 		if err != nil {
-			return fmt.Errorf("reading status.admitted.parameters: %w", err)
+			return err
 		}
 		shown[key] = value
 	}
 	verbatim(page, "Parameters:", shown)
-	verbatim(page, "Checked on admission:", admitted.Facts)
 	return nil
 }
 
