@@ -1,5 +1,5 @@
 # The roles for people. Bind them with a RoleBinding in a tenant's namespace.
-# None writes a status or reads the Cluster, and only vworkspace:approver approves.
+# None writes a status, only vworkspace:fleet-operator reads the Cluster, and only vworkspace:approver approves.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -28,6 +28,10 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [restorepoints/manifest]
     verbs: [get]
+  # FleetOperations have no namespace, so only a ClusterRoleBinding gives this.
+  - apiGroups: [ops.vworkspace.io]
+    resources: [fleetoperations]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -261,7 +265,7 @@ rules:
     resources: [applicationinstances/capabilities, applicationinstances/report]
     verbs: [get]
   - apiGroups: [ops.vworkspace.io]
-    resources: [operations]
+    resources: [operations, fleetoperations]
     verbs: [get, list, watch, update, patch]
   - apiGroups: [ops.vworkspace.io]
     resources: [operations/log, operations/plan]
@@ -275,6 +279,39 @@ rules:
   - apiGroups: [ops.vworkspace.io]
     resources: [restorepoints/manifest]
     verbs: [get]
+---
+# For those who run roll-outs and the platform's backups. Bind it with a ClusterRoleBinding.
+# It reads no Secret, and a second person approves.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: vworkspace:fleet-operator
+rules:
+  - apiGroups: [ops.vworkspace.io]
+    resources: [fleetoperations, operations]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [operations/backup, operations/restore, operations/upgrade, operations/migration, operations/runcommand, operations/runbook]
+    verbs: [create, update, cancel, delete]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [operations/log, operations/plan, restorepoints/manifest]
+    verbs: [get]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [restorepoints]
+    verbs: [get, list, watch, update, patch, delete, deletecollection]
+  - apiGroups: [apps.vworkspace.io]
+    resources: [applicationinstances]
+    verbs: [get, list, watch]
+  - apiGroups: [apps.vworkspace.io]
+    resources: [applicationinstances/capabilities, applicationinstances/report]
+    verbs: [get]
+  # A preview works out whom a run would touch from the namespaces' labels and the Cluster's policy.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+  - apiGroups: [ops.vworkspace.io]
+    resources: [clusters]
+    verbs: [get, list, watch]
 ---
 # Everyone who is signed in may see what can be installed and run.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -23,6 +23,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/catalogentry"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/fleetoperation"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/general"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instance"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
@@ -50,6 +51,7 @@ func applyAdmission(
 		refused.Rule("namespacegate", general.Gate(stores)),
 		pipeline.Plugin(),
 		refused.Rule("schedules", schedule.Plugin(pipeline)),
+		refused.Rule("fleetoperations", fleetoperation.Plugin(pipeline)),
 		refused.Rule("restorepoints", restorepoint.Plugin(stores, checker)),
 		refused.Rule("builtintemplates", general.BuiltInTemplates()),
 		refused.Rule("deletionprotection", instance.DeletionProtection(stores)),

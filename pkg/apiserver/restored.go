@@ -23,7 +23,7 @@ func repairRestored(ctx context.Context, o *Options, etcd *embeddedetcd.Server, 
 	repair := func(before uint64) error {
 		klog.InfoS("The store has been restored from a snapshot")
 		for _, kind := range kinds {
-			if err := kind.OutdateAll(ctx, before); err != nil {
+			if err := kind.OutdateAll(ctx, before, outdate); err != nil {
 				return fmt.Errorf("repairing the restored store: %w", err)
 			}
 		}
@@ -54,6 +54,8 @@ func outdate(object store.Object) bool {
 		if object.Spec.Operation.Type != opsv1alpha1.TypeBackup {
 			object.Status.NextScheduleTime, object.Status.ObservedGeneration = nil, object.Generation
 		}
+	case *opsv1alpha1.FleetOperation:
+		outdateFleet(object)
 	case *opsv1alpha1.RestorePoint:
 		// It may have been pinned since, or its deletion called off. The engines know, and the controller lists it again.
 		return false
@@ -73,14 +75,39 @@ func retainData(op *opsv1alpha1.Operation) {
 func failUnfinished(op *opsv1alpha1.Operation) {
 	message := fmt.Sprintf("The store was restored from a snapshot in which this Operation was %s. "+
 		"It may have run since, so it is never run again; check the application before you create another", op.Status.Phase)
+	setStoreRestored(&op.Status.Conditions, op.Generation, message)
+	policy.Finish(&op.Status, opsv1alpha1.PhaseFailed, metav1.Now())
+}
+
+// outdateFleet ends a run that may have gone on since. The Operations that it has created since are lost, and it would create them again.
+func outdateFleet(fleet *opsv1alpha1.FleetOperation) {
+	status := &fleet.Status
+	if fleet.Spec.Operation.Type != opsv1alpha1.TypeBackup {
+		// As for a schedule, the ticks since may have run.
+		status.NextScheduleTime, status.ObservedGeneration = nil, fleet.Generation
+	}
+	awaitsItsOnlyRun := status.Phase == opsv1alpha1.FleetPending && fleet.Spec.Schedule == ""
+	if !status.Phase.Unfinished() && !awaitsItsOnlyRun {
+		return
+	}
+	message := fmt.Sprintf("The store was restored from a snapshot in which this FleetOperation was %s. "+
+		"Its run may have gone on since, so it is not taken up again; check the instances before you start another", status.Phase)
+	setStoreRestored(&status.Conditions, fleet.Generation, message)
+	status.Phase = opsv1alpha1.FleetFailed
+	if run := status.Run; run != nil {
+		run.FinishedAt, run.SoakingSince = new(metav1.Now()), nil
+	}
+}
+
+// setStoreRestored gives an Operation or a FleetOperation the conditions of work that the restore has ended.
+func setStoreRestored(conditions *[]metav1.Condition, generation int64, message string) {
 	for _, condition := range []metav1.Condition{
 		{Type: opsv1alpha1.ConditionFailed, Status: metav1.ConditionTrue, Message: message},
 		{Type: opsv1alpha1.ConditionRunning, Status: metav1.ConditionFalse},
 		{Type: opsv1alpha1.ConditionBlocked, Status: metav1.ConditionFalse},
 	} {
-		condition.Reason, condition.ObservedGeneration = policy.ReasonStoreRestored, op.Generation
-		meta.SetStatusCondition(&op.Status.Conditions, condition)
+		condition.Reason, condition.ObservedGeneration = policy.ReasonStoreRestored, generation
+		meta.SetStatusCondition(conditions, condition)
 	}
-	meta.RemoveStatusCondition(&op.Status.Conditions, opsv1alpha1.ConditionCancelled)
-	policy.Finish(&op.Status, opsv1alpha1.PhaseFailed, metav1.Now())
+	meta.RemoveStatusCondition(conditions, opsv1alpha1.ConditionCancelled)
 }

@@ -49,7 +49,7 @@ func Run(ctx context.Context, o *Options) (err error) {
 	if tenants.awaitCaches(ctx); ctx.Err() != nil {
 		return whyEnded(ctx, nil)
 	}
-	if err := repairRestored(ctx, o, etcd, tenants.kinds); err != nil {
+	if err := repairRestored(ctx, o, etcd, tenants.outdatable); err != nil {
 		return err
 	}
 	tenants.start(ctx)

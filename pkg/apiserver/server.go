@@ -18,6 +18,7 @@ import (
 	hostscheme "github.com/vworkspace-io/vworkspace-apiserver/internal/base/scheme"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/fleetoperation"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/plan"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/report"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/restorepoint"
@@ -95,6 +96,8 @@ func newServer(ctx context.Context, o *Options, etcd *embeddedetcd.Server) (*gen
 			"restorepoints":             stores.RestorePoints,
 			"restorepoints/status":      stores.RestorePoints.Status,
 			"restorepoints/manifest":    manifests,
+			"fleetoperations":           stores.FleetOperations,
+			"fleetoperations/status":    stores.FleetOperations.Status,
 			"clusters":                  stores.Clusters,
 			"clusters/status":           stores.Clusters.Status,
 		}}),
@@ -123,6 +126,7 @@ func newStores(scheme *runtime.Scheme, config *genericserver.RecommendedConfig, 
 	stores.Schedules = opened(operationschedule.NewREST(scheme, config.RESTOptionsGetter))
 	stores.OperationTemplates = opened(operationtemplate.NewREST(scheme, config.RESTOptionsGetter, catalog))
 	stores.RestorePoints = opened(restorepoint.NewREST(scheme, config.RESTOptionsGetter))
+	stores.FleetOperations = opened(fleetoperation.NewREST(scheme, config.RESTOptionsGetter))
 	stores.Clusters = opened(cluster.NewREST(scheme, config.RESTOptionsGetter))
 	return stores, errors.Join(errs...)
 }

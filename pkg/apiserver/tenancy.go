@@ -32,7 +32,9 @@ const cachePatience = 2 * time.Minute
 
 // tenancy takes the objects of former namespaces out of the API: all before the server serves, and later as namespaces come and go.
 type tenancy struct {
-	kinds      []*store.REST
+	kinds []*store.REST
+	// outdatable are those kinds and the others whose objects a restored store must not act on again.
+	outdatable []*store.REST
 	namespaces cache.SharedIndexInformer
 	// startCaches may be called again by the library.
 	startCaches func(stop <-chan struct{})
@@ -54,6 +56,7 @@ func newTenancy(
 		ownNamespace: o.engines.KeptLogsNamespace,
 		queue:        workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[string](time.Second, time.Minute)),
 	}
+	t.outdatable = append(slices.Clone(t.kinds), stores.FleetOperations)
 	rules := store.Tenancy{
 		Namespaces: store.Namespaces{Cache: stores.NamespaceCache, Client: stores.NamespaceClient},
 		CheckRoom:  func() error { return nil },
@@ -95,7 +98,7 @@ func (t *tenancy) awaitCaches(ctx context.Context) {
 	t.startCaches(ctx.Done())
 	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, cachePatience, true, func(context.Context) (bool, error) {
 		isLoading := func(kind *store.REST) bool { return kind.ReadinessCheck() != nil }
-		return t.namespaces.HasSynced() && !slices.ContainsFunc(t.kinds, isLoading), nil
+		return t.namespaces.HasSynced() && !slices.ContainsFunc(t.outdatable, isLoading), nil
 	})
 	if err != nil && ctx.Err() == nil {
 		klog.ErrorS(err, "The namespaces or the stored objects could not be read")

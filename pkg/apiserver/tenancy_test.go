@@ -116,7 +116,7 @@ func TestNoVerbReachesAFormerTenantsObject(t *testing.T) {
 		_, err := b.create(name)
 		b.must(err)
 	}
-	b.must(b.OutdateAll(b.ctx, math.MaxUint64))
+	b.must(b.OutdateAll(b.ctx, math.MaxUint64, outdate))
 	b.want(4, 0)
 
 	b.passName("second", "")

@@ -96,6 +96,10 @@ func (r reader) ScheduleByUID(_ context.Context, _ string, uid types.UID) (*opsv
 	return current(r, func(schedule *opsv1alpha1.OperationSchedule) bool { return schedule.UID == uid }), nil
 }
 
+func (r reader) FleetOperationByUID(_ context.Context, uid types.UID) (*opsv1alpha1.FleetOperation, error) {
+	return current(r, func(fleet *opsv1alpha1.FleetOperation) bool { return fleet.UID == uid }), nil
+}
+
 func (r reader) RestorePoint(_ context.Context, namespace, name string) (*opsv1alpha1.RestorePoint, error) {
 	if point := current(r, func(p *opsv1alpha1.RestorePoint) bool { return p.Namespace == namespace && p.Name == name }); point != nil {
 		return point, nil

@@ -37,6 +37,8 @@ type Reader interface {
 	UnfinishedByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.Operation, error)
 	// ScheduleByUID returns the current state of a schedule, or nil.
 	ScheduleByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error)
+	// FleetOperationByUID returns the current state of a FleetOperation, or nil.
+	FleetOperationByUID(ctx context.Context, uid types.UID) (*opsv1alpha1.FleetOperation, error)
 	RestorePoint(ctx context.Context, namespace, name string) (*opsv1alpha1.RestorePoint, error)
 	Template(ctx context.Context, name string) (Template, error)
 	// Templates returns all templates, by name.

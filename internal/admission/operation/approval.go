@@ -5,6 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
@@ -64,7 +65,7 @@ func (r *review) requiresApproval() bool {
 }
 
 // recordDecision stamps who decided on a stored Operation, and keeps its requester from deciding.
-func (p *Pipeline) recordDecision(_ context.Context, r rule.Request[*opsv1alpha1.Operation]) error {
+func (p *Pipeline) recordDecision(ctx context.Context, r rule.Request[*opsv1alpha1.Operation]) error {
 	approvals, was := r.Object.Spec.Approvals, ptr.Deref(r.Old.Spec.Approvals, opsv1alpha1.Approvals{})
 	if approvals == nil {
 		return nil
@@ -83,12 +84,32 @@ func (p *Pipeline) recordDecision(_ context.Context, r rule.Request[*opsv1alpha1
 		return p.approveByClaim(approvals, approvalclaim.Subject{Namespace: r.Old.Namespace, Name: r.Old.Name, Requester: requester})
 	case approvals.Decision == "":
 		return nil
-	case r.GetUserInfo().GetName() == requester:
-		return refusal.Forbidden(opsv1alpha1.CauseSelfApproval, "the requester, %q, can't approve or deny their own Operation; "+
-			"a second person with the verb approve on operations/%s must", requester, r.Old.Spec.Type.Subresource())
 	}
-	p.stampApprover(approvals, r.GetUserInfo().GetName())
+	given, err := p.approvalPassedOn(ctx, r)
+	if err != nil {
+		return err
+	}
+	if given != nil {
+		approvals.ApprovedBy, approvals.ApprovedAt = given.ApprovedBy, given.ApprovedAt.DeepCopy()
+		return nil
+	}
+	return p.DecideAsSecondPerson(approvals, r.GetUserInfo(), r.Old.Status.RequestedBy, r.Old.Spec.Type)
+}
+
+// DecideAsSecondPerson stamps the caller on a new decision, unless they are the requester. It doesn't check their right to approve.
+func (p *Pipeline) DecideAsSecondPerson(approvals *opsv1alpha1.Approvals, caller user.Info, requester *opsv1alpha1.Requester,
+	operationType opsv1alpha1.OperationType,
+) error {
+	if caller.GetName() == requester.Username {
+		return refusal.Forbidden(opsv1alpha1.CauseSelfApproval, "the requester, %q, can't approve or deny their own Operation; "+
+			"a second person with the verb approve on operations/%s must", requester.Username, operationType.Subresource())
+	}
+	p.stampApprover(approvals, caller.GetName())
 	return nil
+}
+
+func isApproved(op *opsv1alpha1.Operation) bool {
+	return op.Spec.Approvals != nil && op.Spec.Approvals.Decision == opsv1alpha1.DecisionApproved
 }
 
 func (p *Pipeline) approveByClaim(approvals *opsv1alpha1.Approvals, subject approvalclaim.Subject) error {

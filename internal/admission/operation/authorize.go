@@ -63,7 +63,7 @@ func (r *review) typeRight(ctx context.Context, verb string) (access.Right, erro
 	}
 	for _, builtIn := range r.builtInsOf(spec.Type) {
 		narrow := access.Type(verb, r.namespace(), spec.Type, builtIn.Name)
-		if held, err := r.rights.Holds(ctx, r.Caller, narrow); held || err != nil {
+		if held, err := r.rights.Holds(ctx, r.Caller, everywhere(narrow)); held || err != nil {
 			return narrow, err
 		}
 	}
@@ -72,7 +72,13 @@ func (r *review) typeRight(ctx context.Context, verb string) (access.Right, erro
 
 // require refuses unless each answerable user holds a right. The cause tells the caller from a recorded requester.
 func (r *review) require(ctx context.Context, need access.Need) error {
+	if r.checksFleetWriter() {
+		return r.requireEverywhere(ctx, need)
+	}
 	for _, who := range r.answerable {
+		if who != r.Caller && r.mandate.grants.Cover(need.Right) {
+			continue
+		}
 		var err error
 		if r.isInquiry {
 			err = r.rights.Check(ctx, who, need.Right)

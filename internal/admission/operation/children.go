@@ -60,6 +60,10 @@ func (r *review) childEngines(operationType opsv1alpha1.OperationType) []opsv1al
 		if index := slices.Index(declared, string(engine)); index >= 0 {
 			return index
 		}
+		// The platform's Backup needs no declaration, and then goes where the tenant can't reach it.
+		if r.mandate.fleet != nil && engine != opsv1alpha1.EngineVelero {
+			return len(declared) + 1
+		}
 		return len(declared)
 	}
 	slices.SortStableFunc(able, func(a, b opsv1alpha1.OperationEngine) int { return cmp.Compare(rank(a), rank(b)) })

@@ -34,6 +34,10 @@ var delegations = []delegation{
 		label: opsv1alpha1.EditLabel, rule: editRule, find: (*review).mandateOfEdit,
 		callers: "the controller; remove it",
 	},
+	{
+		label: opsv1alpha1.FleetOperationLabel, rule: fleetRule, find: (*review).mandateOfFleet,
+		callers: "the controller; remove it",
+	},
 }
 
 // delegation is one way to act for a requester. An Operation's label holds the UID of
@@ -63,6 +67,15 @@ type mandate struct {
 	approval *opsv1alpha1.Approvals
 	// retained is set if the source has a retention.
 	retained bool
+
+	// isPlatforms is set if the requester acts on all namespaces. Whoever acts for them must then be a delegate in all.
+	isPlatforms bool
+	// grants are the rights that the requester need not hold any more.
+	grants access.Grants
+	// takesBack is set for a return to what the target ran before, which the catalog's version rules don't hinder.
+	takesBack bool
+	// fleet goes into status.admitted.
+	fleet *opsv1alpha1.AdmittedFleet
 }
 
 // identifyRequester settles who the work is for, and who must hold its rights.
@@ -95,6 +108,11 @@ func (r *review) identifyRequester(ctx context.Context) error {
 	if r.mandate, err = r.delegation.find(r, ctx, types.UID(r.Operation.Labels[r.delegation.label])); err != nil {
 		return err
 	}
+	if isDelegate && r.mandate.isPlatforms {
+		if isDelegate, err = r.rights.IsDelegate(ctx, r.Caller, metav1.NamespaceAll); err != nil {
+			return err
+		}
+	}
 	requester := access.Recorded(r.mandate.requester)
 	switch {
 	case isDelegate:
@@ -105,6 +123,7 @@ func (r *review) identifyRequester(ctx context.Context) error {
 		return notDelegate
 	}
 	r.decision.Requester, r.decision.Owner = r.mandate.requester.DeepCopy(), r.mandate.owner
+	r.decision.Admitted.Fleet = r.mandate.fleet
 	return nil
 }
 
@@ -135,11 +154,11 @@ func (r *review) mandateOfParent(ctx context.Context, uid types.UID) (mandate, e
 	}
 	// The approver saw the children that the controller plans, but not those that a workflow makes up. A Backup does no harm.
 	fromWorkflow := given.account == r.Caller.GetName()
-	approved := parent.Spec.Approvals != nil && parent.Spec.Approvals.Decision == opsv1alpha1.DecisionApproved
-	if approved && (!fromWorkflow || r.decision.Spec.Type == opsv1alpha1.TypeBackup) {
+	if isApproved(parent) && (!fromWorkflow || r.decision.Spec.Type == opsv1alpha1.TypeBackup) {
 		given.approval = parent.Spec.Approvals
 	}
-	return given, nil
+	err = r.inheritFleet(ctx, parent, &given, fromWorkflow)
+	return given, err
 }
 
 // mandateOfSchedule lets a tick act for its schedule's requester.

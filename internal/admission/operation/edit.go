@@ -125,8 +125,8 @@ func keepsGuards(spec *opsv1alpha1.OperationSpec, held *appsv1alpha1.HeldEdit) b
 	return parameters.ToRevision == held.Revision && policy.StricterPolicy(guards, &held.Policy) == policy.StricterPolicy(guards)
 }
 
-// findTemplateOfEdit takes the built-in template. An editor can't name another, so where the namespace may not
-// run that one, it takes the first that the namespace may run and that accepts the edit's parameters.
+// findTemplateOfEdit takes the built-in template. Neither an editor nor a FleetOperation's rollback can name another, so
+// where the namespace may not run that one, it takes the first that the namespace may run and that accepts the parameters.
 func (r *review) findTemplateOfEdit(ctx context.Context) (field.ErrorList, error) {
 	spec := &r.decision.Spec
 	isAllowed := func(template *lookup.Template) bool {

@@ -35,6 +35,9 @@ func (r *review) checkParameters(context.Context) error {
 	spec.Timeout = cmp.Or(spec.Timeout, r.template.Spec.Timeout, builtIn.Timeout)
 	admitted.Parameters, admitted.Timeout, admitted.Exclusive = resolved.Merged, spec.Timeout, r.template.Spec.Exclusive
 	r.engine, r.supplied = builtIn.Engine, resolved.Supplied
+	if r.isFleetBackup() && spec.Engine == opsv1alpha1.EngineVelero {
+		return scopeToApplication(admitted)
+	}
 	return nil
 }
 
@@ -83,7 +86,10 @@ func (r *review) askEngine(ctx context.Context) error {
 	var policyWarnings []string
 	if answer.Becomes != nil {
 		var override instance.Override
-		if answer.Reverts {
+		switch {
+		case r.mandate.takesBack:
+			override = func(access.Need) error { return nil }
+		case answer.Reverts:
 			override = func(need access.Need) error { return r.require(ctx, need) }
 		}
 		if policyWarnings, err = instance.CheckChange(ctx, r.Reader, answer.Becomes, target, override); err != nil {

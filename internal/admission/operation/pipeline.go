@@ -115,6 +115,8 @@ type review struct {
 	decision Decision
 	// isInquiry is set when nothing is being written, so nothing goes into the audit log.
 	isInquiry bool
+	// recorded is set only for the writer of a FleetOperation, and collects the rights that they were found to hold.
+	recorded *access.Grants
 
 	// gate
 	policy *namespacePolicy
@@ -171,6 +173,7 @@ func (r *review) withTemplate(operationType opsv1alpha1.OperationType, template 
 	return &review{
 		Pipeline: r.Pipeline, Request: Request{Operation: op, Sent: op, Caller: r.Caller}, decision: Decision{Spec: op.Spec},
 		rights: r.rights, answerable: r.answerable, policy: r.policy, target: r.target, template: template, isInquiry: true,
+		mandate: mandate{fleet: r.mandate.fleet},
 	}
 }
 

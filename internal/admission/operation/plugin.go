@@ -29,6 +29,7 @@ func (p *Pipeline) Plugin() admission.Interface {
 		p.Refusals.Rule("approval", rule.Early(p.recordDecision, admission.Update)),
 		p.Refusals.Rule("operationimport", rule.Late(keepImportedData, admission.Create, admission.Update)),
 		p.Refusals.Rule("operationverbs", rule.Late(p.authorizeChange, admission.Update, admission.Delete)),
+		p.Refusals.Rule(fleetRule, p.fleetGuards()),
 		p.Refusals.Rule("operationtemplate", rule.Late(p.checkDeletionPolicy, admission.Update)),
 	)
 }

@@ -72,6 +72,9 @@ func (r *review) tolerateCapability(err error) error {
 	case claims.StartsInstance(r.Operation), policy.DeploysEdit(r.Operation):
 		// With spec.restoreFrom, or with a guarded edit, the target has asked for it.
 		return nil
+	case r.mandate.fleet != nil && r.decision.Spec.Type == opsv1alpha1.TypeBackup, r.mandate.takesBack:
+		// A tenant can't opt out of the platform's backups, nor of the undoing of an Upgrade that it did allow.
+		return nil
 	case r.Tolerate.MissingCapability:
 		r.warn("this is refused unless the instance is changed first: %v", err)
 		return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	opsvalidation "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/validation"
 )
@@ -51,7 +52,10 @@ func (r *review) resolve(ctx context.Context) error {
 
 // TemplateName returns the template that an Operation would follow, or "" if that can't be told.
 func (p *Pipeline) TemplateName(ctx context.Context, op *opsv1alpha1.Operation) (string, error) {
-	r := p.newReview(Request{Operation: op})
+	return p.newReview(Request{Operation: op}).templateName(ctx)
+}
+
+func (r *review) templateName(ctx context.Context) (string, error) {
 	if err := r.resolve(ctx); err != nil && refusal.Own(err) == nil {
 		return "", err
 	}
@@ -59,6 +63,9 @@ func (p *Pipeline) TemplateName(ctx context.Context, op *opsv1alpha1.Operation) 
 }
 
 func (r *review) findTarget(ctx context.Context) (field.ErrorList, error) {
+	if r.checksFleetWriter() {
+		return nil, nil
+	}
 	if r.NewTarget != nil {
 		r.target, r.decision.Admitted.TargetUID = r.NewTarget, r.NewTarget.UID
 		return nil, nil
@@ -89,10 +96,13 @@ func (r *review) findTemplate(ctx context.Context) (field.ErrorList, error) {
 	switch {
 	case spec.Template != "":
 		return r.followTemplate(ctx)
-	case spec.Engine != "" && policy.DeploysEdit(r.Operation):
+	case spec.Engine != "" && (policy.DeploysEdit(r.Operation) || fleet.IsRollback(r.Operation)):
 		return r.findTemplateOfEdit(ctx)
 	case spec.Engine != "":
 		return r.useBuiltIn(spec.Engine), nil
+	case r.isFleetBackup():
+		// Only Velero keeps a backup where its tenant can't reach it, so the target has no say.
+		return r.useBuiltIn(opsv1alpha1.EngineVelero), nil
 	case r.target == nil:
 		return r.useOnlyBuiltIn(), nil
 	}

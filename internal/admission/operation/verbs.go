@@ -3,10 +3,7 @@ package operation
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/utils/ptr"
 
@@ -31,7 +28,18 @@ func (p *Pipeline) authorizeChange(ctx context.Context, r rule.Request[*opsv1alp
 	auditType(ctx, spec)
 	rights := p.Checker.NewSession()
 	for _, verb := range verbs {
-		need := access.Need{Right: access.Type(verb.name, r.Old.Namespace, spec.Type, spec.Template), By: verb.neededBy}
+		need := access.Need{Right: access.Type(verb.name, rightsNamespace(r.Old), spec.Type, spec.Template), By: verb.neededBy + ofFleet(r.Old)}
+		if verb.name == "approve" {
+			if given, err := p.approvalPassedOn(ctx, r); err != nil {
+				return err
+			} else if given != nil {
+				continue
+			}
+			// Whoever approves in a namespace decides on all that waits for approval there, but can't deny what doesn't.
+			if r.Old.ApprovalRequired() && r.Old.Status.Phase == opsv1alpha1.PhasePending {
+				need.Right.Namespace, need.By = r.Old.Namespace, verb.neededBy
+			}
+		}
 		if err := rights.Require(ctx, r.GetUserInfo(), need); err != nil {
 			return err
 		}
@@ -49,14 +57,7 @@ func verbsToUpdate(op, old *opsv1alpha1.Operation) []verb {
 		verbs = append(verbs, verb{"approve", "setting spec.approvals.decision"})
 	}
 	changesSpec := unsetsEnding || newApprovalClaim || !ptr.Equal(approvals.Required, was.Required)
-	changesMetadata := !maps.Equal(op.Labels, old.Labels) || !rule.SameAnnotations(op, old) ||
-		!slices.Equal(op.Finalizers, old.Finalizers) || op.GenerateName != old.GenerateName
-	// Managed fields and kubectl's record of an apply change along with every write, and the generation with every
-	// change of the spec. So they count only when nothing else does, which also covers fields that are added later.
-	changesBookkeeping := op.Generation != old.Generation || !maps.Equal(op.Annotations, old.Annotations) ||
-		!equality.Semantic.DeepEqual(op.OwnerReferences, old.OwnerReferences) ||
-		!equality.Semantic.DeepEqual(op.ManagedFields, old.ManagedFields)
-	if changesSpec || changesMetadata || len(verbs) == 0 && changesBookkeeping {
+	if changesSpec || rule.ChangesMetadata(op, old) || len(verbs) == 0 && rule.ChangesBookkeeping(op, old) {
 		verbs = append(verbs, verb{"update", "this change"})
 	}
 	return verbs

@@ -65,6 +65,11 @@ func (p rules) create(ctx context.Context, r request) error {
 
 func (p rules) update(ctx context.Context, r request) error {
 	spec, was := r.Object.Spec, r.Old.Spec
+	if isPlatforms(r.Old) && (rule.ChangesMetadata(r.Object, r.Old) || rule.ChangesBookkeeping(r.Object, r.Old)) {
+		if err := p.requireOnBackups(ctx, r, "update", access.Need{By: "changing this restore point"}); err != nil {
+			return err
+		}
+	}
 	for _, change := range []struct {
 		isMade            bool
 		verb, what, field string
@@ -90,7 +95,16 @@ func (p rules) update(ctx context.Context, r request) error {
 // requireOnBackups needs the right for all templates, since a point outlives the Operation that knows its own.
 func (p rules) requireOnBackups(ctx context.Context, r request, verb string, need access.Need) error {
 	need.Right = access.Type(verb, r.Old.Namespace, opsv1alpha1.TypeBackup, "")
+	if isPlatforms(r.Old) {
+		need.Right.Namespace = metav1.NamespaceAll
+		need.By += ", as FleetOperation " + r.Old.Status.Source.FleetOperation + " took it,"
+	}
 	return p.checker.NewSession().Require(ctx, r.GetUserInfo(), need)
+}
+
+// isPlatforms reports whether a FleetOperation took the backup. Its tenant may restore it, and no more.
+func isPlatforms(point object) bool {
+	return point.Status.Source.FleetOperationUID != ""
 }
 
 func (p rules) delete(ctx context.Context, r request) error {
@@ -105,6 +119,12 @@ func (p rules) delete(ctx context.Context, r request) error {
 	}
 	if point.Spec.DeletionPolicy != opsv1alpha1.DeletionPolicyDelete && forgets(r) {
 		if isController, err := p.isController(ctx, r.GetUserInfo()); isController || err != nil {
+			return err
+		}
+	}
+	// A tenant is told that at once, and not first to make an edit that would be refused too.
+	if isPlatforms(point) {
+		if err := p.requireOnBackups(ctx, r, "delete", access.Need{By: "deleting this backup"}); err != nil {
 			return err
 		}
 	}

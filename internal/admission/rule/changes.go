@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/dump"
@@ -28,4 +29,19 @@ func SameAnnotations(a, b metav1.Object) bool {
 		return annotations
 	}
 	return maps.Equal(without(a), without(b))
+}
+
+// ChangesMetadata reports whether an update changes the labels, annotations, finalizers or generateName.
+func ChangesMetadata(object, old metav1.Object) bool {
+	return !maps.Equal(object.GetLabels(), old.GetLabels()) || !SameAnnotations(object, old) ||
+		!slices.Equal(object.GetFinalizers(), old.GetFinalizers()) || object.GetGenerateName() != old.GetGenerateName()
+}
+
+// ChangesBookkeeping reports whether an update changes what goes along with other changes: managed fields and kubectl's
+// record of an apply with every write, and the generation with every change of the spec. Ask it only when nothing else
+// has changed. It then also covers fields that are added later.
+func ChangesBookkeeping(object, old metav1.Object) bool {
+	return object.GetGeneration() != old.GetGeneration() || !maps.Equal(object.GetAnnotations(), old.GetAnnotations()) ||
+		!equality.Semantic.DeepEqual(object.GetOwnerReferences(), old.GetOwnerReferences()) ||
+		!equality.Semantic.DeepEqual(object.GetManagedFields(), old.GetManagedFields())
 }

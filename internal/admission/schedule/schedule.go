@@ -3,7 +3,6 @@ package schedule
 
 import (
 	"context"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
@@ -11,7 +10,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/access"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/base/refusal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -43,7 +41,7 @@ func Plugin(pipeline *operation.Pipeline) admission.Interface {
 			rule.Warn(ctx, expiryWarnings(pipeline, r.Object, decision))
 			rule.Warn(ctx, retentionWarnings(r.Object, r.Old))
 		}
-		return underScheduleFields(err)
+		return operation.UnderSpecOperation(err)
 	}, admission.Create, admission.Update)
 }
 
@@ -75,16 +73,4 @@ func authorizeTakeOver(ctx context.Context, pipeline *operation.Pipeline, r rule
 	}
 	need := access.Need{Right: access.Type(verb, r.GetNamespace(), was.Operation.Type, template), By: neededBy}
 	return pipeline.Checker.NewSession().Require(ctx, r.GetUserInfo(), need)
-}
-
-// underScheduleFields has a refusal of the Operation name the schedule's fields: spec.x becomes spec.operation.x.
-func underScheduleFields(err error) error {
-	move := func(path string) string { return strings.Replace(path, "spec.", "spec.operation.", 1) }
-	if refused := refusal.Own(err); refused != nil {
-		refused.Cause.Field = move(refused.Cause.Field)
-		for _, wrong := range refused.Fields {
-			wrong.Field = move(wrong.Field)
-		}
-	}
-	return err
 }

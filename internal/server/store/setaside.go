@@ -180,23 +180,32 @@ func (r *REST) remove(ctx context.Context, from storage.Interface, key string, o
 	if storage.IsNotFound(err) || storage.IsInvalidObj(err) {
 		return nil
 	}
-	if from == r.tied.Interface {
+	if from == r.served() {
 		r.written.raise(gone)
 	}
 	return err
 }
 
+// served returns the storage of the served objects, whatever namespace they are tied to.
+func (r *REST) served() storage.Interface {
+	if r.tied != nil {
+		return r.tied.Interface
+	}
+	return r.Storage.Storage
+}
+
 var errNotWorthKeeping = errors.New("not worth keeping")
 
-// OutdateAll applies Tenancy.Outdate to each object that was last written before a revision. No rule or strategy has a say.
-func (r *REST) OutdateAll(ctx context.Context, before uint64) error {
-	t := r.tied.ties
+// OutdateAll applies a function like Tenancy.Outdate to each object that was last written before a revision.
+// No rule or strategy has a say. The kind need not have namespaces.
+func (r *REST) OutdateAll(ctx context.Context, before uint64, outdate func(Object) bool) error {
+	t := &ties{kind: r, served: r.served(), prefix: r.KeyRootFunc(scoped(ctx, ""))}
 	objects, err := t.list(ctx, t.served, t.prefix)
 	if err != nil {
 		return err
 	}
 	for _, object := range objects {
-		if changed := object.DeepCopyObject().(Object); t.Outdate(changed) && equality.Semantic.DeepEqual(changed, object) {
+		if changed := object.DeepCopyObject().(Object); outdate(changed) && equality.Semantic.DeepEqual(changed, object) {
 			continue
 		}
 		klog.InfoS("Repairing a restored object", "resource", r.DefaultQualifiedResource.Resource, "object", klog.KObj(object))
@@ -205,7 +214,7 @@ func (r *REST) OutdateAll(ctx context.Context, before uint64) error {
 			func(existing runtime.Object, _ storage.ResponseMeta) (runtime.Object, *uint64, error) {
 				changed := existing.DeepCopyObject().(Object)
 				version, err := t.served.Versioner().ObjectResourceVersion(existing)
-				if err == nil && version < before && !t.Outdate(changed) {
+				if err == nil && version < before && !outdate(changed) {
 					err = errNotWorthKeeping
 				}
 				return changed, nil, err

@@ -27,7 +27,7 @@ import (
 
 // Stores is a lookup.Reader on the server's own storage. It keeps no copy of any object.
 type Stores struct {
-	Instances, Entries, Operations, Schedules, OperationTemplates, RestorePoints, Clusters *store.REST
+	Instances, Entries, Operations, Schedules, OperationTemplates, RestorePoints, FleetOperations, Clusters *store.REST
 
 	Catalog         *templates.Catalog
 	NamespaceCache  corev1listers.NamespaceLister
@@ -112,6 +112,11 @@ func unfinishedIn(namespace string) fields.Selector {
 // ScheduleByUID implements lookup.Reader.
 func (s *Stores) ScheduleByUID(ctx context.Context, namespace string, uid types.UID) (*opsv1alpha1.OperationSchedule, error) {
 	return byUID[*opsv1alpha1.OperationSchedule](ctx, s.Schedules, namespace, nil, uid)
+}
+
+// FleetOperationByUID implements lookup.Reader.
+func (s *Stores) FleetOperationByUID(ctx context.Context, uid types.UID) (*opsv1alpha1.FleetOperation, error) {
+	return byUID[*opsv1alpha1.FleetOperation](ctx, s.FleetOperations, "", nil, uid)
 }
 
 // RestorePoint implements lookup.Reader.

@@ -38,7 +38,8 @@ var shippedRoles = map[string]string{
 	"vworkspace:view": "", "vworkspace:edit": "Backup Upgrade", "vworkspace:admin": everyType,
 	"vworkspace:operation:backup": "Backup", "vworkspace:operation:restore": "Restore", "vworkspace:operation:upgrade": "Upgrade",
 	"vworkspace:operation:migration": "Migration", "vworkspace:operation:runcommand": "RunCommand", "vworkspace:operation:runbook": "Runbook",
-	approverRole: "", "vworkspace:catalog-reader": "",
+	"vworkspace:fleet-operator": everyType,
+	approverRole:                "", "vworkspace:catalog-reader": "",
 }
 
 // neighbour holds one shipped role in its namespace, and nothing in the other.

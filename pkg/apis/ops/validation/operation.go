@@ -57,7 +57,12 @@ func validateOperationSpec(spec *opsv1alpha1.OperationSpec, path *field.Path) fi
 	errs = append(errs, fieldcheck.Enum(spec.TargetRef.Kind, target.Child("kind"), "ApplicationInstance")...)
 	errs = append(errs, fieldcheck.Name(spec.TargetRef.Name, target.Child("name"), utilvalidation.IsDNS1123Subdomain,
 		"the name of an ApplicationInstance in this namespace")...)
-	errs = append(errs, validateType(spec.Type, path.Child("type"))...)
+	return append(errs, validateWork(spec, path)...)
+}
+
+// validateWork checks all of a spec but its target.
+func validateWork(spec *opsv1alpha1.OperationSpec, path *field.Path) field.ErrorList {
+	errs := validateType(spec.Type, path.Child("type"))
 	if spec.Engine != "" {
 		errs = append(errs, fieldcheck.Enum(spec.Engine, path.Child("engine"), operationEngines...)...)
 	}
@@ -89,7 +94,7 @@ func ValidateOperationUpdate(op, old *opsv1alpha1.Operation) field.ErrorList {
 	}
 	for _, label := range []string{
 		opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, opsv1alpha1.RestoreFromLabel, opsv1alpha1.EditLabel,
-		appsv1alpha1.InstanceLabel, opsv1alpha1.ExcludeFromBackupLabel,
+		opsv1alpha1.FleetOperationLabel, appsv1alpha1.InstanceLabel, opsv1alpha1.ExcludeFromBackupLabel,
 	} {
 		errs = append(errs, fieldcheck.Immutable(op.Labels[label], old.Labels[label], field.NewPath("metadata", "labels").Key(label), "leave this label as it is")...)
 	}
