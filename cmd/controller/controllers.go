@@ -10,6 +10,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/catalog"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/fleet"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/leftovers"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/metrics"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/plans"
@@ -55,6 +56,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		}),
 		catalog.Add(mgr, catalog.Options{Interval: opts.catalogInterval, Namespace: opts.engines.KeptLogsNamespace}),
 		operationschedule.Add(ctx, mgr),
+		fleet.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		metrics.Add(mgr, all.Engines(opts.engines)),
 	)
