@@ -203,7 +203,7 @@ func TestAnInstanceNamesItsNewestRestorablePoint(t *testing.T) {
 		for _, name := range names {
 			w.settle(velero, name)
 		}
-		_, err := newest{w.live}.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(instance)})
+		_, err := newest{client: w.live, clock: w.now}.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKeyFromObject(instance)})
 		w.must(err)
 		w.exists(instance)
 		if last := instance.Status.LastRestorePoint; last == nil && want != "" || last != nil && last.Name != want {

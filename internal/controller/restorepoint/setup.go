@@ -93,17 +93,6 @@ func addPoints(mgr manager.Manager, apis *apiwatch.Tracker, c cluster) error {
 	return points.Complete(r)
 }
 
-func addNewest(mgr manager.Manager) error {
-	instanceOf := func(_ context.Context, object client.Object) []reconcile.Request {
-		point, _ := object.(*opsv1alpha1.RestorePoint)
-		return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: point.Namespace, Name: point.Status.Source.Instance}}}
-	}
-	return builder.ControllerManagedBy(mgr).Named("last-restore-point").WithOptions(retrying(workers)).
-		For(&appsv1alpha1.ApplicationInstance{}).
-		Watches(&opsv1alpha1.RestorePoint{}, handler.EnqueueRequestsFromMapFunc(instanceOf)).
-		Complete(newest{mgr.GetClient()})
-}
-
 // addShelfSweeper has a namespace's shelves looked at when one changes, a point goes, or a Backup ends.
 func addShelfSweeper(mgr manager.Manager, apis *apiwatch.Tracker, c cluster) error {
 	sweep := func(namespace func(client.Object) string) handler.EventHandler {
