@@ -55,6 +55,8 @@ type Observation struct {
 	// WasDeployed tells that these inputs were found deployed before. A restarted
 	// source-controller fetches every chart again, which changes nothing that runs.
 	WasDeployed bool
+	// WasFailed tells likewise that Helm was found to have failed with these inputs.
+	WasFailed bool
 }
 
 // State is what an Observation means. Its messages are safe to show.
@@ -64,6 +66,8 @@ type State struct {
 	Message string
 	// Unattended tells that Flux shows no sign of work on what is pending.
 	Unattended bool
+	// InHand tells that Helm is at work on what is pending. Otherwise that may be waiting its turn.
+	InHand bool
 	// UpgradeFailed tells a failed upgrade from other failures. It is set during the rollback too.
 	UpgradeFailed bool
 	// RollbackOutwaited tells, of the phase Failed, that the rollback applied all its objects and failed only
@@ -83,11 +87,14 @@ func Classify(o Observation) State {
 	lasting := release
 	lasting.floor = min(release.floor, since(o.Release))
 	if source.artifact == nil {
+		failure, hasFailed := release.failedAction()
 		switch {
 		case o.WasDeployed && source.attended && lasting.deployed(true) && SameVersion(RunningVersion(o.Release), o.Version):
 			return lasting.deployedState(source)
 		case source.failure != "":
 			return State{Phase: Unreachable, Message: source.failure}
+		case o.WasFailed && source.attended && hasFailed:
+			return failure
 		case o.Release.Spec.Suspend && !Staged(o.Release):
 			return State{Phase: Paused}
 		default:
@@ -190,7 +197,7 @@ func (r report) failedAction() (State, bool) {
 	case is(remediated, metav1.ConditionTrue) && latest != nil && latest.Status == statusDeployed:
 		state.Phase = RolledBack
 	case is(remediated, metav1.ConditionTrue), !is(r.current(fluxmeta.StalledCondition), metav1.ConditionTrue) && r.everDeployed():
-		state.Phase = Upgrading
+		state.Phase, state.InHand = Upgrading, true
 	}
 	return state, true
 }
@@ -215,14 +222,14 @@ func (r report) failedPreparation(chart *fluxmeta.Artifact) string {
 
 func (r report) pending() State {
 	working := meta.IsStatusConditionTrue(r.Status.Conditions, fluxmeta.ReconcilingCondition)
-	acting := working && meta.IsStatusConditionPresentAndEqual(r.Status.Conditions, fluxmeta.ReadyCondition, metav1.ConditionUnknown)
+	acting := InHand(r.HelmRelease)
 	switch {
 	case r.Spec.Suspend && !acting:
 		return State{Phase: Paused}
 	case r.upgrades():
-		return State{Phase: Upgrading, Unattended: !working}
+		return State{Phase: Upgrading, Unattended: !working, InHand: acting}
 	default:
-		return State{Phase: Installing, Unattended: !working}
+		return State{Phase: Installing, Unattended: !working, InHand: acting}
 	}
 }
 

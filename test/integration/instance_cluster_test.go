@@ -42,6 +42,11 @@ func TestInstanceOnItsOwnCluster(t *testing.T) {
 		t.Errorf("%d writes from create to Ready, want 4 to 6", writes)
 	}
 
+	counted.awaitEvents("HelmReleaseReadyWithWarnings")
+	if events := a.kubectl("get", "events", "--field-selector=involvedObject.uid="+string(counted.UID), "-oname"); len(strings.Fields(events)) > 3 {
+		t.Errorf("more than 3 Events from create to Ready:\n%s", events)
+	}
+
 	classic := checkClusterPolicy(a)
 	checkAddOns(a)
 

@@ -50,7 +50,7 @@ func TestInstanceInstallsUpgradesAndUninstalls(t *testing.T) {
 	a.equal("what runs once Ready", a.shown().Data["message"]+" "+a.shown().Data["version"][:5], "two "+cluster.SampleNewVersion)
 	a.equal("revisions, of which a mixed pair would be a third", a.revision(), 2)
 	a.equal("deployedVersion", a.Status.DeployedVersion, cluster.SampleNewVersion)
-	a.awaitEvents("ChartSourceSyncing", "HelmReleaseReady", "Stable")
+	a.awaitEvents("Reconciling", "HelmReleaseReady")
 
 	a.remove()
 	a.absent("helmrelease/app", "ocirepository/app-source", "configmap/app", "configmap/"+inventory.Name)

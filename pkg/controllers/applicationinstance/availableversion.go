@@ -13,11 +13,6 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// setAvailableVersion needs the policy to have been read.
-func (p *pass) setAvailableVersion() {
-	p.status.AvailableVersion = p.policy.AvailableVersion(p.instance)
-}
-
 // listedVersionsChanged passes the few writes of an entry's status that can change an available version.
 // An entry's creation, its deletion and a change of its spec concern every instance, and have a watch of their own.
 var listedVersionsChanged = predicate.Funcs{

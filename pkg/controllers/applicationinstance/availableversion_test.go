@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
@@ -34,6 +35,19 @@ func TestOnlyNewVersionsWakeInstancesAndOnlyThoseOfTheChart(t *testing.T) {
 
 	b.at(time.Second, "blog", appsv1alpha1.ConditionReady)
 	if err := b.client.Get(t.Context(), client.ObjectKeyFromObject(instance), instance); err != nil || instance.Status.AvailableVersion != "1.1.0" {
+		t.Errorf("available: %q, %v", instance.Status.AvailableVersion, err)
+	}
+}
+
+func TestAnInstanceThatIsHeldBackLearnsOfANewVersion(t *testing.T) {
+	instance := newInstance("blog")
+	instance.Annotations = map[string]string{policy.StoreRestoredAnnotation: policy.RestoreMark(instance)}
+	entry := &appsv1alpha1.CatalogEntry{ObjectMeta: metav1.ObjectMeta{Name: "demo"}}
+	entry.Spec.Chart = &appsv1alpha1.CatalogChart{URL: instance.Spec.Chart.URL, Name: instance.Spec.Chart.Name}
+	entry.Status.Versions = []appsv1alpha1.ChartVersion{{Version: "1.1.0"}}
+	b := newBench(t, gatedNamespace(), instance, entry)
+	b.expect(0, "blog", appsv1alpha1.ConditionBlocked, policy.ReasonStoreRestored, 0)
+	if err := b.client.Get(t.Context(), client.ObjectKeyFromObject(instance), instance); err != nil || !policy.IsOutdated(instance) {
 		t.Errorf("available: %q, %v", instance.Status.AvailableVersion, err)
 	}
 }

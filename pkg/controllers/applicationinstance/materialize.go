@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
@@ -20,11 +21,15 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
+// newNamespacePatience is how long after a namespace's creation the lack of its deployer is no news.
+const newNamespacePatience = 30 * time.Second
+
 // materialize brings the Flux objects in step with the spec, as far as nothing stands in the way.
 func (p *pass) materialize(ctx context.Context) error {
 	if err := p.readPolicy(ctx); err != nil {
 		return err
 	}
+	p.warnings = slices.Concat(p.warnings, p.policy.Violations(p.instance), p.policy.Warnings(p.instance))
 	if !policy.Gated(&p.namespace) {
 		p.setBlocked(appsv1alpha1.ReasonNamespaceNotGated, fmt.Sprintf("Namespace %s lacks the label %s=%s. What is installed keeps running, unmanaged.",
 			p.instance.Namespace, appsv1alpha1.GateLabel, appsv1alpha1.GateValue))
@@ -127,6 +132,20 @@ func (p *pass) awaited(ctx context.Context) (string, error) {
 		return "", err
 	}
 	return "ServiceAccount " + appsv1alpha1.DeployerServiceAccount + " and its RoleBinding", nil
+}
+
+// awaitsNewNamespace holds back the first pass of an instance that has come together with its namespace.
+// The deployer follows within moments, and to report that wait would cost a write.
+func (p *pass) awaitsNewNamespace(ctx context.Context) (bool, error) {
+	left := p.namespace.CreationTimestamp.Add(newNamespacePatience).Sub(p.clock.Now())
+	if left <= 0 || p.stored.Status.ObservedGeneration != 0 || !managed(p.instance) || !policy.Gated(&p.namespace) {
+		return false, nil
+	}
+	if exists, err := p.deployerExists(ctx); exists || err != nil {
+		return false, err
+	}
+	p.wakeAfter(left)
+	return true, nil
 }
 
 func (p *pass) deployerExists(ctx context.Context) (bool, error) {

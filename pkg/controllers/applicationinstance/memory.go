@@ -28,9 +28,10 @@ type note struct {
 	written map[string]write
 	// document and secretValues are the last verdicts on the values that spec.values and spec.secretValues refer to.
 	document, secretValues *document
-	// waiting names the step that Flux has been at since waitingSince.
+	// waiting names the step that Flux has been at since waitingSince, and isOverdue tells that it has taken too long.
 	waiting      string
 	waitingSince time.Time
+	isOverdue    bool
 	// awaited names the revision whose workloads have been awaited since awaitedSince, where Helm doesn't wait.
 	awaited      string
 	awaitedSince time.Time

@@ -99,7 +99,6 @@ func (p *pass) whyUnlikeRelease(ctx context.Context) (string, error) {
 	if err := p.readPolicy(ctx); err != nil {
 		return "", err
 	}
-	p.warnings = nil
 	input := flux.Input{Instance: p.instance, Insecure: p.policy.Insecure(p.instance.Spec.Chart), Gaps: p.gaps()}
 	source := p.sources[flux.SourceType(p.instance)]
 	if plan := flux.NewPlan(input, p.release, source); source == nil || plan.Changed || plan.Release.Spec.Suspend != p.release.Spec.Suspend {

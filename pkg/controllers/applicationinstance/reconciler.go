@@ -3,7 +3,6 @@ package applicationinstance
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
@@ -44,6 +43,7 @@ type reconciler struct {
 	clock          clock.PassiveClock
 	trackInventory bool
 	memory         memory
+	fluxActivity   fluxActivity
 	// logs may be nil.
 	logs LogKeeper
 	// deployer returns a client with Helm's rights in a namespace.
@@ -64,6 +64,7 @@ type pass struct {
 	status    *appsv1alpha1.ApplicationInstanceStatus
 	namespace corev1.Namespace
 	policy    policy.Instances
+	hasPolicy bool
 	warnings  []policy.Finding
 
 	// release is nil, and sources lacks a type, where there is no object of our name. They may be someone else's.
@@ -132,6 +133,9 @@ func (p *pass) run(ctx context.Context) error {
 	if p.terminating() {
 		// Nothing can be created there, and the instance's own deletion is about to follow.
 		return nil
+	}
+	if waits, err := p.awaitsNewNamespace(ctx); waits || err != nil {
+		return err
 	}
 	err := p.act(ctx)
 	if refused(err) {
@@ -215,14 +219,16 @@ func (p *pass) read(ctx context.Context, cache client.Reader, kind, name string,
 
 // readPolicy borrows the cache's own objects, because a Cluster can be large.
 func (p *pass) readPolicy(ctx context.Context) error {
+	if p.hasPolicy {
+		return nil
+	}
 	var clusters opsv1alpha1.ClusterList
 	var entries appsv1alpha1.CatalogEntryList
 	if err := errors.Join(p.client.List(ctx, &clusters, client.UnsafeDisableDeepCopy), p.client.List(ctx, &entries, client.UnsafeDisableDeepCopy)); err != nil {
 		return err
 	}
 	p.policy.Cluster, p.policy.Entries = policy.Oldest(policy.Pointers(clusters.Items)), policy.Pointers(entries.Items)
-	p.setAvailableVersion()
-	p.warnings = slices.Concat(p.warnings, p.policy.Violations(p.instance), p.policy.Warnings(p.instance))
+	p.hasPolicy = true
 	return nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,9 +15,6 @@ import (
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 )
 
-// pickUpPatience is how long Flux may take to show that it has seen a change.
-const pickUpPatience = time.Minute
-
 // report turns the state of the Flux objects into status. Changed tells that this pass gave them new inputs.
 func (p *pass) report(ctx context.Context, changed bool) error {
 	chart := p.instance.Spec.Chart
@@ -26,10 +22,11 @@ func (p *pass) report(ctx context.Context, changed bool) error {
 	if err != nil {
 		return err
 	}
-	ready := p.previousReady()
+	before := p.readyBefore(changed)
 	state := flux.Classify(flux.Observation{
 		Release: p.release, Source: p.sources[flux.SourceType(p.instance)], Chart: helmChart, Version: chart.Version,
-		WasDeployed: !changed && ready != nil && ready.Status == metav1.ConditionTrue,
+		WasDeployed: before.Status == metav1.ConditionTrue,
+		WasFailed:   before.Reason == appsv1alpha1.ReasonHelmReleaseFailed || before.Reason == appsv1alpha1.ReasonRolledBack,
 	})
 	p.status.HelmReleaseRef = &appsv1alpha1.HelmReleaseReference{Name: p.release.Name, Namespace: p.release.Namespace}
 	p.status.LastAppliedChart = &appsv1alpha1.AppliedChart{SourceType: chart.SourceType, URL: chart.URL, Name: chart.Name, Version: chart.Version}
@@ -74,7 +71,7 @@ func (p *pass) setOutcome(ctx context.Context, state flux.State, changed bool) e
 	if state.Phase != flux.Unreachable {
 		state.Message = p.withCulprit(state.Message)
 	}
-	p.setState(state)
+	p.setState(state, p.readyBefore(changed))
 	if pending != nil {
 		if err := p.awaitWorkload(ctx, *pending); err != nil {
 			return err
@@ -97,13 +94,20 @@ func (p *pass) setDeployedVersion(state flux.State) {
 	}
 }
 
-func (p *pass) setState(state flux.State) {
+func (p *pass) setState(state flux.State, before metav1.Condition) {
 	chart := p.instance.Spec.Chart.Name + " " + p.instance.Spec.Chart.Version
 	degraded := appsv1alpha1.ReasonHelmReleaseDegraded
 	if state.UpgradeFailed {
 		degraded = appsv1alpha1.ReasonUpgradeFailed
 	}
-	switch state.Phase {
+	shown := state.Phase
+	// A restarted source-controller fetches every chart again. That is no step back for a release that waits for Helm.
+	if shown == flux.Fetching && before.Reason == appsv1alpha1.ReasonInstalling {
+		shown = flux.Installing
+	} else if shown == flux.Fetching && before.Reason == appsv1alpha1.ReasonUpgrading {
+		shown = flux.Upgrading
+	}
+	switch shown {
 	case flux.Fetching:
 		p.await(state, appsv1alpha1.ReasonReconciling, appsv1alpha1.ReasonChartSourceSyncing, "Fetching chart "+chart+".")
 	case flux.Installing:
@@ -150,33 +154,12 @@ func (p *pass) setDeployed(state flux.State, chart string) {
 	}
 }
 
-// await reports work in progress, until Flux has taken so long that it can't be at work.
-func (p *pass) await(state flux.State, readyReason, reconcilingReason, message string) {
-	controller := "helm-controller"
-	if state.Phase == flux.Fetching {
-		controller = "source-controller"
+// readyBefore returns what was last said of the present inputs, which is empty if they are new.
+func (p *pass) readyBefore(changed bool) metav1.Condition {
+	if ready := p.previousReady(); ready != nil && !changed {
+		return *ready
 	}
-	// The timeout applies anew to the hooks before, the action, the hooks after, and a rollback.
-	patience := 4*flux.Timeout(p.instance) + 5*pickUpPatience
-	stuck := fmt.Sprintf("Flux has not finished with the release within %s. Check that %s is running, and read its log.", patience, controller)
-	if state.Unattended {
-		patience = pickUpPatience
-		stuck = fmt.Sprintf("Flux has not picked the release up within a minute. Check that %s is running and watches this namespace.", controller)
-	}
-	now, first := p.clock.Now(), p.note.waitingSince.IsZero()
-	if step := fmt.Sprint(p.instance.Generation, p.release.Generation, state.Phase, state.Unattended, state.UpgradeFailed); step != p.note.waiting {
-		p.note.waiting, p.note.waitingSince = step, now
-	}
-	if ready := p.previousReady(); first && ready != nil && ready.Message == stuck {
-		// The controller has been restarted.
-		p.note.waitingSince = now.Add(-patience)
-	}
-	if left := patience - now.Sub(p.note.waitingSince); left > 0 {
-		p.setProgress(readyReason, reconcilingReason, message)
-		p.wakeAfter(left)
-		return
-	}
-	p.setWaiting(stuck)
+	return metav1.Condition{}
 }
 
 // previousReady returns the stored Ready condition, if it is of this generation.

@@ -109,6 +109,7 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 		WatchesRawSource(options.APIs.Changes(everything,
 			helmReleaseKind, ociRepositoryKind, helmRepositoryKind, helmChartKind, certificateKind, externalSecretKind))
 	r.caches = newCaches(route, options.TrackInventory, func(watched apiwatch.Options) client.Reader {
+		watched.Handler = activityWatcher{watched.Handler, &r.fluxActivity, r.clock}
 		watch := options.APIs.Watch(watched)
 		controllerBuilder.WatchesRawSource(watch)
 		return watch

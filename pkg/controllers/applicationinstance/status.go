@@ -117,6 +117,15 @@ func (p *pass) storeStatus(ctx context.Context) error {
 	if meta.FindStatusCondition(p.status.Conditions, appsv1alpha1.ConditionDegraded) == nil {
 		p.setHealthy()
 	}
+	if err := p.readPolicy(ctx); err != nil {
+		return err
+	}
+	// Every pass ends here, so an instance that is blocked or has failed learns of a new version too.
+	p.status.AvailableVersion = p.policy.AvailableVersion(p.instance)
+	if p.stored.Status.ObservedGeneration == 0 {
+		// The controller of restore points keeps the condition from now on. This spares it a write, and both a conflict.
+		policy.ForNamespace(p.policy.Cluster, &p.namespace).SetProtected(p.status, p.stored.CreationTimestamp, p.clock.Now())
+	}
 	p.status.ObservedGeneration = p.instance.Generation
 	for i := range p.status.Conditions {
 		p.status.Conditions[i].ObservedGeneration = p.instance.Generation
