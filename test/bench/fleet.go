@@ -57,8 +57,8 @@ func newFleet(ctx context.Context, size int, without ...string) (*fleet, error) 
 	err = cmp.Or(f.track(tracking), f.addNamespaces(ctx, f.namespaces, ours))
 	if err == nil && !slices.Contains(without, cluster.Controller) {
 		err = process.Await(ctx, "the namespaces' accounts", func(context.Context) error {
-			if count, err := f.writes(); count < writesPerNamespace*f.namespaces {
-				return errors.Join(err, fmt.Errorf("the controller has written %d times", count))
+			if sent, err := f.traffic(); sent.writes < writesPerNamespace*f.namespaces {
+				return errors.Join(err, fmt.Errorf("the controller has written %d times", sent.writes))
 			}
 			return nil
 		})

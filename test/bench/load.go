@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -79,6 +80,15 @@ func (c caller) fetch(ctx context.Context, r request) ([]byte, error) {
 	var answer bytes.Buffer
 	err := c.copy(ctx, &answer, r)
 	return answer.Bytes(), err
+}
+
+// decode is for the few answers that are not measured.
+func (c caller) decode(ctx context.Context, r request, into any) error {
+	answer, err := c.fetch(ctx, r)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(answer, into)
 }
 
 // send sends requests one after the other.

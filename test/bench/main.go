@@ -30,12 +30,27 @@ type stage struct {
 	run  func(*bench, context.Context) error
 }
 
-var stages = []stage{{"compare", (*bench).compare}, {"flux", (*bench).withFlux}, {"flood", (*bench).flood}, {"scale", (*bench).atScale}}
+var stages = []stage{
+	{"compare", (*bench).compare},
+	{"flux", (*bench).withFlux},
+	{"backlog", (*bench).backlog},
+	{"flood", (*bench).flood},
+	{"lists", (*bench).lists},
+	{"scale", (*bench).atScale},
+}
+
+func stageNames() string {
+	names := make([]string, len(stages))
+	for i, s := range stages {
+		names[i] = s.name
+	}
+	return strings.Join(names, ",")
+}
 
 func main() {
 	b := &bench{report: report{figures: map[string]float64{}}}
 	dir := flag.String("dir", ".run", "The folder that gets bench.json.")
-	only := flag.String("stages", "compare,flux,flood,scale", "The stages to run, with commas.")
+	only := flag.String("stages", stageNames(), "The stages to run, with commas.")
 	flag.Float64Var(&b.size, "size", 1, "The share of the full size to run at, from 0.05 to 1. Only 1 gives the published figures.")
 	flag.StringVar(&b.profiles, "profiles", "", "A folder for profiles: our server's CPU for each kind of request, and both programs' heaps. Profiling adds to the cost.")
 	flag.Parse()
@@ -54,7 +69,7 @@ func (b *bench) run(ctx context.Context, dir string, only []string) error {
 	}
 	for _, name := range only {
 		if !slices.ContainsFunc(stages, func(s stage) bool { return s.name == name }) {
-			return fmt.Errorf("-stages has %q: choose from compare, flux, flood and scale", name)
+			return fmt.Errorf("-stages has %q: choose from %s", name, stageNames())
 		}
 	}
 	if err := errors.Join(os.MkdirAll(dir, 0o700), os.MkdirAll(cmp.Or(b.profiles, dir), 0o700)); err != nil {

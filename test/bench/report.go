@@ -34,7 +34,8 @@ type target struct {
 var targets = []target{
 	{"create", true, 1.5}, {"apply", true, 2}, {"status", true, 1.5}, {"get", true, 1.1},
 	{"listJSON", true, 3.5}, {"listProtobuf", true, 7}, {"heap", true, 3},
-	{"writesPerInstance", false, 6}, {"writesAtRest", false, 0}, {"writesOnRestart", false, 0},
+	{"writesPerInstance", false, 6}, {"eventsPerInstance", false, 3}, {"flaps", false, 0}, {"slowestListSeconds", false, 2},
+	{"writesAtRest", false, 0}, {"writesOnRestart", false, 0},
 	{"convergeVsPlainClient", false, 1.5}, {"serverMiB", false, 450}, {"controllerMiB", false, 300}, {"growthAtTenfold", false, 1.2},
 }
 

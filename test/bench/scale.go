@@ -23,11 +23,13 @@ const (
 
 var fluxPrograms = []string{cluster.SourceController, cluster.HelmController}
 
-// noteWrites makes writesPerInstance the worse of the stages that measure it.
-func (b *bench) noteWrites(key string, writes, instances int) {
-	each := float64(writes) / float64(instances)
-	b.report.set(key, each)
-	b.report.set("writesPerInstance", max(each, b.report.figures["writesPerInstance"]))
+// noteTraffic makes writesPerInstance and eventsPerInstance the worst of the stages that measure them.
+func (b *bench) noteTraffic(suffix string, spent traffic, instances int) {
+	for key, count := range map[string]int{"writesPerInstance": spent.writes, "eventsPerInstance": spent.events} {
+		each := float64(count) / float64(instances)
+		b.report.set(key+suffix, each)
+		b.report.set(key, max(each, b.report.figures[key]))
+	}
 }
 
 func (b *bench) atScale(ctx context.Context) error {
@@ -60,7 +62,7 @@ func (b *bench) converge(ctx context.Context, f *fleet) error {
 	defer other.close()
 	var plain *plainClient
 	var byController, byClient time.Duration
-	writes, err := f.countWrites(func() error {
+	spent, err := f.count(func() error {
 		for first, count := 0, f.size/batches; first < f.size; first += count {
 			took, err := f.materialize(ctx, first, count)
 			if err == nil && plain == nil {
@@ -84,7 +86,7 @@ func (b *bench) converge(ctx context.Context, f *fleet) error {
 	if err != nil {
 		return err
 	}
-	b.noteWrites("writesPerInstanceAtScale", writes, f.size)
+	b.noteTraffic("AtScale", spent, f.size)
 	b.report.set("convergeSeconds", byController.Seconds())
 	b.report.set("convergeVsPlainClient", byController.Seconds()/byClient.Seconds())
 	return b.noteMemory(f, "")
@@ -103,11 +105,11 @@ func (b *bench) noteMemory(f *fleet, suffix string) error {
 }
 
 func (b *bench) rest(ctx context.Context, f *fleet) error {
-	writes, err := f.countWrites(func() error { return pause(ctx, time.Duration(b.size*float64(restTime))) })
+	spent, err := f.count(func() error { return pause(ctx, time.Duration(b.size*float64(restTime))) })
 	if err != nil {
 		return err
 	}
-	b.report.set("writesAtRest", float64(writes))
+	b.report.set("writesAtRest", float64(spent.writes))
 	if b.profiles != "" {
 		err = cmp.Or(f.saveProfile(ctx, cluster.APIServer, "heap?gc=1", b.profiles+"/heap-at-scale.pprof"),
 			f.saveProfile(ctx, cluster.Controller, "heap?gc=1", b.profiles+"/controller-heap-at-scale.pprof"))
@@ -117,7 +119,7 @@ func (b *bench) rest(ctx context.Context, f *fleet) error {
 
 func (b *bench) restart(ctx context.Context, f *fleet) error {
 	var took time.Duration
-	writes, err := f.countWrites(func() (err error) {
+	spent, err := f.count(func() (err error) {
 		took, err = f.restartController(ctx)
 		return cmp.Or(err, pause(ctx, 5*time.Second))
 	})
@@ -125,11 +127,20 @@ func (b *bench) restart(ctx context.Context, f *fleet) error {
 		return err
 	}
 	b.report.set("restartSeconds", took.Seconds())
-	b.report.set("writesOnRestart", float64(writes))
+	b.report.set("writesOnRestart", float64(spent.writes))
 	return b.noteMemory(f, "")
 }
 
-var instanceReconciles = regexp.MustCompile(`(?m)^controller_runtime_reconcile_total{controller="applicationinstance",result="success"} (\S+)$`)
+// reconciles returns how many passes of one of a program's controllers have ended with a result.
+func (f *fleet) reconciles(ctx context.Context, program, controller, result string) (float64, error) {
+	metrics := caller{"http://" + f.Addr(cluster.MetricsPort(program)), http.DefaultClient}
+	text, err := metrics.fetch(ctx, request{method: http.MethodGet, path: "/metrics", accept: "text/plain"})
+	series := fmt.Sprintf(`(?m)^controller_runtime_reconcile_total{controller=%q,result=%q} (\S+)$`, controller, result)
+	if match := regexp.MustCompile(series).FindSubmatch(text); match != nil {
+		return strconv.ParseFloat(string(match[1]), 64)
+	}
+	return 0, err
+}
 
 // restartController returns how long the new process takes to look at every instance.
 func (f *fleet) restartController(ctx context.Context) (time.Duration, error) {
@@ -141,13 +152,8 @@ func (f *fleet) restartController(ctx context.Context) (time.Duration, error) {
 	if err := f.Processes.Start(ctx, service); err != nil {
 		return 0, err
 	}
-	metrics := caller{"http://" + f.Addr(cluster.MetricsPort(cluster.Controller)), http.DefaultClient}
 	err = process.Await(ctx, "the restarted controller", func(ctx context.Context) error {
-		text, err := metrics.fetch(ctx, request{method: http.MethodGet, path: "/metrics", accept: "text/plain"})
-		var done float64
-		if match := instanceReconciles.FindSubmatch(text); match != nil {
-			done, err = strconv.ParseFloat(string(match[1]), 64)
-		}
+		done, err := f.reconciles(ctx, cluster.Controller, "applicationinstance", "success")
 		if done < float64(f.size) {
 			return errors.Join(err, fmt.Errorf("it has looked at %g instances", done))
 		}
@@ -169,13 +175,4 @@ func (f *fleet) awaitIdle(ctx context.Context) error {
 		}
 		return err
 	})
-}
-
-func (f *fleet) countWrites(during func() error) (int, error) {
-	before, err := f.writes()
-	if err = cmp.Or(err, during()); err != nil {
-		return 0, err
-	}
-	after, err := f.writes()
-	return after - before, err
 }

@@ -114,13 +114,28 @@ func (s *site) addNamespaces(ctx context.Context, count int, designs ...design) 
 	return err
 }
 
-// writes returns how often the controller has written, Events and leases aside. Refused writes count.
-func (s *site) writes() (int, error) {
+// traffic is what the controller has sent, leases aside. Refused writes count, and Events are no writes.
+type traffic struct {
+	writes, events int
+}
+
+func (s *site) traffic() (traffic, error) {
 	log, err := os.ReadFile(s.Path("logs", "writes.jsonl"))
 	if errors.Is(err, os.ErrNotExist) {
-		return 0, nil
+		return traffic{}, nil
 	}
-	return bytes.Count(log, []byte("\n")), err
+	events := bytes.Count(log, []byte(`"objectRef":{"resource":"events"`))
+	return traffic{writes: bytes.Count(log, []byte("\n")) - events, events: events}, err
+}
+
+// count returns what the controller sends during some work.
+func (s *site) count(during func() error) (traffic, error) {
+	before, err := s.traffic()
+	if err = cmp.Or(err, during()); err != nil {
+		return traffic{}, err
+	}
+	after, err := s.traffic()
+	return traffic{writes: after.writes - before.writes, events: after.events - before.events}, err
 }
 
 func namespaceName(i int) string {

@@ -15,7 +15,7 @@ const patience = 5 * time.Minute
 
 // tracker tells the moment that an object reaches a state.
 type tracker[T any] struct {
-	store cache.Store
+	informer cache.SharedIndexInformer
 
 	mu      sync.Mutex
 	changed chan struct{}
@@ -23,7 +23,7 @@ type tracker[T any] struct {
 
 // track runs an informer until the context ends.
 func track[T any](ctx context.Context, informer cache.SharedIndexInformer) (*tracker[T], error) {
-	t := &tracker[T]{store: informer.GetStore(), changed: make(chan struct{})}
+	t := &tracker[T]{informer: informer, changed: make(chan struct{})}
 	_, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(any) { t.wake() }, UpdateFunc: func(_, _ any) { t.wake() }, DeleteFunc: func(any) { t.wake() },
 	})
@@ -40,7 +40,7 @@ func (t *tracker[T]) wake() {
 
 // get returns nil for an object that doesn't exist.
 func (t *tracker[T]) get(key metav1.ObjectMeta) *T {
-	item, _, _ := t.store.GetByKey(key.Namespace + "/" + key.Name)
+	item, _, _ := t.informer.GetStore().GetByKey(key.Namespace + "/" + key.Name)
 	object, _ := item.(*T)
 	return object
 }
