@@ -78,6 +78,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: ApplicationInstance {{ $labels.namespace }}/{{ $labels.name }} allows backups, and has no good one.
+      # An instance that is younger than its objective has no data that is older.
+      - alert: VWorkspaceInstanceUnprotected
+        expr: |
+          max by (namespace, name) (vworkspace_instance_protected{reason!="AwaitingFirstBackup"}) == 0
+            unless on (namespace, name) vworkspace_instance_state{state="Stopped"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: ApplicationInstance {{ $labels.namespace }}/{{ $labels.name }} misses its recovery point objective.
       # The second half is for a schedule that reports nothing wrong, and yet doesn't tick.
       - alert: VWorkspaceScheduleNotBackingUp
         expr: |
@@ -94,8 +103,15 @@ groups:
           summary: An Operation of type {{ $labels.type }} on engine {{ $labels.engine }} has failed in the last 30 minutes.
       - alert: VWorkspaceOperationWaiting
         expr: |
-          max by (namespace, name) (vworkspace_operation_waiting{reason!~"AwaitingApproval|OutsideMaintenanceWindow|TargetStopped"})
+          max by (namespace, name) (vworkspace_operation_waiting{
+            reason!~"AwaitingApproval|OutsideMaintenanceWindow|TargetStopped|FleetBusy|FleetPaused|EngineBusy"})
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Operation {{ $labels.namespace }}/{{ $labels.name }} has waited for an hour, and not for an approval, a window or a stopped instance.
+          summary: Operation {{ $labels.namespace }}/{{ $labels.name }} has waited for an hour, and not for an approval, a window, its turn or a stopped instance.
+      - alert: VWorkspaceFleetOperationHalted
+        expr: max by (name) (vworkspace_fleet_operation_phase{phase="Halted"})
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: FleetOperation {{ $labels.name }} has halted, because more instances have failed than its maxFailures allows.

@@ -1,4 +1,4 @@
-// Package metrics exports the metrics of instances and Operations. It reads the
+// Package metrics exports the metrics of instances, Operations and FleetOperations. It reads the
 // controller's caches, so no reconciler has to know of it.
 package metrics
 
@@ -25,7 +25,9 @@ func Add(mgr manager.Manager, all []engines.Engine) error {
 		_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{UpdateFunc: func(old, current any) {
 			moves.observe(old.(*opsv1alpha1.Operation), current.(*opsv1alpha1.Operation))
 		}})
-		return errors.Join(err, ctrlmetrics.Registry.Register(state{mgr.GetCache()}),
+		backups := &lastBackups{instances: mgr.GetCache()}
+		return errors.Join(err, backups.follow(ctx, mgr.GetCache()),
+			ctrlmetrics.Registry.Register(state{mgr.GetCache(), backups}), ctrlmetrics.Registry.Register(fleets{mgr.GetCache()}),
 			ctrlmetrics.Registry.Register(moves.finished), ctrlmetrics.Registry.Register(moves.duration), ctrlmetrics.Registry.Register(moves.wait))
 	}))
 }

@@ -90,7 +90,7 @@ POINT{name="blog",namespace="n"} 190
 POINT{name="lapsed",namespace="n"} 0
 POINT{name="pruned",namespace="n"} 50
 `)
-	if err := testutil.CollectAndCompare(state{cache}, strings.NewReader(want), last, point); err != nil {
+	if err := testutil.CollectAndCompare(state{cache, &lastBackups{}}, strings.NewReader(want), last, point); err != nil {
 		t.Error(err)
 	}
 }
@@ -127,8 +127,14 @@ func TestAPlanIsNotCounted(t *testing.T) {
 // wantSeries checks a collector's series of one metric. Each is its labels' values, in the order of their names, and its own.
 func wantSeries(t *testing.T, objects []client.Object, metric string, want ...string) {
 	t.Helper()
+	cache := fake.NewClientBuilder().WithScheme(scheme.New()).WithObjects(objects...).Build()
+	wantSeriesOf(t, state{cache, &lastBackups{}}, metric, want...)
+}
+
+func wantSeriesOf(t *testing.T, collector prometheus.Collector, metric string, want ...string) {
+	t.Helper()
 	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(state{fake.NewClientBuilder().WithScheme(scheme.New()).WithObjects(objects...).Build()})
+	registry.MustRegister(collector)
 	families, err := registry.Gather()
 	if err != nil {
 		t.Fatal(err)

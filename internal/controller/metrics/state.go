@@ -39,12 +39,14 @@ var (
 
 // state reads the objects at each scrape, so that a series ends with its object.
 type state struct {
-	cache client.Reader
+	cache   client.Reader
+	backups *lastBackups
 }
 
 func (state) Describe(out chan<- *prometheus.Desc) {
 	for _, desc := range []*prometheus.Desc{
 		instanceState, instanceHealth, instanceHeld, lastBackup, lastRestorePoint, waiting, running, scheduleState, scheduleOverdue,
+		lastVerified, lastBackupResult, protected, unhealthy, unprotected, outdated,
 	} {
 		out <- desc
 	}
@@ -104,6 +106,10 @@ func (s state) Collect(out chan<- prometheus.Metric) {
 			gauge(lastRestorePoint, 0, namespace, name)
 			gauge(lastBackup, 0, namespace, name)
 		}
+		if result := s.backups.resultOf(instance); result != "" {
+			gauge(lastBackupResult, 1, namespace, name, string(result))
+		}
+		collectAttention(gauge, instance)
 	}
 	collectSchedules(gauge, schedules.Items, instances.Items)
 }

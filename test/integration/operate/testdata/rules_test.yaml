@@ -153,3 +153,26 @@ tests:
       - {expr: *releases, eval_time: 20m, exp_samples: [{labels: '{namespace="n", name="lost"}', value: 1}]}
       # Nor is there an embedded store here.
       - {expr: *snapshots, eval_time: 30m, exp_samples: []}
+
+  - name: instances miss their objective, and a roll-out halts
+    interval: 1m
+    input_series:
+      - {series: 'vworkspace_instance_protected{namespace="n", name="lapsed", reason="RestorePointTooOld"}', values: 0x10 stale}
+      - {series: 'vworkspace_instance_protected{namespace="n", name="lapsed", reason="NoRestorePoint"}', values: _x10 0x60}
+      - {series: 'vworkspace_instance_protected{namespace="n", name="fresh", reason="ObjectiveMet"}', values: 1x70}
+      - {series: 'vworkspace_instance_protected{namespace="n", name="new", reason="AwaitingFirstBackup"}', values: 0x70}
+      - {series: 'vworkspace_instance_protected{namespace="n", name="stopped", reason="RestorePointTooOld"}', values: 0x70}
+      - {series: 'vworkspace_instance_state{namespace="n", name="stopped", state="Stopped"}', values: 1x70}
+      - {series: 'vworkspace_fleet_operation_phase{name="fix", phase="Halted", stage="canary"}', values: _x15 1x10 stale}
+      - {series: 'vworkspace_fleet_operation_phase{name="nightly", phase="Running", stage="rest"}', values: 1x70}
+      - {series: 'vworkspace_operation_waiting{namespace="n", name="paused", reason="FleetPaused"}', values: 1x70}
+      - {series: 'vworkspace_operation_waiting{namespace="n", name="without-slot", reason="FleetBusy"}', values: 1x70}
+      - {series: 'vworkspace_operation_waiting{namespace="n", name="without-turn", reason="EngineBusy"}', values: 1x70}
+    promql_expr_test:
+      - {expr: &named 'count by (alertname, name) (ALERTS{alertstate="firing", name!=""})', eval_time: 14m, exp_samples: []}
+      - expr: *named
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="VWorkspaceInstanceUnprotected", name="lapsed"}', value: 1}
+          - {labels: '{alertname="VWorkspaceFleetOperationHalted", name="fix"}', value: 1}
+      - {expr: *named, eval_time: 65m, exp_samples: [{labels: '{alertname="VWorkspaceInstanceUnprotected", name="lapsed"}', value: 1}]}
