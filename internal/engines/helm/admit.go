@@ -127,6 +127,10 @@ func (r request) refusal(stops []string, stopProblem string) *refusal.Error {
 		return refusal.Forbidden(opsv1alpha1.CauseNoNewerVersion,
 			"toLatest finds nothing to upgrade to: the catalog knows no version of ApplicationInstance %s that is allowed and newer than %s",
 			r.target.Name, r.target.Spec.Chart.Version)
+	case r.operation.Labels[opsv1alpha1.FleetOperationLabel] != "" && isOlder(r.version, r.target.Spec.Chart.Version):
+		// The run skips such an instance, but chooses by a cache.
+		return refusal.Forbidden(opsv1alpha1.CauseNoNewerVersion, "ApplicationInstance %s is at %s, and a FleetOperation downgrades nothing",
+			r.target.Name, r.target.Spec.Chart.Version)
 	case r.parameters.ToLatest && r.operation.Labels[opsv1alpha1.ScheduleLabel] != "" && !r.parameters.PlanOnly:
 		for _, version := range append(slices.Clone(stops), r.version) {
 			if policy.HasEverFailed(r.target, version) {

@@ -123,6 +123,7 @@ var happenings = map[string]func(*journey){
 			}
 		})
 	},
+	"of a fleet": func(j *journey) { j.op.Labels = map[string]string{opsv1alpha1.FleetOperationLabel: "uid"} },
 	"scheduled":  func(j *journey) { j.op.Labels = map[string]string{opsv1alpha1.ScheduleLabel: "uid"} },
 	"helm fails": func(j *journey) { j.failsAt = "1.5.0" },
 	"last failed": func(j *journey) {
@@ -146,6 +147,8 @@ func TestAdmissionByTheTargetAndTheCatalog(t *testing.T) {
 	for _, test := range []struct{ parameters, before, want string }{
 		{toLatest, "", toTwo + withStop},
 		{toLatest, "no versions", "NoNewerVersion"},
+		{`{"targetVersion":"0.9.0"}`, "", "to 0.9.0"},
+		{`{"targetVersion":"0.9.0"}`, "of a fleet", "NoNewerVersion"},
 		{toLatest, "last failed", toTwo + withStop},
 		{toLatest, "scheduled", toTwo + withStop},
 		{toLatest, "scheduled, last failed", "VersionHasFailed"},
