@@ -54,12 +54,13 @@ func (r *Reconciler) createDue(ctx context.Context, m *memory) (hasMore bool, er
 		}
 		item := m.backlog.items[0]
 		m.backlog.items = m.backlog.items[1:]
-		if err := r.create(ctx, m, item); apierrors.IsConflict(err) {
-			// The FleetOperation or the instance has changed since the survey, and the next will see how.
-			return false, nil
-		} else if err != nil {
+		if err := r.create(ctx, m, item); err != nil {
 			m.run.troubled.Insert(item.Key())
 			m.run.lastTrouble = oneline.Of(err.Error(), maxMessage)
+			if apierrors.IsConflict(err) {
+				// The FleetOperation or the instance has changed since the survey, and the next will see how.
+				return false, nil
+			}
 			return false, err
 		}
 		m.run.troubled.Delete(item.Key())

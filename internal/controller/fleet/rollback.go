@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -17,6 +18,8 @@ import (
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
+const rollbackRetry = 2 * time.Second
+
 // rollbacks returns the rollbacks by the namespace and name of the Upgrade that each takes back.
 func (s *survey) rollbacks() map[types.NamespacedName]*opsv1alpha1.Operation {
 	rollbacks := map[types.NamespacedName]*opsv1alpha1.Operation{}
@@ -29,18 +32,21 @@ func (s *survey) rollbacks() map[types.NamespacedName]*opsv1alpha1.Operation {
 }
 
 // rollBack creates a rollback for each of the run's Upgrades that has failed its soak.
-func (s *survey) rollBack(ctx context.Context) (err error) {
+// An error doesn't end the survey, which has a halt to store. It is kept in owedRollbacks.
+func (s *survey) rollBack(ctx context.Context) {
+	s.owedRollbacks = map[types.UID]error{}
 	rollbacks := s.rollbacks()
 	for _, op := range s.ops {
 		hasFailedSoak := op.Spec.Type == opsv1alpha1.TypeUpgrade && op.Annotations[opsv1alpha1.SoakFailedAnnotation] != ""
 		if !hasFailedSoak || !s.isOfThisRun(op) || rollbacks[client.ObjectKeyFromObject(op)] != nil || s.run.noRollback[op.UID] != "" {
 			continue
 		}
-		if s.run.noRollback[op.UID], err = s.createRollback(ctx, op); err != nil {
-			return err
+		obstacle, err := s.createRollback(ctx, op)
+		if s.run.noRollback[op.UID] = obstacle; err != nil {
+			s.owedRollbacks[op.UID] = err
+			s.wakeAfter(rollbackRetry)
 		}
 	}
-	return nil
 }
 
 // createRollback returns why there can be none, or nothing.
@@ -98,6 +104,8 @@ func (s *survey) describeRollback(upgrade, rollback *opsv1alpha1.Operation) stri
 	switch obstacle := s.run.noRollback[upgrade.UID]; {
 	case rollback == nil && obstacle != "":
 		return " It is not rolled back: " + obstacle
+	case s.owedRollbacks[upgrade.UID] != nil:
+		return " Its rollback is being tried again, after an error in " + oneline.Of(s.owedRollbacks[upgrade.UID].Error(), maxMessage/2)
 	case rollback == nil:
 		return ""
 	case !rollback.Status.Phase.Terminal():

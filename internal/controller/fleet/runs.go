@@ -101,7 +101,7 @@ func (s *survey) makeWayForTick(ctx context.Context) (bool, error) {
 		}
 		return !s.isBehind && !slices.ContainsFunc(s.items[s.firstOfStage():], isOwed), nil
 	case opsv1alpha1.FleetHalted:
-		if haveEnded, err := s.cancel(ctx, s.memory, s.ops, isPending); err != nil || !haveEnded {
+		if haveEnded, err := s.cancel(ctx, s.memory, s.ops, isPending); err != nil || !haveEnded || len(s.owedRollbacks) > 0 {
 			return false, err
 		}
 		return true, s.banVersionsOf(ctx, s.status.Run.Number)
@@ -148,10 +148,9 @@ func (s *survey) followEdit(ctx context.Context) (isDone bool, err error) {
 		return true, nil
 	}
 	// A new version needs its canary. The new run would skip an instance that is still being upgraded or rolled back.
-	if err := s.rollBack(ctx); err != nil {
-		return false, err
-	}
-	if slices.ContainsFunc(s.ops, func(op *opsv1alpha1.Operation) bool { return !op.Status.Phase.Terminal() && outsideWait(op) == nil }) {
+	s.rollBack(ctx)
+	isAtWork := func(op *opsv1alpha1.Operation) bool { return !op.Status.Phase.Terminal() && outsideWait(op) == nil }
+	if len(s.owedRollbacks) > 0 || slices.ContainsFunc(s.ops, isAtWork) {
 		return false, nil
 	}
 	return true, s.begin(ctx)
@@ -173,11 +172,12 @@ func (s *survey) callOff(ctx context.Context) error {
 				item.Stage, item.Skip = "", &policy.Refusal{Reason: fleetpolicy.SkipCancelled, Message: "the FleetOperation was called off"}
 			}
 		}
+		s.rollBack(ctx)
 		if err := s.count(ctx); err != nil {
 			return err
 		}
 	}
-	if haveEnded {
+	if haveEnded && len(s.owedRollbacks) == 0 {
 		s.finish(opsv1alpha1.FleetCancelled)
 	}
 	return nil

@@ -44,9 +44,7 @@ func (s *survey) workOnStage(ctx context.Context) (isDone bool, err error) {
 	if err := s.judgeHealth(ctx); err != nil {
 		return false, err
 	}
-	if err := s.rollBack(ctx); err != nil {
-		return false, err
-	}
+	s.rollBack(ctx)
 	if err := s.count(ctx); err != nil {
 		return false, err
 	}
@@ -71,7 +69,7 @@ func (s *survey) workOnStage(ctx context.Context) (isDone bool, err error) {
 		s.endSoak()
 		return false, nil
 	}
-	isRollingBack := slices.ContainsFunc(s.ops, func(op *opsv1alpha1.Operation) bool {
+	isRollingBack := len(s.owedRollbacks) > 0 || slices.ContainsFunc(s.ops, func(op *opsv1alpha1.Operation) bool {
 		return fleetpolicy.IsRollback(op) && s.isOfThisRun(op) && !op.Status.Phase.Terminal()
 	})
 	hasSoaked, err := s.soak(ctx)

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	fleetpolicy "github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
@@ -31,6 +32,8 @@ type survey struct {
 	isBehind bool
 	// due holds the items whose Operation may be created once the status is stored.
 	due []fleetpolicy.Item
+	// owedRollbacks holds, by an Upgrade's UID, the error that its rollback has met.
+	owedRollbacks map[types.UID]error
 	// soaking says what a soak waits for, if one is under way.
 	soaking string
 	sleep   time.Duration
@@ -41,6 +44,10 @@ func (r *Reconciler) survey(ctx context.Context, stored *opsv1alpha1.FleetOperat
 	s := &survey{Reconciler: r, memory: m, run: &m.run, now: r.clock.Now(), stored: stored, fleet: stored.DeepCopy(), sleep: recheck}
 	s.status = &s.fleet.Status
 	s.recallRun()
+	if stored.Generation != stored.Status.ObservedGeneration {
+		// The server turns down what an edit has outdated, and that is no instance's trouble.
+		clear(s.run.troubled)
+	}
 	isSettled, err := s.decide(ctx)
 	if err != nil {
 		return 0, err
