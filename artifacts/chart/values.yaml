@@ -54,6 +54,8 @@ controller:
   trackInventory: false
   # How often the repository of each CatalogEntry's chart is read for its versions, or 0 for never.
   catalogInterval: 1h
+  # How many Backups Velero is handed at a time, each of another namespace. The rest wait as EngineBusy.
+  veleroBackupsAtOnce: 3
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     # Of this, 768Mi is for the two processes that may be rendering a plan.

@@ -26,7 +26,7 @@ rules:
     resources: [operations/finalizers]
     verbs: [update]
   - apiGroups: [ops.vworkspace.io]
-    resources: [operationschedules]
+    resources: [operationschedules, fleetoperations]
     verbs: [get, list, watch]
   - apiGroups: [ops.vworkspace.io]
     resources: [operationschedules/status]
@@ -58,6 +58,35 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: vworkspace:controller:operations
+subjects:
+  - kind: ServiceAccount
+    namespace: vworkspace-system
+    name: vworkspace-controller
+---
+# The start of an Operation that takes a slot or a turn is announced in one Lease.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: vworkspace:controller:starts
+  namespace: vworkspace-system
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [vworkspace-starts]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: vworkspace:controller:starts
+  namespace: vworkspace-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: vworkspace:controller:starts
 subjects:
   - kind: ServiceAccount
     namespace: vworkspace-system

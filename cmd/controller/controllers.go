@@ -47,7 +47,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		applicationinstance.Add(ctx, mgr, applicationinstance.Options{APIs: apis, TrackInventory: opts.trackInventory, Logs: logs}),
 		operation.Add(ctx, mgr, operation.Options{
 			Engines: all.Engines(opts.engines), APIs: apis, KeepLog: logs.KeepToEnd, Namespace: opts.engines.KeptLogsNamespace,
-			IsPinned: isPinned,
+			IsPinned: isPinned, BackupsAtOnce: map[opsv1alpha1.OperationEngine]int{opsv1alpha1.EngineVelero: opts.veleroBackupsAtOnce},
 		}),
 		plans.Add(ctx, mgr, plans.Options{APIs: apis, Namespace: opts.engines.KeptLogsNamespace, Change: helm.Change, IsObstacle: isObstacle}),
 		leftovers.Add(ctx, mgr, leftovers.Options{APIs: apis, Logs: logs, LogsNamespace: opts.engines.KeptLogsNamespace}),

@@ -20,6 +20,7 @@ type options struct {
 	pprofAddress            string
 	trackInventory          bool
 	catalogInterval         time.Duration
+	veleroBackupsAtOnce     int
 	engines                 engines.Options
 }
 
@@ -40,6 +41,8 @@ func (o *options) addFlags(flags *pflag.FlagSet) {
 		"Keep a ConfigMap for each ApplicationInstance that lists its release's objects.")
 	flags.DurationVar(&o.catalogInterval, "catalog-interval", time.Hour,
 		"How often the repository of each CatalogEntry's chart is read for its versions, or 0 for never.")
+	flags.IntVar(&o.veleroBackupsAtOnce, "velero-backups-at-once", 3,
+		"How many Backups Velero is handed at a time, each of another namespace. The rest wait as EngineBusy.")
 	o.engines.AddFlags(flags)
 }
 
@@ -49,6 +52,9 @@ func (o *options) validate() error {
 	}
 	if o.catalogInterval != 0 && o.catalogInterval < time.Second {
 		return fmt.Errorf("--catalog-interval must be at least 1s, or 0 to read no repository, not %s", o.catalogInterval)
+	}
+	if o.veleroBackupsAtOnce < 1 {
+		return fmt.Errorf("--velero-backups-at-once must be at least 1, not %d", o.veleroBackupsAtOnce)
 	}
 	return o.engines.Validate()
 }

@@ -91,6 +91,8 @@ type Run struct {
 	Clock clock.PassiveClock
 	// Exec runs a command in a container.
 	Exec Exec
+	// MayPause reports whether no other Operation could hand the engine a backup while this one pauses its application. It may be nil.
+	MayPause func(context.Context) (bool, error)
 	// KeepLog keeps the log of a Pod that is about to be removed, for an Operation's log subresource. It may be nil.
 	KeepLog func(context.Context, *opsv1alpha1.Operation, *corev1.Pod) error
 }

@@ -23,8 +23,8 @@ func NewOperationUID() types.UID {
 	return types.UID(uuid.Must(uuid.NewV7()).String())
 }
 
-// compareAge orders Operations by creation. One that is only being tried out comes last.
-func compareAge(a, b *opsv1alpha1.Operation) int {
+// CompareAge orders Operations by creation. One that is only being tried out comes last.
+func CompareAge(a, b *opsv1alpha1.Operation) int {
 	switch aNew, bNew := a.CreationTimestamp.IsZero(), b.CreationTimestamp.IsZero(); {
 	case aNew && !bNew:
 		return 1

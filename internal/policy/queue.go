@@ -134,7 +134,7 @@ func (l line) target(operation *opsv1alpha1.Operation) *targetWait {
 }
 
 func (l line) window(operation *opsv1alpha1.Operation) *Wait {
-	if l.policy == nil {
+	if l.policy == nil || ignoresWindows(operation) || ignoresWindows(l.parent(operation)) {
 		return nil
 	}
 	windows, operationType := l.policy.MaintenanceWindows, operation.Spec.Type
@@ -163,31 +163,38 @@ func (l line) window(operation *opsv1alpha1.Operation) *Wait {
 // ahead returns the conflicting Operation just ahead in the line, or else a running one.
 // Naming the nearest keeps one Operation's end from rewriting the status of all behind it.
 func (l line) ahead(operation *opsv1alpha1.Operation) *opsv1alpha1.Operation {
+	if nearest := l.pendingAhead(operation); nearest != nil {
+		return nearest
+	}
+	if restore := l.overtaker(operation); restore != nil {
+		return restore
+	}
+	return l.runningConflict(operation)
+}
+
+func (l line) pendingAhead(operation *opsv1alpha1.Operation) *opsv1alpha1.Operation {
 	var nearest *opsv1alpha1.Operation
 	for _, other := range l.Operations {
-		if other.Status.Phase == opsv1alpha1.PhasePending && l.precedes(other, operation) &&
-			(nearest == nil || compareAge(other, nearest) > 0) && Conflict(operation, other) && l.holdsPlace(other) {
+		if other.Status.Phase == opsv1alpha1.PhasePending && l.precedes(other, operation) && !overtakes(operation, other) &&
+			(nearest == nil || CompareAge(other, nearest) > 0) && Conflict(operation, other) && l.holdsPlace(other) {
 			nearest = other
 		}
 	}
-	if nearest != nil {
-		return nearest
-	}
-	return l.runningConflict(operation)
+	return nearest
 }
 
 // precedes orders pending Operations. A child belongs to work that has begun, so it goes
 // before all but its elder siblings: any other might be waiting for its parent.
 func (l line) precedes(a, b *opsv1alpha1.Operation) bool {
 	if parent := l.parent(b); parent != nil {
-		return l.parent(a) == parent && compareAge(a, b) < 0
+		return l.parent(a) == parent && CompareAge(a, b) < 0
 	}
-	return l.parent(a) != nil || compareAge(a, b) < 0
+	return l.parent(a) != nil || CompareAge(a, b) < 0
 }
 
 func (l line) holdsPlace(operation *opsv1alpha1.Operation) bool {
 	if operation.Spec.CancelRequested() || operation.DeletionTimestamp != nil || Denied(operation) || Restored(operation) ||
-		awaitsApproval(operation) || l.window(operation) != nil {
+		awaitsApproval(operation) || WaitsForFleet(operation) || l.window(operation) != nil {
 		return false
 	}
 	// Waiting for a broken application to mend must not hold up what would mend it.
@@ -198,7 +205,7 @@ func (l line) holdsPlace(operation *opsv1alpha1.Operation) bool {
 func (l line) runningConflict(operation *opsv1alpha1.Operation) *opsv1alpha1.Operation {
 	var youngest *opsv1alpha1.Operation
 	for _, other := range l.running {
-		isYoungest := other.UID != operation.UID && (youngest == nil || compareAge(other, youngest) > 0)
+		isYoungest := other.UID != operation.UID && (youngest == nil || CompareAge(other, youngest) > 0)
 		// An Operation that is started again after a crash may already have children.
 		if isYoungest && Conflict(operation, other) && !l.descends(operation, other) && !l.descends(other, operation) {
 			youngest = other

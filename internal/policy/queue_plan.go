@@ -37,7 +37,7 @@ func WantsPlan(operation *opsv1alpha1.Operation) bool {
 func HasTurnForPlan(operation *opsv1alpha1.Operation, unfinished []*opsv1alpha1.Operation) bool {
 	ahead := 0
 	for _, other := range unfinished {
-		if WantsPlan(other) && !IsPlanOnly(other) && compareAge(other, operation) < 0 {
+		if WantsPlan(other) && !IsPlanOnly(other) && CompareAge(other, operation) < 0 {
 			ahead++
 		}
 	}

@@ -26,6 +26,9 @@ spec:
             {{- if hasKey $values "catalogInterval" }}
             - --catalog-interval={{ $values.catalogInterval }}
             {{- end }}
+            {{- with $values.veleroBackupsAtOnce }}
+            - --velero-backups-at-once={{ int . }}
+            {{- end }}
             {{- range $values.extraArgs }}
             - {{ quote . }}
             {{- end }}

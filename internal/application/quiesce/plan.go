@@ -60,7 +60,7 @@ func (b *backup) planAhead(ctx context.Context) (*engines.Result, error) {
 	if !b.lacksPod {
 		return refused, err
 	}
-	if turn, err := b.readTurn(ctx, b.instanceTurn()); turn == nil {
+	if turn, err := b.readTurn(ctx); turn == nil {
 		return refused, err
 	}
 	b.Consistency, b.Remarks = opsv1alpha1.ConsistencyHooks, nil

@@ -91,7 +91,7 @@ func (b *backup) showResumeFailure(result engines.Result) engines.Result {
 
 // discard stops the engine once the application has resumed, and deletes a backup that was not cut in time.
 func (b *backup) discard(ctx context.Context) (engines.Result, error) {
-	b.giveUpTurns(ctx, b.engineTurn(), b.instanceTurn())
+	b.giveUpTurn(ctx)
 	if !b.MayHaveStarted {
 		return steps.Done("No backup was made"), nil
 	}
@@ -139,7 +139,7 @@ func (b *backup) stopEngine(ctx context.Context) (engines.Result, error) {
 // cleanUp runs when the Operation is deleted. One that was cut off, as by a restored
 // store, may still hold the release. The instance controller starts its workloads.
 func (b *backup) cleanUp(ctx context.Context) (engines.Result, error) {
-	b.giveUpTurns(ctx, b.engineTurn(), b.instanceTurn())
+	b.giveUpTurn(ctx)
 	if err := b.release().LetGo(ctx); err != nil {
 		return engines.Result{}, err
 	}

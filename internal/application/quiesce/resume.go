@@ -26,12 +26,10 @@ const readyPatience = 5 * time.Minute
 func (b *backup) resume(ctx context.Context) (engines.Result, error) {
 	if b.ResumedAt.IsZero() {
 		if waiting, err := b.letRun(ctx); waiting != nil || err != nil {
-			b.giveUpTurns(ctx, b.engineTurn())
 			return steps.OrError(waiting, err)
 		}
 		b.ResumedAt = b.run.Clock.Now()
 	}
-	b.giveUpTurns(ctx, b.engineTurn())
 	awaited, err := b.findUnready(ctx)
 	if err != nil {
 		return engines.Result{}, err
@@ -44,7 +42,7 @@ func (b *backup) resume(ctx context.Context) (engines.Result, error) {
 	if err := b.release().LetGo(ctx); err != nil {
 		return engines.Result{}, err
 	}
-	b.giveUpTurns(ctx, b.instanceTurn())
+	b.giveUpTurn(ctx)
 	switch {
 	case b.ResumeFailure != "" && b.IsWithdrawn && b.Undo == nil:
 		return fail(reasonBusy, "the engine did not begin at once, and the application is not paused a second time"), nil

@@ -26,19 +26,10 @@ const (
 	withdrawalDelay = 30 * time.Second
 )
 
-// A turn is a Lease in the controller's namespace, which one unfinished Operation holds at a time.
-
-// instanceTurn keeps one Backup from resuming an application while another cuts its data.
+// instanceTurn names a Lease in the controller's namespace, which one unfinished Operation holds at a time.
+// It keeps one Backup from resuming an application while another cuts its data.
 func (b *backup) instanceTurn() string {
 	return "vworkspace-pause-" + string(b.run.Operation.Status.Admitted.TargetUID)
-}
-
-// engineTurn keeps the Backups that wait for an engine's queue from all pausing when it is empty. An engine without one has none.
-func (b *backup) engineTurn() string {
-	if _, hasQueue := b.engine.(Queue); !hasQueue {
-		return ""
-	}
-	return "vworkspace-pause-" + string(b.run.Operation.Spec.Engine)
 }
 
 // awaitTurn waits until the engine could begin at once. That may take hours, so the application is then looked at again.
@@ -47,14 +38,11 @@ func (b *backup) awaitTurn(ctx context.Context) (engines.Result, error) {
 		return after(left, steps.Wait("the engine did not begin at once, so the application has resumed; it will be paused again")), nil
 	}
 	if queue, hasQueue := b.engine.(Queue); hasQueue {
-		if isTaken, err := b.takeTurn(ctx, b.engineTurn()); !isTaken {
-			return after(turnPoll, steps.Wait("waiting for other Backups on engine %s; nothing is paused yet", b.run.Operation.Spec.Engine)), err
-		}
-		if waiting, err := queue.AwaitIdle(ctx, b.engineRun()); waiting != nil || err != nil {
+		if waiting, err := b.awaitEngine(ctx, queue); waiting != nil || err != nil {
 			return steps.OrError(waiting, err)
 		}
 	}
-	if isTaken, err := b.takeTurn(ctx, b.instanceTurn()); !isTaken {
+	if isTaken, err := b.takeTurn(ctx); !isTaken {
 		return after(turnPoll, steps.Wait("waiting for another Backup, which has paused the application")), err
 	}
 	if refused, err := b.plan(ctx, b.run.Client); refused != nil || err != nil {
@@ -75,14 +63,26 @@ func (b *backup) awaitTurn(ctx context.Context) (engines.Result, error) {
 	return steps.Done("the engine is free"), err
 }
 
+// awaitEngine waits for the backups that the engine was handed before this one. The Operation
+// reconciler gives out the engine's turns, and starts no other Backup until this one's data is cut.
+func (b *backup) awaitEngine(ctx context.Context, queue Queue) (*engines.Result, error) {
+	if b.run.MayPause != nil {
+		if mayPause, err := b.run.MayPause(ctx); !mayPause {
+			waiting := steps.Wait("waiting for other Backups on engine %s; nothing is paused yet", b.run.Operation.Spec.Engine)
+			return new(after(turnPoll, waiting)), err
+		}
+	}
+	return queue.AwaitIdle(ctx, b.engineRun())
+}
+
 func (b *backup) holder() string {
 	operation := b.run.Operation
 	return fmt.Sprintf("%s/%s/%s", operation.Namespace, operation.Name, operation.UID)
 }
 
-// takeTurn reports whether this Operation has the turn.
-func (b *backup) takeTurn(ctx context.Context, name string) (bool, error) {
-	lease, err := b.readTurn(ctx, name)
+// takeTurn reports whether this Operation has the instance's turn.
+func (b *backup) takeTurn(ctx context.Context) (bool, error) {
+	lease, err := b.readTurn(ctx)
 	if err != nil {
 		return false, err
 	}
@@ -99,15 +99,15 @@ func (b *backup) takeTurn(ctx context.Context, name string) (bool, error) {
 		}
 	}
 	err = b.run.Client.Create(ctx, &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: b.run.ControllerNamespace, Name: name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: b.run.ControllerNamespace, Name: b.instanceTurn()},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new(b.holder())},
 	})
 	return err == nil, client.IgnoreAlreadyExists(err)
 }
 
-func (b *backup) readTurn(ctx context.Context, name string) (*coordinationv1.Lease, error) {
+func (b *backup) readTurn(ctx context.Context) (*coordinationv1.Lease, error) {
 	lease := &coordinationv1.Lease{}
-	if err := b.run.Client.Get(ctx, client.ObjectKey{Namespace: b.run.ControllerNamespace, Name: name}, lease); err != nil {
+	if err := b.run.Client.Get(ctx, client.ObjectKey{Namespace: b.run.ControllerNamespace, Name: b.instanceTurn()}, lease); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return lease, nil
@@ -127,19 +127,14 @@ func (b *backup) isAtWork(ctx context.Context, holder string) (bool, error) {
 	return string(operation.UID) == parts[2] && !operation.Status.Phase.Terminal(), err
 }
 
-// giveUpTurns only logs an error, since nothing may hold up the application. A turn ends with its Operation anyway.
-func (b *backup) giveUpTurns(ctx context.Context, names ...string) {
-	for _, name := range names {
-		if name == "" {
-			continue
-		}
-		lease, err := b.readTurn(ctx, name)
-		if lease != nil && ptr.Deref(lease.Spec.HolderIdentity, "") == b.holder() {
-			err = engines.Delete(ctx, b.run.Client, lease)
-		}
-		if err != nil {
-			log.FromContext(ctx).Error(err, "Can't give up a Backup's turn", "lease", name)
-		}
+// giveUpTurn only logs an error, since nothing may hold up the application. A turn ends with its Operation anyway.
+func (b *backup) giveUpTurn(ctx context.Context) {
+	lease, err := b.readTurn(ctx)
+	if lease != nil && ptr.Deref(lease.Spec.HolderIdentity, "") == b.holder() {
+		err = engines.Delete(ctx, b.run.Client, lease)
+	}
+	if err != nil {
+		log.FromContext(ctx).Error(err, "Can't give up a Backup's turn", "lease", b.instanceTurn())
 	}
 }
 

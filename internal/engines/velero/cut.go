@@ -8,6 +8,7 @@ import (
 
 	snapshotv1 "github.com/kubernetes-csi/external-snapshotter/client/v8/apis/volumesnapshot/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -101,7 +102,7 @@ func (b backup) AwaitIdle(ctx context.Context, run engines.Run) (*engines.Result
 		return nil, fmt.Errorf("listing Velero's Backups: %w", err)
 	}
 	ahead := slices.DeleteFunc(all, func(other backupObject) bool {
-		return run.Owns(&other) || !other.Status.waiting() && other.Status.Phase != phaseInProgress
+		return run.Owns(&other) || !other.Status.waiting() && other.Status.Phase != phaseInProgress || isStuck(&other, run.Clock.Now())
 	})
 	if len(ahead) == 0 {
 		return nil, nil
@@ -110,6 +111,12 @@ func (b backup) AwaitIdle(ctx context.Context, run engines.Run) (*engines.Result
 	waiting.WakeOn = []engines.Watch{{Kind: backupKind, Namespace: b.namespace, NamePrefix: ahead[0].Name}}
 	waiting.RecheckAfter = idlePoll
 	return &waiting, nil
+}
+
+// isStuck is true of a Backup that is in progress past its timeout. Velero may have other workers, so it is not waited for.
+func isStuck(object *backupObject, now time.Time) bool {
+	timeout := ptr.Deref(object.Spec.ItemOperationTimeout, metav1.Duration{}).Duration
+	return object.Status.Phase == phaseInProgress && timeout > 0 && now.After(object.CreationTimestamp.Add(timeout))
 }
 
 // IsQueued implements quiesce.Queue.

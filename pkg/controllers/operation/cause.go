@@ -76,8 +76,10 @@ func deadline(op *opsv1alpha1.Operation) time.Time {
 	case op.Status.Execution == nil:
 		// The first release didn't record that it was undoing the work, so the engine is asked first.
 		return time.Time{}
+	case op.Status.Execution.TimeoutPausedAt != nil:
+		return time.Time{}
 	}
-	return periodEnd(policy.TimeoutStart(op), op.Status.Admitted.Timeout.Value())
+	return periodEnd(timeoutStart(op), op.Status.Admitted.Timeout.Value())
 }
 
 // periodEnd returns when a period that began at a stored time ends, or zero if either is unset.

@@ -36,6 +36,7 @@ func (r *reconciler) newRun(ctx context.Context, op *opsv1alpha1.Operation, inst
 		Operation: op, ControllerNamespace: r.ownNamespace, Client: r.live, Config: r.config, Clock: r.clock, KeepLog: r.keepLog, Exec: r.exec,
 	}
 	run.Deployer = sync.OnceValues(func() (client.Client, error) { return deployer.Client(r.config, r.live, op.Namespace) })
+	run.MayPause = func(ctx context.Context) (bool, error) { return r.mayPause(ctx, op) }
 	if instance != nil && instance.UID == op.Status.Admitted.TargetUID {
 		run.Target = policy.Released(instance)
 	}
@@ -71,8 +72,8 @@ func (r *reconciler) call(ctx context.Context, method engineMethod, run engines.
 // showError puts an engine's error into the status of an unfinished Operation, and returns it.
 func (r *reconciler) showError(ctx context.Context, op *opsv1alpha1.Operation, err error) error {
 	memory := r.memory.of(op)
-	isShown := blockedReason(op) == reasonEngineError || strings.HasPrefix(runningCondition(&op.Status).Message, r.errorPrefix())
-	if isRoutine(err) || isShown && r.clock.Since(memory.errorShownAt) < errorRefresh {
+	isErrorShown := policy.BlockedReason(op) == reasonEngineError || strings.HasPrefix(runningCondition(&op.Status).Message, r.errorPrefix())
+	if isRoutine(err) || isErrorShown && r.clock.Since(memory.errorShownAt) < errorRefresh {
 		return err
 	}
 	memory.errorShownAt = r.clock.Now()

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -27,9 +28,9 @@ func (r *reconciler) announce(old, op *opsv1alpha1.Operation) {
 		tell(corev1.EventTypeNormal, string(phase))
 	case stopRequest(old) == nil && stopRequest(op) != nil:
 		r.event(op, corev1.EventTypeNormal, reasonStopping, stopRequest(op).Message)
-	case blockedReason(op) == reasonEngineError:
+	case policy.BlockedReason(op) == reasonEngineError:
 		// The call that failed has sent a warning.
-	case blockedReason(op) != "" && blockedReason(op) != blockedReason(old):
+	case policy.BlockedReason(op) != "" && policy.BlockedReason(op) != policy.BlockedReason(old):
 		tell(corev1.EventTypeNormal, opsv1alpha1.ConditionBlocked)
 	}
 }

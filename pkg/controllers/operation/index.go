@@ -9,6 +9,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/startgate"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -17,6 +18,10 @@ const (
 	byNamespace = "active-namespace"
 	byEngine    = "active-engine"
 	byUID       = "active-uid"
+	byParent    = "active-parent"
+	byFleet     = "active-fleet"
+	// byPausedFleet holds only those that are FleetPaused.
+	byPausedFleet = "active-paused-fleet"
 )
 
 // index reads the cache of Operations without copying. Callers change nothing that it returns.
@@ -27,7 +32,7 @@ type index struct {
 func indexers() toolscache.Indexers {
 	by := func(key func(*opsv1alpha1.Operation) string) toolscache.IndexFunc {
 		return func(object any) ([]string, error) {
-			if op, ok := object.(*opsv1alpha1.Operation); ok && active(op) {
+			if op, ok := object.(*opsv1alpha1.Operation); ok && active(op) && key(op) != "" {
 				return []string{key(op)}, nil
 			}
 			return nil, nil
@@ -37,6 +42,14 @@ func indexers() toolscache.Indexers {
 		byNamespace: by(func(op *opsv1alpha1.Operation) string { return op.Namespace }),
 		byEngine:    by(func(op *opsv1alpha1.Operation) string { return string(op.Spec.Engine) }),
 		byUID:       by(func(op *opsv1alpha1.Operation) string { return string(op.UID) }),
+		byParent:    by(func(op *opsv1alpha1.Operation) string { return string(policy.ParentUID(op)) }),
+		byFleet:     by(func(op *opsv1alpha1.Operation) string { return string(fleet.UIDOf(op)) }),
+		byPausedFleet: by(func(op *opsv1alpha1.Operation) string {
+			if policy.BlockedReason(op) != opsv1alpha1.ReasonFleetPaused {
+				return ""
+			}
+			return string(fleet.UIDOf(op))
+		}),
 	}
 }
 
@@ -90,7 +103,7 @@ func trim(object any) (any, error) {
 	}
 	fleetAnnotations, fleetFacts := fleet.RecordOf(op)
 	op.ManagedFields, op.Annotations, op.Spec.Parameters = nil, fleetAnnotations, nil
-	op.Status.RequestedBy, op.Status.Checkpoint, op.Status.Outputs, op.Status.Steps = nil, nil, nil, nil
+	op.Status.RequestedBy, op.Status.Checkpoint, op.Status.Outputs, op.Status.Steps = nil, nil, nil, gateSteps(op)
 	if admitted := op.Status.Admitted; admitted != nil {
 		facts := admitted.Facts
 		admitted.Parameters, admitted.Facts = nil, fleetFacts
@@ -108,4 +121,15 @@ func trim(object any) (any, error) {
 		op.Status.Conditions, op.Status.EngineRef, op.Status.LogsRef = nil, nil, nil
 	}
 	return op, nil
+}
+
+// gateSteps returns those that say whether a running Backup needs its engine to itself.
+func gateSteps(op *opsv1alpha1.Operation) []opsv1alpha1.StepStatus {
+	var kept []opsv1alpha1.StepStatus
+	for _, step := range op.Status.Steps {
+		if op.Status.Phase == opsv1alpha1.PhaseRunning && startgate.IsReadByGate(step) {
+			kept = append(kept, opsv1alpha1.StepStatus{Name: step.Name, State: step.State})
+		}
+	}
+	return kept
 }

@@ -17,12 +17,21 @@ func (r *reconciler) stillWaiting(ctx context.Context, cached *opsv1alpha1.Opera
 	if err != nil || causeToEnd(cached, related, r.clock.Now()) != nil {
 		return never, false
 	}
+	// Whatever else has come up can wait until it is next. That spares a long line a pass over its namespace for each.
+	if isInLine(cached) {
+		wait, err := r.waitInLine(ctx, r.cache, cached)
+		return r.untilDeadline(cached), err == nil && isShown(wait, cached)
+	}
 	queue, err := r.readQueue(ctx, r.cache, cached, related.instance, r.operations.lookUp(byNamespace, cached.Namespace))
 	if err != nil {
 		return never, false
 	}
 	wait, after := r.firstWait(cached, queue)
-	return after, wait != nil && blockedReason(cached) == wait.Reason && blockedMessage(cached) == clean(wait.Message)
+	return after, isShown(wait, cached)
+}
+
+func isShown(wait *policy.Wait, op *opsv1alpha1.Operation) bool {
+	return wait != nil && policy.BlockedReason(op) == wait.Reason && blockedMessage(op) == clean(wait.Message)
 }
 
 // pending ends, blocks or starts an Operation. Only live reads can let it start.
@@ -39,6 +48,13 @@ func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (ti
 		return never, err
 	}
 	wait, after := r.firstWait(op, queue)
+	// One that the engine has failed to check must pass that check first, or it would be first in line again and again.
+	hasEngineError := policy.BlockedReason(op) == reasonEngineError
+	if wait == nil && !hasEngineError {
+		if isBlocked, err := r.blockInLine(ctx, op); isBlocked || err != nil {
+			return r.untilDeadline(op), err
+		}
+	}
 	if wait == nil {
 		if queue.Operations, err = r.listRivals(ctx, op, opsv1alpha1.PhasePending, opsv1alpha1.PhaseRunning); err != nil {
 			return never, err
@@ -51,7 +67,7 @@ func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (ti
 		wait, after = r.firstWait(op, queue)
 	}
 	if wait != nil {
-		return after, r.save(ctx, op, func(s status) { s.set(opsv1alpha1.ConditionBlocked, metav1.ConditionTrue, wait.Reason, wait.Message) })
+		return after, r.block(ctx, op, wait)
 	}
 
 	run, err := r.newRun(ctx, op, related.instance)
@@ -65,7 +81,32 @@ func (r *reconciler) pending(ctx context.Context, op *opsv1alpha1.Operation) (ti
 	if prepared.Outcome != engines.Running {
 		return r.report(ctx, op, prepared)
 	}
+	if hasEngineError {
+		if isBlocked, err := r.blockInLine(ctx, op); isBlocked || err != nil {
+			return r.untilDeadline(op), err
+		}
+	}
 	return r.begin(ctx, op, prepared)
+}
+
+func (r *reconciler) block(ctx context.Context, op *opsv1alpha1.Operation, wait *policy.Wait) error {
+	return r.save(ctx, op, func(s status) { s.set(opsv1alpha1.ConditionBlocked, metav1.ConditionTrue, wait.Reason, wait.Message) })
+}
+
+// blockInLine has an Operation wait for a slot or a turn, unless it is next.
+func (r *reconciler) blockInLine(ctx context.Context, op *opsv1alpha1.Operation) (isBlocked bool, err error) {
+	wait, err := r.waitInLine(ctx, r.live, op)
+	if wait == nil {
+		return false, err
+	}
+	return true, r.block(ctx, op, wait)
+}
+
+func (r *reconciler) untilDeadline(op *opsv1alpha1.Operation) time.Duration {
+	if limit := deadline(op); !limit.IsZero() {
+		return r.until(limit)
+	}
+	return never
 }
 
 // firstWait returns what an Operation waits for, if anything, and when time alone may change that.
@@ -79,11 +120,9 @@ func (r *reconciler) firstWait(op *opsv1alpha1.Operation, queue policy.Queue) (*
 	if len(waits) == 0 {
 		return nil, never
 	}
-	after := never
-	for _, t := range []time.Time{deadline(op), waits[0].Until} {
-		if !t.IsZero() {
-			after = sooner(after, r.until(t))
-		}
+	after := r.untilDeadline(op)
+	if end := waits[0].Until; !end.IsZero() {
+		after = sooner(after, r.until(end))
 	}
 	// One ahead can lose its place with no change to its status, as when its window closes.
 	if waits[0].Reason == opsv1alpha1.ReasonConflictingOperation {

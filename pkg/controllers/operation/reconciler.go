@@ -2,6 +2,7 @@ package operation
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/startgate"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
@@ -46,6 +48,8 @@ type process struct {
 	isPinned     func(context.Context, client.Client, *opsv1alpha1.Operation) (bool, error)
 	// namespaces lets one Operation of a namespace at a time move to Running.
 	namespaces keymutex.KeyMutex
+	// gate lets one Operation at a time take a slot or a turn. It is locked after namespaces.
+	gate sync.Mutex
 }
 
 // reconciler runs the Operations of one engine. Its methods return how soon to look again.
@@ -55,6 +59,10 @@ type reconciler struct {
 	memory memories
 	// wakeOn replaces the objects whose changes bring an Operation back.
 	wakeOn func(reconcile.Request, []engines.Watch) error
+	// board says who is next for a slot or a turn.
+	board *startgate.Board
+	// enqueue has an Operation reconciled.
+	enqueue func(reconcile.Request)
 }
 
 // Reconcile does what an Operation's state calls for.
@@ -67,9 +75,19 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 			return reconcile.Result{}, err
 		}
 	}
+	r.board.Rejoin(cached.UID)
 	after, err := r.advance(ctx, cached)
 	if apierrors.IsConflict(err) {
 		return reconcile.Result{RequeueAfter: 200 * time.Millisecond}, nil
+	}
+	if err != nil {
+		r.board.StepAside(cached.UID)
+	}
+	// No event tells of one that has stepped aside, or whose turn has run out.
+	if err != nil || cached.Status.Phase == opsv1alpha1.PhaseRunning {
+		for _, next := range r.nextInLine(ctx, cached) {
+			r.enqueue(next)
+		}
 	}
 	if err != nil {
 		return reconcile.Result{}, err

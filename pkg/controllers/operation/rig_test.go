@@ -242,7 +242,7 @@ func (b *rig) want(name, want string) {
 	b.Helper()
 	got := "gone"
 	if op := b.get(name); op != nil {
-		got = string(op.Status.Phase) + "/" + blockedReason(op)
+		got = string(op.Status.Phase) + "/" + policy.BlockedReason(op)
 		if condition := meta.FindStatusCondition(op.Status.Conditions, string(op.Status.Phase)); condition != nil && condition.Status == metav1.ConditionTrue {
 			got += condition.Reason
 		}

@@ -25,6 +25,9 @@ func (r *reconciler) running(ctx context.Context, op *opsv1alpha1.Operation, rea
 		return r.until(takeoverTime(op)), nil
 	}
 
+	if err := r.pauseTimeout(ctx, op); err != nil {
+		return never, err
+	}
 	related, err := r.readRelatives(ctx, r.live, op)
 	if err != nil {
 		return never, err
@@ -55,10 +58,7 @@ func (r *reconciler) observe(ctx context.Context, run engines.Run) (time.Duratio
 		return never, r.showError(ctx, op, err)
 	}
 	wait, err := r.report(ctx, op, result)
-	if limit := deadline(op); !limit.IsZero() {
-		wait = sooner(wait, r.until(limit))
-	}
-	return wait, err
+	return sooner(wait, r.untilDeadline(op)), err
 }
 
 func (r *reconciler) requestStop(ctx context.Context, op *opsv1alpha1.Operation, cause *ending) error {

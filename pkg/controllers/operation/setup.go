@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/eventqueue"
@@ -29,6 +30,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/pods/podexec"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/startgate"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -47,6 +49,8 @@ type Options struct {
 	APIs *apiwatch.Tracker
 	// IsPinned reports whether the backup that an Operation made is pinned. If it is nil, only its RestorePoint is asked.
 	IsPinned func(context.Context, client.Client, *opsv1alpha1.Operation) (bool, error)
+	// BackupsAtOnce is how many Backups an engine is handed at a time. One that is not listed gets any number.
+	BackupsAtOnce map[opsv1alpha1.OperationEngine]int
 	// Namespace is the controller's own.
 	Namespace string
 	// KeepLog keeps the log of a Pod that an engine is about to remove. If it is nil, none is kept.
@@ -104,7 +108,8 @@ func Add(ctx context.Context, mgr manager.Manager, options Options) error {
 	}
 	for _, engine := range options.Engines {
 		waker := wakeup.New(metadataClient, mgr.GetRESTMapper())
-		if err := add(mgr, &reconciler{process: common, engine: engine, wakeOn: waker.Set}, options.APIs, waker); err != nil {
+		board := startgate.NewBoard(startgate.Turns{Engine: engine.Name(), AtOnce: options.BackupsAtOnce[engine.Name()]})
+		if err := add(mgr, &reconciler{process: common, engine: engine, wakeOn: waker.Set, board: board}, options.APIs, waker); err != nil {
 			return fmt.Errorf("adding the controller of engine %s: %w", engine.Name(), err)
 		}
 	}
@@ -125,6 +130,11 @@ func add(mgr manager.Manager, r *reconciler, apis *apiwatch.Tracker, waker *wake
 			ReconciliationTimeout:   3 * callTimeout,
 		}).
 		WatchesRawSource(waker).
+		WatchesRawSource(source.Func(func(_ context.Context, queue workQueue) error {
+			r.enqueue = queue.Add
+			return nil
+		})).
+		Watches(&opsv1alpha1.FleetOperation{}, handler.EnqueueRequestsFromMapFunc(r.forFleet), builder.WithPredicates(fleetChanged())).
 		Watches(&opsv1alpha1.Operation{}, r.operationHandler()).
 		Watches(&appsv1alpha1.ApplicationInstance{}, handler.EnqueueRequestsFromMapFunc(r.forInstance)).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(r.forNamespace)).

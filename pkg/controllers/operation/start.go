@@ -34,30 +34,36 @@ func (r *reconciler) begin(ctx context.Context, op *opsv1alpha1.Operation, prepa
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
 	leasedAt := time.Now()
-	if err := r.moveToRunning(ctx, op, prepared); err != nil || isWaiting(op) {
+	switch wait, err := r.moveToRunning(ctx, op, prepared); {
+	case wait != nil:
+		// The board had seen room. It will catch up, unless the room is kept for a start that never happens.
+		return sooner(r.untilDeadline(op), maxBackoff), r.block(ctx, op, wait)
+	case err != nil || isWaiting(op):
 		return atOnce, err
 	}
 	r.memory.of(op).tookLease = true
 	return r.running(ctx, op, leasedAt)
 }
 
-// moveToRunning leaves the Operation pending if a conflicting one has begun during Prepare.
-func (r *reconciler) moveToRunning(ctx context.Context, op *opsv1alpha1.Operation, prepared engines.Result) error {
+// moveToRunning leaves the Operation pending if a conflicting one has begun during Prepare, or if it returns a wait.
+func (r *reconciler) moveToRunning(ctx context.Context, op *opsv1alpha1.Operation, prepared engines.Result) (*policy.Wait, error) {
 	checkpoint, err := encodeCheckpoint(prepared)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	r.namespaces.LockKey(op.Namespace)
 	// Unlocking a hashed mutex can't fail.
 	defer func() { _ = r.namespaces.UnlockKey(op.Namespace) }()
 	if other, err := r.runningConflict(ctx, op); err != nil || other != nil {
-		return err
+		return nil, err
 	}
-	return r.save(ctx, op, func(s status) {
-		s.record(prepared, checkpoint)
-		s.Phase, s.StartedAt = opsv1alpha1.PhaseRunning, &s.now
-		s.Execution = &opsv1alpha1.Execution{StartLease: &opsv1alpha1.StartLease{Holder: r.identity}}
-		s.unblock()
+	return r.passGate(ctx, op, func() error {
+		return r.save(ctx, op, func(s status) {
+			s.record(prepared, checkpoint)
+			s.Phase, s.StartedAt = opsv1alpha1.PhaseRunning, &s.now
+			s.Execution = &opsv1alpha1.Execution{StartLease: &opsv1alpha1.StartLease{Holder: r.identity}}
+			s.unblock()
+		})
 	})
 }
 

@@ -170,16 +170,8 @@ func runningCondition(status *opsv1alpha1.OperationStatus) metav1.Condition {
 	return ptr.Deref(meta.FindStatusCondition(status.Conditions, opsv1alpha1.ConditionRunning), metav1.Condition{})
 }
 
-// blockedReason is empty for an Operation that isn't blocked.
-func blockedReason(op *opsv1alpha1.Operation) string {
-	if condition := meta.FindStatusCondition(op.Status.Conditions, opsv1alpha1.ConditionBlocked); condition != nil && condition.Status == metav1.ConditionTrue {
-		return condition.Reason
-	}
-	return ""
-}
-
 func blockedMessage(op *opsv1alpha1.Operation) string {
-	if blockedReason(op) == "" {
+	if policy.BlockedReason(op) == "" {
 		return ""
 	}
 	return meta.FindStatusCondition(op.Status.Conditions, opsv1alpha1.ConditionBlocked).Message

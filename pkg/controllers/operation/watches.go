@@ -18,19 +18,19 @@ import (
 type workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 func (r *reconciler) operationHandler() handler.EventHandler {
-	enqueue := func(queue workQueue, before, after client.Object) {
+	enqueue := func(ctx context.Context, queue workQueue, before, after client.Object) {
 		old, _ := before.(*opsv1alpha1.Operation)
 		op, _ := after.(*opsv1alpha1.Operation)
-		for _, request := range r.forOperation(old, op) {
+		for _, request := range append(r.forBoard(ctx, old, op), r.forOperation(old, op)...) {
 			queue.Add(request)
 		}
 	}
 	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, queue workQueue) { enqueue(queue, nil, e.Object) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, queue workQueue) {
-			enqueue(queue, e.ObjectOld, e.ObjectNew)
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, queue workQueue) { enqueue(ctx, queue, nil, e.Object) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, queue workQueue) {
+			enqueue(ctx, queue, e.ObjectOld, e.ObjectNew)
 		},
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, queue workQueue) { enqueue(queue, e.Object, nil) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, queue workQueue) { enqueue(ctx, queue, e.Object, nil) },
 	}
 }
 
@@ -54,14 +54,14 @@ func (r *reconciler) forOperation(old, op *opsv1alpha1.Operation) []reconcile.Re
 	if op.Spec.Engine == r.engine.Name() && (before != after || after.phase != opsv1alpha1.PhaseRunning) {
 		requests = append(requests, requestFor(op))
 	}
-	// No other Operation depends on one's first report of what it waits for.
-	if before.blocked == "" {
+	// No other Operation depends on one's first report of what it waits for, unless that costs it its place.
+	if before.blocked == "" && !policy.WaitsForFleet(op) {
 		after.blocked = ""
 	}
 	if before != after {
 		requests = append(requests, r.dependents(old)...)
 	}
-	if before.phase != after.phase {
+	if before.phase != after.phase || awaitsTurn(old) != awaitsTurn(op) {
 		requests = append(requests, r.parentOf(op)...)
 	}
 	return requests
@@ -91,7 +91,7 @@ func (r *reconciler) dependents(op *opsv1alpha1.Operation) []reconcile.Request {
 		return nil
 	}
 	return r.requests(byNamespace, op.Namespace, func(other *opsv1alpha1.Operation) bool {
-		return policy.ParentUID(other) == op.UID || blockedReason(other) == opsv1alpha1.ReasonConflictingOperation && policy.Conflict(op, other)
+		return policy.ParentUID(other) == op.UID || policy.BlockedReason(other) == opsv1alpha1.ReasonConflictingOperation && policy.Conflict(op, other)
 	})
 }
 
@@ -100,6 +100,9 @@ func (r *reconciler) forInstance(_ context.Context, instance client.Object) []re
 }
 
 func (r *reconciler) forNamespace(_ context.Context, namespace client.Object) []reconcile.Request {
+	if namespace.GetDeletionTimestamp() != nil {
+		r.board.ForgetNamespace(namespace.GetName())
+	}
 	return r.requests(byNamespace, namespace.GetName(), isWaiting)
 }
 
