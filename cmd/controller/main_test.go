@@ -19,6 +19,7 @@ func TestCommandLine(t *testing.T) {
 		{"--logging-format=xml", "--logging-format must be text or json", true},
 		{"--kept-logs-namespace=Ours", "--kept-logs-namespace must be a namespace's name", true},
 		{"--catalog-interval=-1h", "--catalog-interval must be at least 1s, or 0", true},
+		{"--velero-backups-at-once=0", "--velero-backups-at-once must be at least 1", true},
 		{"--velero-namespace=", "--velero-namespace must be a namespace's name", true},
 		{"--leader-election-namespace=A_B", "--leader-election-namespace must be a namespace's name", true},
 	} {

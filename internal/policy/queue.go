@@ -32,7 +32,9 @@ type Queue struct {
 	Operations []*opsv1alpha1.Operation
 	// Targets holds instances by name. An Operation whose target is absent keeps its place.
 	Targets map[string]*appsv1alpha1.ApplicationInstance
-	Now     time.Time
+	// UrgentFleet is the UID of a FleetOperation that now ignores windows, whatever its Operations were admitted with.
+	UrgentFleet types.UID
+	Now         time.Time
 }
 
 // Waits returns all that a pending Operation waits for, the most lasting first. If
@@ -134,7 +136,7 @@ func (l line) target(operation *opsv1alpha1.Operation) *targetWait {
 }
 
 func (l line) window(operation *opsv1alpha1.Operation) *Wait {
-	if l.policy == nil || ignoresWindows(operation) || ignoresWindows(l.parent(operation)) {
+	if l.policy == nil || l.ignoresWindows(operation) || l.ignoresWindows(l.parent(operation)) {
 		return nil
 	}
 	windows, operationType := l.policy.MaintenanceWindows, operation.Spec.Type

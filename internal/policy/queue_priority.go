@@ -24,12 +24,13 @@ func WaitsForFleet(operation *opsv1alpha1.Operation) bool {
 }
 
 // ignoresWindows is true where a second person has allowed it, and of a FleetOperation's rollback, which can't wait for a week.
-func ignoresWindows(operation *opsv1alpha1.Operation) bool {
+func (q Queue) ignoresWindows(operation *opsv1alpha1.Operation) bool {
 	if operation == nil || operation.Status.Admitted == nil || operation.Status.Admitted.Fleet == nil {
 		return false
 	}
 	isRollback := operation.Labels[opsv1alpha1.FleetOperationLabel] != "" && operation.Annotations[opsv1alpha1.RollsBackAnnotation] != ""
-	return operation.Status.Admitted.Fleet.IgnoreWindows || isRollback
+	fleet := operation.Status.Admitted.Fleet
+	return fleet.IgnoreWindows || fleet.UID == q.UrgentFleet || isRollback
 }
 
 // isScheduledBackup is true of a Backup by an OperationSchedule or a FleetOperation. Nobody is waiting for it.

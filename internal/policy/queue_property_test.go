@@ -77,7 +77,8 @@ func (s *simulation) tryStart(t *rapid.T, op *opsv1alpha1.Operation) bool {
 	for _, other := range s.in(opsv1alpha1.PhasePending) {
 		waits := s.Waits(other, nil)
 		onlyQueued := len(waits) == 0 || len(waits) == 1 && waits[0].Reason == opsv1alpha1.ReasonConflictingOperation
-		if ParentUID(op) == "" && other.Name < op.Name && mustExclude(op, other) && onlyQueued {
+		mayOvertake := ParentUID(op) != "" || op.Spec.Type == "Restore" && other.Labels[opsv1alpha1.ScheduleLabel] != ""
+		if !mayOvertake && other.Name < op.Name && mustExclude(op, other) && onlyQueued {
 			t.Fatalf("%s overtakes %s", op.Name, other.Name)
 		}
 	}
@@ -105,7 +106,10 @@ func TestQueueProperties(t *testing.T) {
 		s := &simulation{newQueue("Upgrade", "Restore")}
 		inWindow := s.Now.Add(90 * time.Minute)
 		create := func(t *rapid.T) {
-			s.add(t, []string{"Migration", "Backup", "Backup whole", "Restore", "Restore whole", "Upgrade", "RunCommand", "RunCommand exclusive", "Runbook"},
+			s.add(t, []string{
+				"Migration", "Backup", "Backup whole", "Backup scheduled", "Backup whole scheduled", "Restore", "Restore whole", "Upgrade",
+				"RunCommand", "RunCommand exclusive", "Runbook",
+			},
 				[]string{"on=app", "on=app", "on=other"}, []string{"", "", "", "unapproved"})
 		}
 		start := func(t *rapid.T) {

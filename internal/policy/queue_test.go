@@ -33,6 +33,16 @@ func queued(description string) *opsv1alpha1.Operation {
 			op.Labels[opsv1alpha1.RestoreFromLabel] = "app"
 		case "edit":
 			op.Labels[opsv1alpha1.EditLabel] = "app"
+		case "scheduled":
+			op.Labels[opsv1alpha1.ScheduleLabel] = "nightly"
+		case "fleet", "urgent", "rollback":
+			op.Labels[opsv1alpha1.FleetOperationLabel] = "fleet"
+			op.Status.Admitted.Fleet = &opsv1alpha1.AdmittedFleet{UID: "fleet", IgnoreWindows: key == "urgent"}
+			if key == "rollback" {
+				op.Annotations = map[string]string{opsv1alpha1.RollsBackAnnotation: "upgrade"}
+			}
+		case "blocked":
+			op.Status.Conditions = []metav1.Condition{{Type: opsv1alpha1.ConditionBlocked, Status: metav1.ConditionTrue, Reason: value}}
 		case "running":
 			op.Status.Phase = opsv1alpha1.PhaseRunning
 		case "done":

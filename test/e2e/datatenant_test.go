@@ -211,6 +211,7 @@ func (d dataTenant) ends(op *opsv1alpha1.Operation, want string) *opsv1alpha1.Op
 			for _, one := range all.Items {
 				seen.Insert(one.Name + ptr.Deref(meta.FindStatusCondition(one.Status.Conditions, opsv1alpha1.ConditionRunning), metav1.Condition{}).Message)
 			}
+			seen.Insert(d.newsOfTheLine(all.Items)...)
 			if !op.Status.Phase.Terminal() && seen.Len() == before {
 				return fmt.Errorf("it is %s", op.Status.Phase)
 			}

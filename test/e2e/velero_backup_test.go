@@ -34,7 +34,7 @@ func (d dataTenant) inVelero(backup *opsv1alpha1.Operation, kind, path string) [
 // awaitTurn waits until Velero has begun a Backup. Patience begins anew whenever its queue moves.
 func (d dataTenant) awaitTurn(backup *opsv1alpha1.Operation) {
 	d.t.Helper()
-	d.AwaitCondition(d.t, backup, opsv1alpha1.ConditionRunning, metav1.ConditionTrue, "")
+	d.awaitStart(backup)
 	begun := backup.Status.Outputs["backupName"] + "=InProgress"
 	for phases := ""; !strings.Contains(phases, begun); {
 		before := phases

@@ -1,8 +1,10 @@
 package quiesce_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -51,15 +53,22 @@ func TestNothingIsPausedWhileVeleroIsBusy(t *testing.T) {
 	}
 }
 
-func TestOneBackupAtATimePausesForVelero(t *testing.T) {
-	first := newVeleroBackup(t, byHooks).begin().reach("PausingApplication")
-	second := first.backup(velero.New(""), "second", byHooks)
-	second.op.Operation.Status.Admitted.TargetUID = "another-instance"
-	second.begin().wantAfter("AwaitingTurn: waiting for other Backups on engine velero", nil)
-	first.started().Patch(veleroBackup(first.op.ObjectName(), "Finalizing"))
-	first.Wake()
-	first.reach("FinishingBackup")
-	second.wantAfter("PausingApplication", nil)
+func TestNothingIsPausedWhileAnotherBackupCouldGetToVeleroFirst(t *testing.T) {
+	b := newVeleroBackup(t, byHooks).begin()
+	mayPause := false
+	b.MayPause = func(context.Context) (bool, error) { return mayPause, nil }
+	b.wantAfter("AwaitingTurn: waiting for other Backups on engine velero", nil)
+	mayPause = true
+	b.wantAfter("PausingApplication", nil)
+}
+
+func TestVeleroBackupPastItsTimeoutIsNotWaitedFor(t *testing.T) {
+	b := newVeleroBackup(t, byHooks).begin()
+	b.wantAfter("AwaitingTurn: Velero has 1 other Backup", b.add, `{apiVersion: velero.io/v1, kind: Backup,
+  metadata: {namespace: velero, name: stuck, creationTimestamp: "2030-01-01T00:00:00Z"},
+  spec: {itemOperationTimeout: 1h}, status: {phase: InProgress}}`)
+	b.Driver.Clock.SetTime(b.Driver.Clock.Now().Add(61 * time.Minute))
+	b.wantAfter("PausingApplication", nil)
 }
 
 func TestBackupThatVeleroQueuesAfterAllIsTakenBackAndTriedAgain(t *testing.T) {

@@ -49,6 +49,11 @@ func Paused(op *opsv1alpha1.Operation, fleetOp *opsv1alpha1.FleetOperation, fail
 	return &policy.Wait{Reason: opsv1alpha1.ReasonFleetPaused, Message: "FleetOperation " + op.Status.Admitted.Fleet.Name + " " + why}
 }
 
+// IgnoresWindows reports whether a second person has let a FleetOperation, which may be nil, start its Operations at any time.
+func IgnoresWindows(fleetOp *opsv1alpha1.FleetOperation) bool {
+	return fleetOp != nil && fleetOp.Spec.IgnoreWindows && fleet.Decision(fleetOp) == opsv1alpha1.DecisionApproved
+}
+
 // CurrentRun returns the number of a FleetOperation's latest run, or zero.
 func CurrentRun(fleetOp *opsv1alpha1.FleetOperation) int64 {
 	return ptr.Deref(fleetOp.Status.Run, opsv1alpha1.FleetRun{}).Number

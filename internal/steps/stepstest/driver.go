@@ -47,6 +47,8 @@ type Driver struct {
 	Clock *clocktesting.FakePassiveClock
 	// Result is the last report that was stored.
 	Result engines.Result
+	// MayPause answers engines.Run.MayPause.
+	MayPause func(context.Context) (bool, error)
 
 	t *testing.T
 	// isDue says that the reconciler would call the engine now.
@@ -191,7 +193,7 @@ func (d *Driver) run(c client.Client) engines.Run {
 	}
 	return engines.Run{
 		Operation: d.Operation.DeepCopy(), Target: policy.Released(target), ControllerNamespace: engines.DefaultKeptLogsNamespace,
-		Client: c, Deployer: func() (client.Client, error) { return c, nil }, Clock: d.Clock, Exec: d.Exec,
+		Client: c, Deployer: func() (client.Client, error) { return c, nil }, Clock: d.Clock, Exec: d.Exec, MayPause: d.MayPause,
 	}
 }
 

@@ -3,6 +3,7 @@ package operation
 import (
 	"context"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
@@ -52,19 +53,19 @@ func (r *reconciler) nextInLine(ctx context.Context, op *opsv1alpha1.Operation) 
 }
 
 func (r *reconciler) forFleet(_ context.Context, fleetOp client.Object) []reconcile.Request {
-	return r.requests(byFleet, string(fleetOp.GetUID()), isInLine)
+	return r.requests(byFleet, string(fleetOp.GetUID()), isWaiting)
 }
 
 // fleetSummary is the part of a FleetOperation that the gate depends on. It leaves out the counts that move with each Operation.
 type fleetSummary struct {
-	uid              string
+	uid              types.UID
 	generation, run  int64
 	deleting, halted bool
 }
 
 func fleetSummaryOf(fleetOp *opsv1alpha1.FleetOperation) fleetSummary {
 	return fleetSummary{
-		uid: string(fleetOp.UID), generation: fleetOp.Generation, run: startgate.CurrentRun(fleetOp),
+		uid: fleetOp.UID, generation: fleetOp.Generation, run: startgate.CurrentRun(fleetOp),
 		deleting: fleetOp.DeletionTimestamp != nil, halted: fleet.Halts(&fleetOp.Spec, fleetOp.Status.Counts.Failed),
 	}
 }

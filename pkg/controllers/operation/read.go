@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/startgate"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -70,6 +71,13 @@ func (r *reconciler) readQueue(ctx context.Context, reader client.Reader, op *op
 				return queue, err
 			}
 		}
+	}
+	fleetOp, err := readFleet(ctx, reader, op)
+	if err != nil {
+		return queue, err
+	}
+	if startgate.IgnoresWindows(fleetOp) {
+		queue.UrgentFleet = fleetOp.UID
 	}
 	queue.Cluster, err = readCluster(ctx, reader)
 	return queue, err

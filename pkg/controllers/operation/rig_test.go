@@ -8,11 +8,14 @@ import (
 	"testing"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	clienttesting "k8s.io/client-go/testing"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -24,6 +27,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/startgate"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -102,6 +106,10 @@ type rig struct {
 	dropsExecution bool
 	// watched is what the reconciler last asked to be woken by.
 	watched []engines.Watch
+	// backupsAtOnce limits the engine of each process that is made after it is set.
+	backupsAtOnce int
+	// woken holds those that the board has called for.
+	woken []reconcile.Request
 }
 
 func newRig(t *testing.T) *rig {
@@ -110,9 +118,13 @@ func newRig(t *testing.T) *rig {
 		engine: &scripted{answers: map[string]func(engines.Run) engines.Result{}, errs: map[string]error{}, calls: map[string]int{}},
 	}
 	kinds := runtime.NewScheme()
-	b.must(errors.Join(corev1.AddToScheme(kinds), appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))
-	b.store = fake.NewClientBuilder().WithScheme(kinds).WithStatusSubresource(&operation{}).
+	b.must(errors.Join(corev1.AddToScheme(kinds), coordinationv1.AddToScheme(kinds),
+		appsv1alpha1.AddToScheme(kinds), opsv1alpha1.AddToScheme(kinds)))
+	// The default tracker keeps managed fields, which takes most of a test's time.
+	tracker := clienttesting.NewObjectTracker(kinds, serializer.NewCodecFactory(kinds).UniversalDecoder())
+	b.store = fake.NewClientBuilder().WithScheme(kinds).WithObjectTracker(tracker).WithStatusSubresource(&operation{}).
 		WithIndex(&operation{}, "status.phase", func(o client.Object) []string { return []string{string(o.(*operation).Status.Phase)} }).
+		WithIndex(&operation{}, "spec.engine", func(o client.Object) []string { return []string{string(o.(*operation).Spec.Engine)} }).
 		WithIndex(&operation{}, "status.admitted.exclusive", func(o client.Object) []string {
 			admitted := o.(*operation).Status.Admitted
 			return []string{strconv.FormatBool(admitted != nil && admitted.Exclusive)}
@@ -156,8 +168,10 @@ func (b *rig) newProcess(identity string) *reconciler {
 	// The manager's informers come with this index.
 	indexes := indexers()
 	indexes[toolscache.NamespaceIndex] = toolscache.MetaNamespaceIndexFunc
-	return &reconciler{engine: b.engine, wakeOn: wakeOn, process: &process{
-		identity: identity, operations: index{toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexes)},
+	board := startgate.NewBoard(startgate.Turns{Engine: b.engine.Name(), AtOnce: b.backupsAtOnce})
+	enqueue := func(request reconcile.Request) { b.woken = append(b.woken, request) }
+	return &reconciler{engine: b.engine, wakeOn: wakeOn, board: board, enqueue: enqueue, process: &process{
+		ownNamespace: "system", identity: identity, operations: index{toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, indexes)},
 		cache: b.store, live: live, events: b.events, clock: b.clock, namespaces: keymutex.NewHashed(1),
 		served:    func(schema.GroupVersionKind) bool { return b.served },
 		shortfall: func(opsv1alpha1.OperationEngine) string { return b.shortfall },
@@ -175,7 +189,7 @@ func (b *rig) must(err error) {
 func (b *rig) create(name string, kind opsv1alpha1.OperationType, edits ...func(*operation)) {
 	op := &operation{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: "tenant", Name: name, UID: policy.NewOperationUID(), Generation: 1,
+			Namespace: keyOf(name).Namespace, Name: keyOf(name).Name, UID: policy.NewOperationUID(), Generation: 1,
 			CreationTimestamp: metav1.NewTime(b.clock.Now()), Finalizers: []string{opsv1alpha1.Finalizer},
 		},
 		Spec:   opsv1alpha1.OperationSpec{TargetRef: opsv1alpha1.TargetReference{Name: "app"}, Type: kind, Engine: b.engine.Name()},
@@ -187,8 +201,16 @@ func (b *rig) create(name string, kind opsv1alpha1.OperationType, edits ...func(
 	b.must(b.store.Create(b.Context(), op))
 }
 
+// keyOf takes "namespace/name", or the name of one in namespace tenant.
+func keyOf(name string) client.ObjectKey {
+	if namespace, name, hasNamespace := strings.Cut(name, "/"); hasNamespace {
+		return client.ObjectKey{Namespace: namespace, Name: name}
+	}
+	return client.ObjectKey{Namespace: "tenant", Name: name}
+}
+
 func (b *rig) get(name string) *operation {
-	op, err := read[operation](b.Context(), b.store, "tenant", name)
+	op, err := read[operation](b.Context(), b.store, keyOf(name).Namespace, keyOf(name).Name)
 	b.must(err)
 	return op
 }
@@ -213,13 +235,17 @@ func (b *rig) sync(r *reconciler) {
 		trimmed, err := trim(&list.Items[i])
 		b.must(err)
 		objects = append(objects, trimmed)
+		op := &list.Items[i]
+		if old := r.operations.get(client.ObjectKeyFromObject(op)); old == nil || old.ResourceVersion != op.ResourceVersion {
+			b.woken = append(b.woken, r.forBoard(b.Context(), old, op)...)
+		}
 	}
 	b.must(r.operations.Replace(objects, ""))
 }
 
 // once reconciles on the cache as it is.
 func (b *rig) once(r *reconciler, name string) (time.Duration, error) {
-	result, err := r.Reconcile(b.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Namespace: "tenant", Name: name}})
+	result, err := r.Reconcile(b.Context(), reconcile.Request{NamespacedName: keyOf(name)})
 	return result.RequeueAfter, err
 }
 
