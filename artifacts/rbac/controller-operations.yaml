@@ -26,7 +26,7 @@ rules:
     resources: [operations/finalizers]
     verbs: [update]
   - apiGroups: [ops.vworkspace.io]
-    resources: [operationschedules, fleetoperations]
+    resources: [operationschedules]
     verbs: [get, list, watch]
   - apiGroups: [ops.vworkspace.io]
     resources: [operationschedules/status]
