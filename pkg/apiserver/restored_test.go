@@ -34,6 +34,33 @@ func TestRestoredObjectsDeleteNoBackupAndRepeatNothing(t *testing.T) {
 	}
 }
 
+func TestRestoredFleetOperationActsOnNoInstanceTwice(t *testing.T) {
+	const ended, nightly = opsv1alpha1.FleetFailed, "0 2 * * *"
+	for name, c := range map[string]struct {
+		kind        opsv1alpha1.OperationType
+		schedule    string
+		phase, want opsv1alpha1.FleetPhase
+		owesTick    bool
+	}{
+		"a roll-out":             {kind: opsv1alpha1.TypeUpgrade, phase: opsv1alpha1.FleetRunning, want: ended},
+		"one that had not begun": {kind: opsv1alpha1.TypeUpgrade, phase: opsv1alpha1.FleetPending, want: ended},
+		"one that had ended":     {kind: opsv1alpha1.TypeUpgrade, phase: opsv1alpha1.FleetSucceeded, want: opsv1alpha1.FleetSucceeded},
+		"halted updates":         {kind: opsv1alpha1.TypeUpgrade, schedule: nightly, phase: opsv1alpha1.FleetHalted, want: ended},
+		"backups under way":      {kind: opsv1alpha1.TypeBackup, schedule: nightly, phase: opsv1alpha1.FleetRunning, want: ended, owesTick: true},
+		"backups that never were": {
+			kind: opsv1alpha1.TypeBackup, schedule: nightly, phase: opsv1alpha1.FleetPending, want: opsv1alpha1.FleetPending, owesTick: true,
+		},
+	} {
+		fleet := &opsv1alpha1.FleetOperation{}
+		fleet.Spec.Operation.Type, fleet.Spec.Schedule = c.kind, c.schedule
+		status := &fleet.Status
+		status.Phase, status.NextScheduleTime = c.phase, &metav1.Time{Time: time.Unix(60, 0)}
+		if !outdate(fleet) || status.Phase != c.want || (status.NextScheduleTime != nil) != c.owesTick {
+			t.Errorf("%s: got the status %+v", name, status)
+		}
+	}
+}
+
 // Releases record this digest. If a new field or default changed it, an upgrade of our programs would block every instance.
 func TestDigestOfAStoredSpecNeverChanges(t *testing.T) {
 	instance := &appsv1alpha1.ApplicationInstance{Spec: appsv1alpha1.ApplicationInstanceSpec{

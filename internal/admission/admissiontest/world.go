@@ -32,6 +32,8 @@ type World struct {
 	Cached []client.Object
 	// Denied lists the rights that are not held, each as the beginning of a line of Asked. All others are.
 	Denied []string
+	// Tenants lists the users who hold no right outside Namespace.
+	Tenants []string
 	// Asked has a line for each question to the authorizer, such as "ann create operations/backup backup.velero".
 	Asked []string
 	// LastUser is who the last question was about.
@@ -74,7 +76,8 @@ func (w *World) authorize(_ context.Context, a authorizer.Attributes) (authorize
 	question := strings.TrimSpace(fmt.Sprint(name, " ", a.GetVerb(), " ", path.Join(a.GetResource(), a.GetSubresource()), " ", a.GetName()))
 	w.Asked, w.LastUser = append(w.Asked, question), a.GetUser()
 	denied := slices.ContainsFunc(w.Denied, func(right string) bool { return strings.HasPrefix(question, right) })
-	if denied || a.GetVerb() == "delegate" && name != "controller" {
+	isBeyondTenant := slices.Contains(w.Tenants, name) && a.GetNamespace() != Namespace
+	if denied || isBeyondTenant || a.GetVerb() == "delegate" && name != "controller" {
 		return authorizer.DecisionNoOpinion, "", nil
 	}
 	return authorizer.DecisionAllow, "", nil

@@ -65,11 +65,7 @@ func (p rules) create(ctx context.Context, r request) error {
 
 func (p rules) update(ctx context.Context, r request) error {
 	spec, was := r.Object.Spec, r.Old.Spec
-	if isPlatforms(r.Old) && (rule.ChangesMetadata(r.Object, r.Old) || rule.ChangesBookkeeping(r.Object, r.Old)) {
-		if err := p.requireOnBackups(ctx, r, "update", access.Need{By: "changing this restore point"}); err != nil {
-			return err
-		}
-	}
+	changesAnything := rule.ChangesMetadata(r.Object, r.Old) || rule.ChangesBookkeeping(r.Object, r.Old)
 	for _, change := range []struct {
 		isMade            bool
 		verb, what, field string
@@ -81,6 +77,7 @@ func (p rules) update(ctx context.Context, r request) error {
 			spec.DeletionPolicy != was.DeletionPolicy && spec.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete,
 			"delete", "setting spec.deletionPolicy to Delete", "spec.deletionPolicy",
 		},
+		{isPlatforms(r.Old) && changesAnything, "update", "changing this restore point", ""},
 	} {
 		if !change.isMade {
 			continue

@@ -15,11 +15,13 @@ func TestWhoMayWriteAPoint(t *testing.T) {
 		pinned      = `{spec: {pinned: true}}`
 		deletes     = `{spec: {deletionPolicy: Delete}}`
 		both        = `{spec: {pinned: true, deletionPolicy: Delete}}`
+		ofFleet     = `{status: {source: {fleetOperation: all, fleetOperationUID: uid}}}`
+		notTenants  = "|at the cluster scope|FleetOperation all"
 		noDelete    = "ann delete operations/backup"
 	)
 	for name, c := range map[string]struct {
 		before, after, caller, denied, want string
-		isExact, isTerminating              bool
+		isExact, isTerminating, isFleets    bool
 	}{
 		"a tenant creates":       {after: plain, want: "403 NotDelegate"},
 		"the controller creates": {after: plain, caller: "controller", want: "admitted"},
@@ -40,6 +42,14 @@ func TestWhoMayWriteAPoint(t *testing.T) {
 		"the controller forgets":       {before: pinned, caller: "controller", isExact: true, want: "admitted"},
 		"nobody deletes pinned data":   {before: both, caller: "controller", isExact: true, want: "403 DeletionProtected spec.pinned"},
 		"the namespace is being ended": {before: pinned, denied: "ann", isTerminating: true, want: "admitted"},
+
+		"a tenant pins the platform's": {before: plain, after: pinned, isFleets: true, want: "403 RightMissing spec.pinned" + notTenants},
+		"a tenant unpins it":           {before: pinned, after: plain, isFleets: true, want: "403 RightMissing spec.pinned" + notTenants},
+		"a tenant labels it":           {before: plain, after: `{metadata: {labels: {a: b}}}`, isFleets: true, want: "403 RightMissing" + notTenants},
+		"a tenant deletes it":          {before: plain, isFleets: true, want: "403 RightMissing" + notTenants},
+		"an operator pins it":          {before: plain, after: pinned, caller: "eve", isFleets: true, want: "admitted"},
+		"an operator deletes it":       {before: deletes, caller: "eve", isFleets: true, want: "admitted"},
+		"it goes with its namespace":   {before: pinned, isFleets: true, isTerminating: true, want: "admitted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			world, write := admissiontest.NewWorld(nil), admissiontest.Write{Caller: c.caller}
@@ -50,11 +60,15 @@ func TestWhoMayWriteAPoint(t *testing.T) {
 				world.Denied = []string{c.denied}
 			}
 			const named = `{metadata: {namespace: team, name: nightly}}`
+			source := ""
+			if c.isFleets {
+				source, world.Tenants = ofFleet, []string{"ann"}
+			}
 			if c.before != none {
-				write.Old = admissiontest.Parse[opsv1alpha1.RestorePoint](t, named, c.before)
+				write.Old = admissiontest.Parse[opsv1alpha1.RestorePoint](t, named, source, c.before)
 			}
 			if c.after != none {
-				write.Object = admissiontest.Parse[opsv1alpha1.RestorePoint](t, named, c.after)
+				write.Object = admissiontest.Parse[opsv1alpha1.RestorePoint](t, named, source, c.after)
 			}
 			if c.isExact {
 				write.Options = metav1.NewRVDeletionPrecondition("1")

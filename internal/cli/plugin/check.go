@@ -21,7 +21,8 @@ func (s *session) check() *cobra.Command {
 		Use:   "check",
 		Short: "Check the installation, and say how to fix what is wrong",
 		Long: `Check the APIServices, certificates, controllers, Flux, engines and add-ons, and say how to fix what is wrong.
-It lists the instances that a restored store has left Blocked, and the releases that have no instance.
+It lists the instances that a restored store has left Blocked, the releases that have no instance,
+and the FleetOperations that wait for a person.
 
 It works while the vWorkspace API server is down. What you may not read is skipped, and an engine
 or add-on that isn't installed is only a warning.`,

@@ -14,9 +14,11 @@ import (
 const (
 	MaxValuesBytes     = 512 << 10
 	MaxParametersBytes = 256 << 10
-	MaxSchemaBytes     = 64 << 10
-	MaxFragmentBytes   = 64 << 10
-	MaxDepth           = 64
+	// MaxFleetParametersBytes is lower, since every instance gets a copy that no namespace's limit counts.
+	MaxFleetParametersBytes = 32 << 10
+	MaxSchemaBytes          = 64 << 10
+	MaxFragmentBytes        = 64 << 10
+	MaxDepth                = 64
 )
 
 // Validate checks that raw, if set, is an object within the limits. No error quotes its content.

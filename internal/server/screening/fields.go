@@ -157,6 +157,8 @@ func screenFreeForm(object runtime.Object, mediaType string) field.ErrorList {
 		check(object.Spec.Parameters, freeform.MaxParametersBytes, spec.Child("parameters"))
 	case *opsv1alpha1.OperationSchedule:
 		check(object.Spec.Operation.Parameters, freeform.MaxParametersBytes, spec.Child("operation", "parameters"))
+	case *opsv1alpha1.FleetOperation:
+		check(object.Spec.Operation.Parameters, freeform.MaxFleetParametersBytes, spec.Child("operation", "parameters"))
 	case *opsv1alpha1.OperationTemplate:
 		check(object.Spec.InputSchema, freeform.MaxSchemaBytes, spec.Child("inputSchema"))
 		check(object.Spec.Parameters, freeform.MaxParametersBytes, spec.Child("parameters"))

@@ -34,6 +34,7 @@ func TestScreenKnowsEveryLimit(t *testing.T) {
 		{&appsv1alpha1.ApplicationInstance{}, "status.heldEdit.released.values.inline", 512 << 10},
 		{&opsv1alpha1.Operation{}, "spec.parameters", 256 << 10},
 		{&opsv1alpha1.OperationSchedule{}, "spec.operation.parameters", 256 << 10},
+		{&opsv1alpha1.FleetOperation{}, "spec.operation.parameters", 32 << 10},
 		{&opsv1alpha1.OperationTemplate{}, "spec.parameters", 256 << 10},
 		{&opsv1alpha1.OperationTemplate{}, "spec.inputSchema", 64 << 10},
 	} {

@@ -31,6 +31,8 @@ func otherErrors(scheme *runtime.Scheme, object runtime.Object, namespace string
 		errs = opsvalidation.ValidateOperation(object)
 	case *opsv1alpha1.OperationSchedule:
 		errs = opsvalidation.ValidateOperationSchedule(object)
+	case *opsv1alpha1.FleetOperation:
+		errs = opsvalidation.ValidateFleetOperation(object)
 	case *opsv1alpha1.OperationTemplate:
 		errs = opsvalidation.ValidateOperationTemplate(object)
 	}

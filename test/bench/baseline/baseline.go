@@ -52,6 +52,7 @@ func kinds() []kind {
 			[]string{".spec.type", ".spec.engine", ".spec.targetRef.name", ".status.phase"}},
 		{Ops, "operationschedules", namespaced, &opsv1alpha1.OperationSchedule{}, &opsv1alpha1.OperationScheduleList{}, nil},
 		{Ops, "operationtemplates", global, &opsv1alpha1.OperationTemplate{}, &opsv1alpha1.OperationTemplateList{}, nil},
+		{Ops, "fleetoperations", global, &opsv1alpha1.FleetOperation{}, &opsv1alpha1.FleetOperationList{}, nil},
 		{Ops, "clusters", global, &opsv1alpha1.Cluster{}, &opsv1alpha1.ClusterList{}, nil},
 	}
 }

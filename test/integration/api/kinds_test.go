@@ -101,6 +101,14 @@ var kinds = []kind{
 		},
 	},
 	{
+		resource: fleetOperations, shortName: "fleetop", subresources: "status", column: "Stage",
+		new:       func(n *tenant, name string) client.Object { return n.fleetOperation(name, opsv1alpha1.TypeUpgrade) },
+		specPatch: `{"spec":{"suspend":true}}`, statusPatch: observed,
+		badPatch:  `{"spec":{"schedule":"often","stages":[{"name":"rest","percent":0}]}}`,
+		badFields: []string{"spec.schedule", "spec.stages[0].name", "spec.stages[0].percent", "between 1 and 100"},
+		freeForms: []freeForm{{path: "spec.operation.parameters", shape: `{"valuesPatch":%s}`, limit: 32 << 10}},
+	},
+	{
 		resource: clusters, subresources: "status", column: "Healthy", single: true,
 		new: func(_ *tenant, name string) client.Object {
 			return &opsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: name}}

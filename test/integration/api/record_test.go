@@ -13,7 +13,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
+	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
@@ -59,9 +63,10 @@ func TestSeedFillsAStore(t *testing.T) {
 		call{method: http.MethodPatch, path: ops + "/backup", contentType: mergeType, body: `{"spec":{"approvals":{"claim":"` + n.claim("backup", "boss") + `"}}}`}.want(t, approver, 200)
 		call{method: http.MethodPatch, path: ops + "/upgrade", contentType: mergeType, body: approve}.want(t, approver, 200)
 		call{method: http.MethodDelete, path: ops + "/upgrade"}.want(t, approver, 200)
+		createFleetBackup(t, n, approver)
 
 		got := servedObjects(t, approver)
-		wantEqual(t, "objects", len(got), len(objects))
+		wantEqual(t, "objects", len(got), len(objects)+1)
 		served, err = json.MarshalIndent(got, "", " ")
 		harness.Must(t, err)
 	})
@@ -72,6 +77,19 @@ func TestSeedFillsAStore(t *testing.T) {
 		harness.Must(t, os.WriteFile(filepath.Join(folder, expectedFile), append(served, '\n'), 0o644))
 		harness.Must(t, os.WriteFile(filepath.Join(folder, dataFile), pack(t, dataDir), 0o644))
 	}
+}
+
+// createFleetBackup approves the seed's nightly FleetOperation, and creates an Operation of it. Its name follows from UIDs, so the seed can't.
+func createFleetBackup(t *testing.T, n *tenant, config *rest.Config) {
+	t.Helper()
+	var source opsv1alpha1.FleetOperation
+	var target appsv1alpha1.ApplicationInstance
+	approved := call{method: http.MethodPatch, path: collection(fleetOperations, "") + "/nightly", contentType: mergeType, body: approve}
+	read := call{method: http.MethodGet, path: collection(instances, n.namespace) + "/blog"}
+	harness.Must(t, json.Unmarshal([]byte(approved.want(t, config, 200).body), &source))
+	harness.Must(t, json.Unmarshal([]byte(read.want(t, config, 200).body), &target))
+	body := manifest(t, n.Client, fleet.OperationFor(&source, &target, opsv1alpha1.FleetStageRest))
+	call{method: http.MethodPost, path: collection(operations, n.namespace), contentType: yamlType, body: body}.want(t, config, 201)
 }
 
 // pack compresses twice, since once leaves 64 KB of the zeros that etcd reserves for its log.

@@ -71,6 +71,7 @@ func (c Checker) Run(ctx context.Context) []Finding {
 	findings = append(findings, c.engineVersions(ctx)...)
 	findings = append(findings, c.fluxInstallation(ctx)...)
 	findings = append(findings, c.storeAndCluster(ctx, namespace)...)
+	findings = append(findings, c.fleetOperations(ctx)...)
 	return findings
 }
 

@@ -13,14 +13,13 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/fieldcheck"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/input/freeform"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 const (
 	maxFleetStages   = 32
 	maxFleetParallel = 10000
-	// maxFleetParametersBytes is below an Operation's limit, since every instance gets a copy that no namespace's limit counts.
-	maxFleetParametersBytes = 32 << 10
 	// maxSelectorBytes holds a list of a thousand namespaces. Each selector is matched against every instance.
 	maxSelectorBytes = 64 << 10
 
@@ -95,8 +94,8 @@ func validateLabelSelectors(namespaces, instances *metav1.LabelSelector, path *f
 }
 
 func validateFleetWork(work *opsv1alpha1.FleetWork, path *field.Path) field.ErrorList {
-	if work.Parameters != nil && len(work.Parameters.Raw) > maxFleetParametersBytes {
-		return field.ErrorList{field.TooLong(path.Child("parameters"), nil, maxFleetParametersBytes)}
+	if work.Parameters != nil && len(work.Parameters.Raw) > freeform.MaxFleetParametersBytes {
+		return field.ErrorList{field.TooLong(path.Child("parameters"), nil, freeform.MaxFleetParametersBytes)}
 	}
 	errs := validateWork(&opsv1alpha1.OperationSpec{
 		Type: work.Type, Engine: work.Engine, Template: work.Template, Parameters: work.Parameters,

@@ -20,6 +20,9 @@ spec:
       maintenanceWindows: [{schedule: "0 2 * * 6", duration: 4h, timeZone: Europe/Berlin, types: [Upgrade, Restore]}]
       retainVolumesFor: 168h
       guardEdits: true
+      recoveryPointObjective: 26h
+      limits: {unfinishedOperations: 100, storedBytes: 16Mi}
+      history: {keepAtLeast: 24h, keepAtMost: 2160h}
 status:
   observedGeneration: 1
   conditions:
@@ -101,6 +104,7 @@ status:
   health: Stopped
   failedPod: {name: blog-0, owner: StatefulSet blog, state: container main exited with code 3, revision: 2}
   lastRestorePoint: {name: backup-0123456789ab, takenAt: "2026-01-01T00:03:00Z"}
+  lastVerifiedTime: "2026-01-01T00:09:00Z"
 ---
 apiVersion: ops.vworkspace.io/v1alpha1
 kind: RestorePoint
@@ -112,7 +116,8 @@ status:
     - {type: Restorable, status: "True", reason: Available, message: Good., observedGeneration: 1, lastTransitionTime: "2026-01-01T00:04:00Z"}
   source:
     {clusterId: first, namespace: stored, namespaceUID: 00000000-0000-0000-0000-000000000002, instance: blog, operation: backup,
-     operationUID: 00000000-0000-0000-0000-000000000003}
+     operationUID: 00000000-0000-0000-0000-000000000003, instanceUID: 00000000-0000-0000-0000-000000000005,
+     fleetOperation: nightly, fleetOperationUID: 00000000-0000-0000-0000-000000000006}
   engine: snapshot
   engineRef: {kind: VolumeSnapshot, name: backup-ba9876543210, namespace: stored}
   takenAt: "2026-01-01T00:03:00Z"
@@ -131,7 +136,9 @@ kind: RestorePoint
 metadata: {name: restic-0123456789ab}
 status:
   conditions: [{type: Restorable, status: "True", reason: Available, message: Good., lastTransitionTime: "2026-01-01T00:04:00Z"}]
-  source: {namespace: stored, instance: restored, operationUID: 00000000-0000-0000-0000-000000000004}
+  source:
+    {namespace: stored, instance: restored, operationUID: 00000000-0000-0000-0000-000000000004,
+     scheduleUID: 00000000-0000-0000-0000-000000000007}
   engine: volsync
   engineRef: {kind: Secret, name: restic, namespace: stored}
   chart: {name: blog, version: 1.1.0, release: restored}
@@ -249,3 +256,64 @@ status:
   lastScheduleTime: "2026-01-01T01:30:00Z"
   lastSuccessfulTime: "2026-01-01T01:35:00Z"
   nextScheduleTime: "2026-01-02T01:30:00Z"
+---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: OperationSchedule
+metadata: {name: retained}
+spec:
+  schedule: "@hourly"
+  operation: {targetRef: {name: blog}, type: Backup}
+  retention: {last: 3, hourly: 24, daily: 7, weekly: 4, monthly: 12, yearly: 2}
+---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: FleetOperation
+metadata: {name: nightly}
+spec:
+  selector:
+    namespaceSelector: {matchLabels: {managed-by: vworkspace}}
+    instanceSelector: {matchExpressions: [{key: tier, operator: NotIn, values: [test]}]}
+    catalogId: blog
+  operation:
+    type: Backup
+    engine: velero
+    template: backup.velero
+    parameters: {storageLocation: cold}
+    timeout: 2h
+    waitTimeout: 12h
+    approvals: {required: true}
+    deletionPolicy: Retain
+    ttlSecondsAfterFinished: 86400
+  maxParallel: 5
+  maxFailures: 3
+  schedule: "0 2 * * *"
+  timeZone: Europe/Berlin
+  retention: {daily: 7, weekly: 4, monthly: 12}
+  approvals: {required: true}
+  ignoreWindows: true
+status:
+  phase: Running
+  run: {number: 7, startedAt: "2126-01-01T01:00:00Z"}
+  lastScheduleTime: "2126-01-01T01:00:00Z"
+  nextScheduleTime: "2126-01-02T01:00:00Z"
+---
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: FleetOperation
+metadata: {name: roll-out}
+spec:
+  operation: {type: Upgrade, parameters: {targetVersion: 1.2.0}}
+  stages:
+    - {name: canary, namespaceSelector: {matchLabels: {tier: early}}, instanceSelector: {matchLabels: {size: small}}, count: 1, soak: 10m}
+    - {name: half, percent: 50}
+  suspend: true
+  cancel: true
+status:
+  observedGeneration: 1
+  conditions:
+    - {type: Cancelled, status: "True", reason: CancelRequested, message: Cancelled., observedGeneration: 1, lastTransitionTime: "2026-01-01T00:12:00Z"}
+  phase: Cancelled
+  stage: half
+  counts: {total: 15, waiting: 5, running: 4, succeeded: 3, failed: 2, skipped: 1}
+  failures: [{namespace: stored, name: blog, reason: SoakFailed, message: It is down., operation: roll-out-run1-0123456789ab}]
+  skips: [{namespace: stored, name: restored, reason: UpToDate}]
+  run: {number: 1, startedAt: "2026-01-01T00:10:00Z", finishedAt: "2026-01-01T00:12:00Z", soakingSince: "2026-01-01T00:11:00Z", workHash: 0123abcd}
+  failedVersions: [{catalogId: blog, version: 1.2.0}]
