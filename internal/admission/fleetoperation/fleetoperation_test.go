@@ -95,10 +95,11 @@ func TestWriterNeedsEveryRightEverywhere(t *testing.T) {
 			spec: `operation: {type: Upgrade, parameters: {toLatest: true, backupFirst: true}}`, denied: "ann create operations/backup",
 			want: "403 RightMissing spec.operation.parameters.backupFirst",
 		},
-		"a Secret":           {spec: command, grants: "create operations/runcommand runcommand.job, get secrets db"},
+		"a Secret":           {spec: command, grants: "create operations/runcommand runCommand.job, get secrets db"},
 		"a Secret, no right": {spec: command, denied: "ann get secrets", want: "403 RightMissing spec.operation.parameters.envFrom[0].secretRef.name"},
 		"the engine is each target's": {
-			spec: `operation: {type: Migration, parameters: {hookName: migrate}}`, grants: "create operations/migration migration.helmHookJob",
+			spec: `operation: {type: Migration, parameters: {hookName: migrate}}`, denied: "ann create operations/migration migration.workflow",
+			grants: "create operations/migration migration.helmHookJob",
 		},
 		"a Restore on any engine": {
 			spec:   `operation: {type: Restore, parameters: {fromOperation: before, inPlace: true}}`,
