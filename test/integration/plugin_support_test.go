@@ -15,7 +15,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
-// pluginUser runs the plugin in one namespace.
+// pluginUser runs the plugin in one namespace, or without -n.
 type pluginUser struct {
 	*harness.User
 	env       *harness.Env
@@ -41,6 +41,9 @@ func pluginTarget(t *testing.T) *opTarget {
 }
 
 func (p pluginUser) args(line string) []string {
+	if p.namespace == "" {
+		return strings.Fields(line)
+	}
 	return append([]string{"--namespace=" + p.namespace}, strings.Fields(line)...)
 }
 

@@ -86,7 +86,7 @@ func (r *fleetRequest) applyCommonFlags(cmd *cobra.Command) (err error) {
 		return errors.New("a schedule has no end to wait for; leave --wait and --timeout out")
 	}
 	// An unset shell variable must not widen the selection, or run at once what was meant for the night.
-	for _, name := range []string{"catalog-id", "selector", "namespace-selector", "schedule"} {
+	for _, name := range []string{"catalog-id", "selector", "namespace-selector", "canary-selector", "canary-namespace-selector", "schedule"} {
 		if flags.Changed(name) && strings.TrimSpace(flags.Lookup(name).Value.String()) == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/follow"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
@@ -16,9 +14,6 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
-
-// rollbackGrace is how long a rollback that should exist is looked for, before the wait ends without it.
-const rollbackGrace = 30 * time.Second
 
 // fleetEnding waits for a run to end or halt, and succeeds if it ends in the wanted phase.
 func (s *session) fleetEnding(name string, wanted opsv1alpha1.FleetPhase) goal[*opsv1alpha1.FleetOperation] {
@@ -29,7 +24,7 @@ func (s *session) fleetEnding(name string, wanted opsv1alpha1.FleetPhase) goal[*
 	if wanted == opsv1alpha1.FleetCancelled {
 		goesOn = fmt.Sprintf("FleetOperation %s is still being stopped. See: %s", name, command("status"))
 	}
-	failures := &failureReport{session: s, rollbacks: map[types.NamespacedName]*rollback{}}
+	failures := &failureReport{session: s, seen: map[opsv1alpha1.FleetInstance]*rollback{}}
 	return goal[*opsv1alpha1.FleetOperation]{
 		client: s.fleetOperations(), goesOn: goesOn, linger: failures.awaitRollbacks,
 		look: func(fleetOp *opsv1alpha1.FleetOperation) (view.State, string, bool) {
@@ -60,16 +55,14 @@ func (s *session) fleetEnding(name string, wanted opsv1alpha1.FleetPhase) goal[*
 // failureReport tells of a run's failed instances, and of the rollbacks that follow a failed soak.
 type failureReport struct {
 	session *session
-	// rollbacks has an entry for each failed Operation of a run of Upgrades.
-	rollbacks map[types.NamespacedName]*rollback
+	// seen holds the failures that were told. Their keys have no message, since a rollback changes that.
+	seen map[opsv1alpha1.FleetInstance]*rollback
 }
 
-// rollback is what is known of the way back from one Upgrade.
+// rollback is what is known of the way back from one failure.
 type rollback struct {
-	// name is empty until the Upgrade has been read.
+	// name is that of its Operation, once the failed Upgrade has been read.
 	name string
-	// lastSeen is when it was last read, or else when the failure was first seen.
-	lastSeen time.Time
 	// isSettled is true once there is nothing to wait for.
 	isSettled bool
 }
@@ -79,52 +72,52 @@ func (f *failureReport) report(ctx context.Context, progress *terminal.Progress,
 	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 	defer cancel()
 	for _, failure := range fleetOp.Status.Failures {
-		instance := failure.Namespace + "/" + failure.Name
-		progress.Note(terminal.Bad, fmt.Sprintf("%s failed: %s", instance, view.FleetCause(failure)))
-		if fleetOp.Spec.Operation.Type != opsv1alpha1.TypeUpgrade || failure.Operation == "" {
-			continue
+		instance, key := failure.Namespace+"/"+failure.Name, failure
+		key.Message = ""
+		if f.seen[key] == nil {
+			f.seen[key] = &rollback{isSettled: fleetOp.Spec.Operation.Type != opsv1alpha1.TypeUpgrade || failure.Operation == ""}
+			progress.Note(terminal.Bad, fmt.Sprintf("%s failed: %s", instance, view.FleetCause(failure)))
 		}
-		upgrade, now := types.NamespacedName{Namespace: failure.Namespace, Name: failure.Operation}, f.session.clock.Now()
-		if f.rollbacks[upgrade] == nil {
-			f.rollbacks[upgrade] = &rollback{lastSeen: now}
-		}
-		known := f.rollbacks[upgrade]
+		known := f.seen[key]
 		if known.isSettled {
 			continue
 		}
-		switch op, err := f.read(ctx, fleetOp, upgrade, known); {
-		case op != nil:
-			state := view.OperationState(op)
-			known.lastSeen, known.isSettled = now, op.Status.Phase.Terminal() || state.Reason == opsv1alpha1.ReasonAwaitingApproval
-			progress.Note(state.Style, instance+" "+view.DescribeRollback(op))
-		case err != nil && (apierrors.IsForbidden(err) || now.Sub(known.lastSeen) >= rollbackGrace):
+		switch op, err := f.read(ctx, fleetOp, failure, known); {
+		// The controller creates a rollback before it lists the failure, whose message says why if there is none.
+		case errors.Is(err, errNoRollback) || follow.IsGone(err) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err):
 			known.isSettled = true
-			progress.Note(terminal.Warn, fmt.Sprintf("%s may not have been rolled back: %v", instance, err))
+		case err != nil:
+			progress.Note(terminal.Warn, f.session.lostContact(err))
+		default:
+			state := view.OperationState(op)
+			known.isSettled = op.Status.Phase.Terminal() || state.Reason == opsv1alpha1.ReasonAwaitingApproval
+			if state.Style != terminal.Busy {
+				progress.Note(state.Style, instance+" "+view.DescribeRollback(op))
+			}
 		}
 		isRollingBack = isRollingBack || !known.isSettled
 	}
 	return isRollingBack
 }
 
-// read returns the rollback of an Upgrade. One that failed by itself has none, since its own message says what was put back.
-func (f *failureReport) read(ctx context.Context, fleetOp *opsv1alpha1.FleetOperation, name types.NamespacedName, known *rollback,
+// errNoRollback is for an Upgrade that has failed by itself. Its own message says what was put back.
+var errNoRollback = errors.New("it needs no rollback")
+
+// read returns the rollback that follows a failure.
+func (f *failureReport) read(ctx context.Context, fleetOp *opsv1alpha1.FleetOperation, failure opsv1alpha1.FleetInstance, known *rollback,
 ) (*opsv1alpha1.Operation, error) {
-	operations := f.session.in(name.Namespace).operations()
+	operations := f.session.in(failure.Namespace).operations()
 	if known.name == "" {
-		upgrade, err := operations.Get(ctx, name.Name, metav1.GetOptions{})
-		if follow.IsGone(err) || err == nil && upgrade.Annotations[opsv1alpha1.SoakFailedAnnotation] == "" {
-			known.isSettled = true
-			return nil, nil
-		} else if err != nil {
+		upgrade, err := operations.Get(ctx, failure.Operation, metav1.GetOptions{})
+		if err != nil {
 			return nil, err
+		}
+		if upgrade.Annotations[opsv1alpha1.SoakFailedAnnotation] == "" {
+			return nil, errNoRollback
 		}
 		known.name = fleet.RollbackFor(fleetOp, upgrade, 0).Name
 	}
-	op, err := operations.Get(ctx, known.name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	return op, nil
+	return operations.Get(ctx, known.name, metav1.GetOptions{})
 }
 
 // awaitRollbacks keeps a halt from ending the command while its canary is still on the way back.

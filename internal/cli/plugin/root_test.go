@@ -26,6 +26,7 @@ func TestWithoutAServer(t *testing.T) {
 	}
 	t.Setenv(clientcmd.RecommendedConfigPathEnvVar, kubeconfig)
 	const install = "install blog --version 1.0.0 --dry-run=client --chart "
+	const rollOut = "fleet upgrade --catalog-id blog --to 2.0.0 --dry-run=client "
 	const run = "run blog --image x --dry-run=client "
 	for _, test := range []struct {
 		line   string
@@ -89,6 +90,43 @@ func TestWithoutAServer(t *testing.T) {
 			`blog-upgrade{"backupFirst":true,"toLatest":true}`},
 		{"schedule blog --cron @daily --latest --type backup", 1, "are for an Upgrade"},
 		{"schedule blog --cron @daily --backup-first", 1, "are for an Upgrade"},
+		{"schedule blog --cron @daily --keep-last 2 --keep-daily 7 --dry-run=client -o jsonpath={.spec.retention}", 0, `{"daily":7,"last":2}`},
+		{"schedule blog --cron @daily --keep-daily 0", 1, "keeps nothing"},
+		{"schedule blog --cron @daily --keep-weekly -1", 1, "--keep-weekly can't be negative"},
+		{"schedule blog --cron @daily --keep-daily 7 --latest", 1, "are for a Backup"},
+		{"schedule blog --cron @daily --keep-daily 7 --delete-backups", 1, "only one of the two"},
+		{"list blog", 1, "takes only flags"},
+		{"list -l a=b=c", 1, "--selector"},
+		{"history --since 7", 1, "such as 7d"},
+		{"history --since 0d", 1, "above zero"},
+		{"history --since 1d-2h", 1, "above zero"},
+		{rollOut + "-o jsonpath={.metadata.generateName}{.spec.selector}{.spec.operation}", 0,
+			`blog-upgrade-{"catalogId":"blog"}{"parameters":{"targetVersion":"2.0.0"},"type":"Upgrade"}`},
+		{rollOut + "-o jsonpath={.spec.stages}", 0, `[{"count":1,"name":"canary","soak":"5m"},` +
+			`{"name":"batch-1","percent":10,"soak":"5m"},{"name":"batch-2","percent":30,"soak":"5m"}]`},
+		{rollOut + "--canary 2 --canary-selector a=b --soak 1h --batch-soak 0 --batches 7 -o jsonpath={.spec.stages}", 0,
+			`[{"count":2,"instanceSelector":{"matchLabels":{"a":"b"}},"name":"canary","soak":"1h"},{"count":7,"name":"batch-1"}]`},
+		{rollOut + "--canary 0 --batches none --max-failures 0 -o jsonpath=[{.spec.stages}]{.spec.maxFailures}", 0, "[]0"},
+		{rollOut + "--namespace-selector a!=b,!c -o jsonpath={..matchExpressions}", 0,
+			`[{"key":"a","operator":"NotIn","values":["b"]},{"key":"c","operator":"DoesNotExist"}]`},
+		{rollOut + "-l a=b,a=c -o jsonpath={..matchLabels}{..matchExpressions[0].key}", 0, `"}a`},
+		{rollOut + "-l a>1", 1, "can't select by < or >"},
+		{rollOut + "--selector=", 1, "--selector is empty"},
+		{rollOut + "--canary-selector=", 1, "--canary-selector is empty"},
+		{rollOut + "-n team", 1, "-n doesn't narrow it"},
+		{rollOut + "--batches 10,101%", 1, `"101%" is no size`},
+		{rollOut + "--canary 0 --canary-selector a=b", 1, "no canary"},
+		{rollOut + "--max-parallel 0", 1, "at least 1"},
+		{rollOut + "--schedule @daily --wait", 1, "no end to wait for"},
+		{"fleet upgrade --catalog-id blog --to 2.x", 1, "an exact version"},
+		{"fleet upgrade --to 2.0.0", 1, "with --catalog-id"},
+		{"fleet upgrade --to latest --backup-first --schedule @daily --dry-run=client -o jsonpath={.metadata.name}{..parameters}", 0,
+			`fleet-upgrade{"backupFirst":true,"toLatest":true}`},
+		{"fleet backup --schedule @daily --keep-monthly 12 --quiesce None --dry-run=client -o jsonpath={..retention}{..parameters}", 0,
+			`{"monthly":12}{"quiesce":{"enabled":false}}`},
+		{"fleet status --wait", 1, "give its name"},
+		{"fleet pause op/x", 1, "not the name of a FleetOperation"},
+		{"fleet upgrde", 1, "did you mean upgrade?"},
 		{"schedule blog", 1, "--cron"},
 		{"upgrade blog", 1, "--to"},
 		{"status op/blog", 1, "not the name of an ApplicationInstance"},

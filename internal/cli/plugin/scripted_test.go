@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -66,6 +67,11 @@ func (s *script) run(t *testing.T, line string, status int, texts ...string) (st
 
 func runAgainst(t *testing.T, handler http.Handler, line string, status int, texts ...string) (stdout string) {
 	t.Helper()
+	return runWithInput(t, handler, strings.NewReader(""), line, status, texts...)
+}
+
+func runWithInput(t *testing.T, handler http.Handler, stdin io.Reader, line string, status int, texts ...string) (stdout string) {
+	t.Helper()
 	server := httptest.NewServer(handler)
 	defer server.Close()
 	kubeconfig := filepath.Join(t.TempDir(), "config")
@@ -74,6 +80,7 @@ func runAgainst(t *testing.T, handler http.Handler, line string, status int, tex
 	}
 	t.Setenv("KUBECONFIG", kubeconfig)
 	streams, _, out, errOut := genericiooptions.NewTestIOStreams()
+	streams.In = stdin
 	got := Main(t.Context(), strings.Fields("kubectl-vworkspace "+line), streams)
 	printed := out.String() + errOut.String()
 	if got != status {

@@ -126,6 +126,10 @@ func (w *world) ServeHTTP(response http.ResponseWriter, r *http.Request) {
 	defer w.mu.Unlock()
 	response.Header().Set("Content-Type", "application/json")
 	answer, refusal := w.serve(r)
+	respond(response, answer, refusal)
+}
+
+func respond(response http.ResponseWriter, answer any, refusal *apierrors.StatusError) {
 	if refusal != nil {
 		response.WriteHeader(int(refusal.ErrStatus.Code))
 		refusal.ErrStatus.APIVersion, refusal.ErrStatus.Kind = "v1", "Status"

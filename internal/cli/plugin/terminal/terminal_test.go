@@ -4,8 +4,10 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"k8s.io/utils/clock"
+	clocktesting "k8s.io/utils/clock/testing"
 )
 
 func TestOthersTextLosesItsControlCharacters(t *testing.T) {
@@ -58,6 +60,24 @@ func TestProgressInAPipeIsALineForEachChange(t *testing.T) {
 	}
 	progress.Stop()
 	if want := "Running\nRunning (1/2)\nRunning (2/2)\n"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+}
+
+func TestProgressCountsDownAndNotesOnce(t *testing.T) {
+	var out strings.Builder
+	now := clocktesting.NewFakeClock(time.Now())
+	progress := NewScreen(&out).StartProgress(now)
+	progress.CountDown(now.Now().Add(90 * time.Second))
+	for range 5 {
+		progress.Step(Busy, "Soaking", "1/9")
+		progress.Note(Bad, "a\x1b[2J failed")
+		now.Step(30 * time.Second)
+	}
+	progress.CountDown(time.Time{})
+	progress.Step(Busy, "Running", "1/9")
+	want := "Soaking (1m30s left; 1/9)\na failed\nSoaking (30s left; 1/9)\nSoaking (0s left; 1/9)\nRunning (1/9)\n"
+	if out.String() != want {
 		t.Errorf("got %q, want %q", &out, want)
 	}
 }

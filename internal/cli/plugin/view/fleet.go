@@ -98,8 +98,6 @@ func FleetState(fleetOp *opsv1alpha1.FleetOperation) State {
 		return State{Style: terminal.Busy, Word: "Scheduled", Message: "waiting for its first run"}
 	case status.Phase != opsv1alpha1.FleetRunning:
 		return State{Style: terminal.Busy, Word: "Pending", Message: "waiting for the controller"}
-	case !SoakEnd(fleetOp).IsZero():
-		return State{terminal.Busy, "Soaking", status.Stage, fmt.Sprintf("its instances must stay Healthy for %s", currentStage(fleetOp).Soak)}
 	}
 	state := State{Style: terminal.Busy, Word: "Running"}
 	if len(fleetOp.Spec.Stages) > 0 {
@@ -107,6 +105,9 @@ func FleetState(fleetOp *opsv1alpha1.FleetOperation) State {
 	}
 	if blocked := holding(status.Conditions, opsv1alpha1.ConditionBlocked); blocked != nil {
 		state.Style, state.Message = terminal.Warn, blocked.Message
+	}
+	if !SoakEnd(fleetOp).IsZero() {
+		state.Style, state.Word = terminal.Busy, "Soaking"
 	}
 	return state
 }
@@ -173,10 +174,9 @@ func DescribeRollback(op *opsv1alpha1.Operation) string {
 		return strings.TrimSuffix("was rolled back to "+fleet.VersionOf(op).Version, " to ")
 	case op.Status.Phase.Terminal():
 		return fmt.Sprintf("was not rolled back: %s ended as %s", op.Name, state)
-	case state.Style == terminal.Warn:
+	default:
 		return fmt.Sprintf("is to be rolled back by %s: %s", op.Name, state)
 	}
-	return "is being rolled back by " + op.Name
 }
 
 // ApproveFleet returns the command that approves a FleetOperation.
