@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -111,7 +112,10 @@ func await[T object](ctx context.Context, s *session, screen *terminal.Screen, w
 			progress.Step(state.Style, state.String(), count)
 			return over && (g.linger == nil || g.linger(ctx, progress, object))
 		},
-		Trouble: func(err error) { progress.Step(terminal.Warn, s.lostContact(err), "") },
+		Trouble: func(err error) {
+			progress.CountDown(time.Time{})
+			progress.Step(terminal.Warn, s.lostContact(err), "")
+		},
 	}.Until(ctx, start)
 
 	state, _, _ := g.look(last)

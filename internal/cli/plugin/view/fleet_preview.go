@@ -7,6 +7,7 @@ import (
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
 // previewedPerGroup is how many instances a short preview shows of each stage, and of each reason to skip.
@@ -91,6 +92,9 @@ func sum(groups []*previewGroup) string {
 	}
 	if total == 0 {
 		return "none"
+	}
+	if hasNoStages := len(groups) == 1 && groups[0].name == opsv1alpha1.FleetStageRest; hasNoStages {
+		return Count(total, "instance")
 	}
 	return fmt.Sprintf("%s (%s)", Count(total, "instance"), strings.Join(parts, ", "))
 }
