@@ -5,10 +5,20 @@ import (
 	"slices"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+)
+
+// These keep one tenant's Backup from closing the engine to all for as long as its timeout.
+const (
+	// pausePatience is how long the engine is kept free for a Backup that has begun to pause its application.
+	pausePatience = 5 * time.Minute
+	// handOverPatience is how long a Backup that is about to pause waits for an earlier one to reach the engine.
+	handOverPatience = 2 * time.Minute
 )
 
 // Turns limits the Backups that an engine is handed. Each namespace has at most one of them.
@@ -39,7 +49,7 @@ func (t Turns) room(running []*opsv1alpha1.Operation, now time.Time) (free int, 
 			continue
 		}
 		// It pauses its application only when the engine is idle, which more Backups would put off for ever.
-		if awaitsCut(other) {
+		if needsIdleEngine(other, now) {
 			return 0, nil
 		}
 		free--
@@ -56,8 +66,11 @@ func (t Turns) busy() *policy.Wait {
 
 // isOverdue is true of a Backup past its timeout. It has lost its turn, even if the engine can't be made to stop.
 func isOverdue(op *opsv1alpha1.Operation, now time.Time) bool {
-	start, timeout := op.Status.StartedAt, op.Status.Admitted.Timeout.Value()
-	return start != nil && timeout > 0 && now.After(start.Add(timeout))
+	return hasPassed(op.Status.StartedAt, op.Status.Admitted.Timeout.Value(), now)
+}
+
+func hasPassed(start *metav1.Time, period time.Duration, now time.Time) bool {
+	return start != nil && period > 0 && now.After(start.Add(period))
 }
 
 // IsReadByGate reports whether a step says anything that this package reads.
@@ -65,17 +78,23 @@ func IsReadByGate(step opsv1alpha1.StepStatus) bool {
 	return step.Name == policy.ReasonPausing || step.Name == policy.ReasonCutting
 }
 
-func hasStep(op *opsv1alpha1.Operation, name string, states ...opsv1alpha1.StepState) bool {
-	return slices.ContainsFunc(op.Status.Steps, func(step opsv1alpha1.StepStatus) bool {
-		return step.Name == name && slices.Contains(states, step.State)
-	})
+// stepOf returns an empty step if the Operation has none of that name.
+func stepOf(op *opsv1alpha1.Operation, name string) opsv1alpha1.StepStatus {
+	for _, step := range op.Status.Steps {
+		if step.Name == name {
+			return step
+		}
+	}
+	return opsv1alpha1.StepStatus{}
 }
 
-// awaitsCut reports whether a running Backup has paused its application, or will, and the engine has yet to cut the data.
-func awaitsCut(op *opsv1alpha1.Operation) bool {
-	execution := op.Status.Execution
-	isEnding := execution != nil && (execution.Stop != nil || execution.UndoingSince != nil)
-	return !isEnding && hasStep(op, policy.ReasonCutting, opsv1alpha1.StepPending, opsv1alpha1.StepRunning)
+// needsIdleEngine reports whether a running Backup has paused its application, or will, and the engine has yet to cut the data.
+func needsIdleEngine(op *opsv1alpha1.Operation, now time.Time) bool {
+	execution := ptr.Deref(op.Status.Execution, opsv1alpha1.Execution{})
+	isEnding := execution.Stop != nil || execution.UndoingSince != nil
+	cut := stepOf(op, policy.ReasonCutting).State
+	isUncut := cut == opsv1alpha1.StepPending || cut == opsv1alpha1.StepRunning
+	return isUncut && !isEnding && !hasPassed(stepOf(op, policy.ReasonPausing).StartedAt, pausePatience, now)
 }
 
 // MayPause reports whether none of these running Operations could get to the engine while a Backup pauses its application.
@@ -85,11 +104,11 @@ func (t Turns) MayPause(op *opsv1alpha1.Operation, running []*opsv1alpha1.Operat
 		switch {
 		case other.UID == op.UID || !t.Binds(other) || isOverdue(other, now):
 			return false
-		case awaitsCut(other):
-			hasBegunToPause := !hasStep(other, policy.ReasonPausing, opsv1alpha1.StepPending)
+		case needsIdleEngine(other, now):
+			hasBegunToPause := stepOf(other, policy.ReasonPausing).State != opsv1alpha1.StepPending
 			return hasBegunToPause || policy.CompareAge(other, op) < 0
 		}
 		isBeingHandedOver := other.Status.Execution != nil && other.Status.Execution.StartLease != nil
-		return isBeingHandedOver
+		return isBeingHandedOver && !hasPassed(other.Status.StartedAt, handOverPatience, now)
 	})
 }

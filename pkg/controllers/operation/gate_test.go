@@ -299,6 +299,21 @@ func TestNoBackupStartsUntilOneThatPausesIsCut(t *testing.T) {
 	b.wantWoken("c/next")
 }
 
+func TestSlowPauseKeepsTheEngineFreeOnlyForAWhile(t *testing.T) {
+	b := newGateRig(t, 1, 2)
+	b.engine.answers["Observe"] = func(run engines.Run) engines.Result {
+		result := pauseSteps(opsv1alpha1.StepRunning, opsv1alpha1.StepPending)(run)
+		result.Steps[0].StartedAt = run.Operation.Status.StartedAt
+		return result
+	}
+	b.add(backup, "a/slow b/next")
+	b.want("b/next", "Pending/EngineBusy")
+	b.pass(5 * time.Minute)
+	b.run("a/slow")
+	b.wantWoken("b/next")
+	b.want("b/next", working)
+}
+
 func TestWaitForATurnCountsAgainstNoTimeout(t *testing.T) {
 	b := newGateRig(t, 1, 1)
 	b.engine.says("Stop", engines.Stopped, "Stopped")

@@ -128,7 +128,7 @@ func gateSteps(op *opsv1alpha1.Operation) []opsv1alpha1.StepStatus {
 	var kept []opsv1alpha1.StepStatus
 	for _, step := range op.Status.Steps {
 		if op.Status.Phase == opsv1alpha1.PhaseRunning && startgate.IsReadByGate(step) {
-			kept = append(kept, opsv1alpha1.StepStatus{Name: step.Name, State: step.State})
+			kept = append(kept, opsv1alpha1.StepStatus{Name: step.Name, State: step.State, StartedAt: step.StartedAt})
 		}
 	}
 	return kept
