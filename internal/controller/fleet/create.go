@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -29,17 +30,22 @@ type backlog struct {
 	uncounted int
 }
 
-// fillBacklog puts troubled instances last, so that an error which only they meet holds up no other.
+// fillBacklog lets namespaces take turns, since an engine may serve one of each at a time.
+// Troubled instances come last, so that an error which only they meet holds up no other.
 func (s *survey) fillBacklog() {
-	var untroubled, troubled []fleetpolicy.Item
-	for _, item := range s.due {
+	if len(s.due) == 0 {
+		return
+	}
+	turn, taken := make(map[types.NamespacedName]int, len(s.items)), map[string]int{}
+	for _, item := range s.items[:s.endOfStage()] {
+		turn[item.Key()] = taken[item.Namespace]
+		taken[item.Namespace]++
 		if s.isTroubled(item) {
-			troubled = append(troubled, item)
-		} else {
-			untroubled = append(untroubled, item)
+			turn[item.Key()] = math.MaxInt
 		}
 	}
-	s.memory.backlog.items = slices.Concat(untroubled, troubled)
+	slices.SortStableFunc(s.due, func(a, b fleetpolicy.Item) int { return cmp.Compare(turn[a.Key()], turn[b.Key()]) })
+	s.memory.backlog.items = s.due
 }
 
 func (s *survey) isTroubled(item fleetpolicy.Item) bool {

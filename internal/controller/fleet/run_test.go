@@ -145,6 +145,33 @@ func TestNothingIsCreatedBeforeTheRunIsStored(t *testing.T) {
 	w.wantUnfinished()
 }
 
+func TestALostAnswerMakesNoSecondCanary(t *testing.T) {
+	w := newWorld(t, 2, upgrade+canary)
+	w.intercept = func(verb string, _ client.Object, write func() error) error {
+		if err := write(); err != nil || verb != "create" {
+			return err
+		}
+		return errOutage
+	}
+	w.catchUp()
+	_ = w.pass()
+	w.setHealth("t00", appsv1alpha1.HealthProgressing)
+	w.deliver(w.cached.Instances, math.MaxInt)
+	_ = w.pass()
+	w.wantUnfinished("t00")
+}
+
+func TestALargeTenantTakesTurnsWithTheOthers(t *testing.T) {
+	w := newWorld(t, 3, backup+"maxParallel: 1")
+	for _, name := range []string{"b", "c"} {
+		w.change("t00", func(instance *appsv1alpha1.ApplicationInstance) { instance.Name, instance.UID = name, "" })
+	}
+	for _, tenant := range []string{"t00", "t01", "t02", "t00", "t00"} {
+		w.settle()
+		w.succeed(w.unfinished(tenant))
+	}
+}
+
 func TestARunWaitsForTheCacheToShowItsInstances(t *testing.T) {
 	w := newWorld(t, 2, backup)
 	w.deliver(w.cached.Fleets, math.MaxInt)
