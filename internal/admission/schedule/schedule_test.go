@@ -114,3 +114,56 @@ func TestAHistoryThatOutlastsTheExpiryDrawsAWarning(t *testing.T) {
 		admissiontest.Want(t, write.Send(t.Context(), plugin), want)
 	}
 }
+
+func TestRetention(t *testing.T) {
+	catalog, err := templates.NewCatalog(all.Engines(engines.Options{}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	const (
+		monthly = `{metadata: {namespace: team, name: monthly}, status: {lastScheduleTime: "2026-06-01T00:00:00Z"},
+			spec: {schedule: "@monthly", retention: {monthly: 12}, operation: {type: Backup, engine: velero, targetRef: {name: app}}}}`
+		app     = `{metadata: {namespace: team, name: app, annotations: {ops.vworkspace.io/backup: "velero,snapshot,volsync"}}}`
+		fixed   = `{metadata: {name: short}, spec: {type: Backup, engine: velero, parameters: {ttl: 7d}}}`
+		without = `{spec: {retention: null, successfulHistoryLimit: 1}}`
+		noRight = "ann delete operations/backup"
+	)
+	for name, c := range map[string]struct{ before, after, denied, want string }{
+		"Velero, whose expiry no longer matters": {want: "admitted"},
+		"snapshots":                              {after: `{spec: {operation: {engine: snapshot}}}`, want: "admitted"},
+		"VolSync": {
+			after: `{spec: {operation: {engine: volsync, parameters: {repository: restic}}}}`, want: "422|spec.operation.engine|retain",
+		},
+		"a ttl":                {after: `{spec: {operation: {parameters: {ttl: 3650d}}}}`, want: "422|spec.operation.parameters.ttl"},
+		"a ttl by its alias":   {after: `{spec: {operation: {parameters: {retention: 1d}}}}`, want: "422|spec.operation.parameters.ttl"},
+		"a template's own ttl": {after: `{spec: {operation: {template: short}}}`, want: "422|spec.operation.parameters.ttl"},
+
+		"creating without the right": {denied: noRight, want: "403 RightMissing|a retention needs"},
+		"adding without it": {
+			before: without, after: `{spec: {successfulHistoryLimit: 1}}`, denied: noRight, want: "403 RightMissing|a retention needs",
+		},
+		"changing without it":   {before: `{}`, after: `{spec: {retention: {monthly: 1}}}`, denied: noRight, want: "403 RightMissing"},
+		"more ticks without it": {before: `{}`, after: `{spec: {schedule: "* * * * *"}}`, denied: noRight, want: "403 RightMissing"},
+		"removing without it": {
+			before: `{spec: {successfulHistoryLimit: 1}}`, after: without, denied: noRight, want: "403 RightMissing",
+		},
+		"suspending without it": {before: `{}`, after: `{spec: {suspend: true}}`, denied: noRight, want: "admitted"},
+		"adding":                {before: without, want: "warned|has already taken"},
+		"removing":              {before: `{}`, after: without, want: "warned|stay until you delete"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			world := admissiontest.NewWorld(catalog)
+			world.Add(admissiontest.Parse[appsv1alpha1.ApplicationInstance](t, app))
+			world.Add(admissiontest.Parse[opsv1alpha1.OperationTemplate](t, fixed))
+			if c.denied != "" {
+				world.Denied = []string{c.denied}
+			}
+			write := admissiontest.Write{Object: admissiontest.Parse[opsv1alpha1.OperationSchedule](t, monthly, c.after)}
+			if c.before != "" {
+				write.Old = admissiontest.Parse[opsv1alpha1.OperationSchedule](t, monthly, c.before)
+			}
+			plugin := Plugin(&operation.Pipeline{Reader: world.Reader(), Checker: world.Checker(), Catalog: catalog, Clock: clock})
+			admissiontest.Want(t, write.Send(t.Context(), plugin), c.want)
+		})
+	}
+}

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -158,6 +159,11 @@ func (b *Backup) Describe(description *bundle.Description, err error) error {
 	b.Description, b.Status.Consistency = description, description.Consistency
 	b.Status.Source.Operation = oneline.Of(cmp.Or(description.Source.Operation, b.Status.Source.Operation), maxText)
 	b.Status.Source.ClusterID = oneline.Of(description.Source.ClusterID, maxText)
+	// A tenant can make snapshots that have a real Backup's label under another name, and so lead to its Description.
+	original := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Name: description.Source.Operation, UID: description.Source.OperationUID}}
+	if (engines.Run{Operation: original}).ObjectName() == b.Name {
+		b.SetOwner(description.Source)
+	}
 	for _, image := range description.Images[:min(len(description.Images), MaxEntries)] {
 		b.Status.Images = append(b.Status.Images, oneline.Of(image, 2*maxText))
 	}
@@ -165,6 +171,16 @@ func (b *Backup) Describe(description *bundle.Description, err error) error {
 		b.Status.Contents = opsv1alpha1.ContentsApplication
 	}
 	return nil
+}
+
+// SetOwner takes from a source which instance a backup is of, and the schedule or FleetOperation that took it.
+func (b *Backup) SetOwner(from opsv1alpha1.RestorePointSource) {
+	bounded := func(uid types.UID) types.UID { return types.UID(oneline.Of(string(uid), maxText)) }
+	source := &b.Status.Source
+	source.InstanceUID, source.ScheduleUID = bounded(from.InstanceUID), bounded(from.ScheduleUID)
+	if IsName(from.FleetOperation) {
+		source.FleetOperation, source.FleetOperationUID = from.FleetOperation, bounded(from.FleetOperationUID)
+	}
 }
 
 // DescribeFromShelf is Describe for an Archive that IsLocal. It reports false for a backup that is to be left out.

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -83,12 +84,24 @@ func begin(ctx context.Context, run engines.Run) (*capture, error) {
 	images := ImagesOf(c.application)
 	c.description = Description{
 		Version: formatVersion, Consistency: cmp.Or(run.Consistency, opsv1alpha1.ConsistencyCrash), Images: images[:min(len(images), maxEntries)],
-		Source: opsv1alpha1.RestorePointSource{
-			ClusterID: run.ClusterID, Namespace: c.home.Name, NamespaceUID: c.home.UID, Instance: run.Target.Name,
-			Operation: run.Operation.Name, OperationUID: run.Operation.UID,
-		},
+		Source: sourceOf(run, &c.home),
 	}
 	return c, nil
+}
+
+// sourceOf says where a backup is from. A retention deletes by this, so it holds only what the server has admitted:
+// the server takes the schedule's label from the controller alone, and lets nobody change it.
+func sourceOf(run engines.Run, home *corev1.Namespace) opsv1alpha1.RestorePointSource {
+	op := run.Operation
+	admitted := ptr.Deref(op.Status.Admitted, opsv1alpha1.Admitted{})
+	source := opsv1alpha1.RestorePointSource{
+		ClusterID: run.ClusterID, Namespace: home.Name, NamespaceUID: home.UID, Instance: run.Target.Name, InstanceUID: admitted.TargetUID,
+		Operation: op.Name, OperationUID: op.UID, ScheduleUID: types.UID(op.Labels[opsv1alpha1.ScheduleLabel]),
+	}
+	if fleet := admitted.Fleet; fleet != nil {
+		source.FleetOperation, source.FleetOperationUID = fleet.Name, fleet.UID
+	}
+	return source
 }
 
 // ImagesOf lists the images of an application's workloads, in order.

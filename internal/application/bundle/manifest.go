@@ -75,7 +75,7 @@ func portableMeta(object metav1.ObjectMeta) metav1.ObjectMeta {
 		isOfBackup := domain == "backup.ops.vworkspace.io" || domain == "velero.io" && key != opsv1alpha1.ExcludeFromBackupLabel
 		return isOfBackup || slices.Contains([]string{
 			corev1.LastAppliedConfigAnnotation, appsv1alpha1.AdoptAnnotation, appsv1alpha1.RetryAnnotation, appsv1alpha1.ClusterIDLabel,
-			opsv1alpha1.RenewAnnotation, opsv1alpha1.OperationLabel,
+			opsv1alpha1.RenewAnnotation, opsv1alpha1.OperationLabel, opsv1alpha1.RetentionHeldAnnotation,
 		}, key)
 	}
 	maps.DeleteFunc(kept.Labels, isOutdated)

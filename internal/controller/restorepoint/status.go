@@ -13,19 +13,23 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/archive"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/retention"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
 
-// maxClockSkew is how far ahead another cluster's clock is taken to be, at most.
-const maxClockSkew = time.Hour
-
 // statusOf returns the status that a backup's point should have.
 func (p *pass) statusOf(ctx context.Context, backup *archive.Backup, point *opsv1alpha1.RestorePoint) (opsv1alpha1.RestorePointStatus, error) {
+	// A description that can no longer be read must not hand the platform's backup to a tenant.
+	if backup.Description == nil {
+		backup.SetOwner(point.Status.Source)
+	}
 	status := backup.Status
 	status.ObservedGeneration, status.NamespaceUID = point.Generation, point.Status.NamespaceUID
 	status.Conditions = slices.Clone(point.Status.Conditions)
 	// Such a backup would be the newest for ever, and so silence the alerts.
-	if status.TakenAt.Sub(p.clock.Now()) > maxClockSkew {
+	if status.TakenAt.Sub(p.clock.Now()) > retention.MaxClockSkew {
+		// No event tells that the time has come, or that our own clock has been put right.
+		p.wakeAfter(time.Hour)
 		backup.Refuse(archive.ReasonRecordDamaged, "The backup's record says that it was taken in the future.")
 	}
 	secrets := passSecrets{pass: p}

@@ -78,9 +78,11 @@ func carry(ctx context.Context, run engines.Run, chosen *selection, object *back
 		captured.Description = captured.Description.OnlyVolumes()
 		addCaveats(object.Annotations, obstacle)
 	}
-	if fits(object.Annotations, captured.Description) {
-		object.Annotations[bundle.DescriptionAnnotation], err = captured.Description.Encode()
+	if !fits(object.Annotations, captured.Description) {
+		// The rest is within the reserve, and says whose backup this is.
+		captured.Description.Images = nil
 	}
+	object.Annotations[bundle.DescriptionAnnotation], err = captured.Description.Encode()
 	return err
 }
 

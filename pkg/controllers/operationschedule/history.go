@@ -41,6 +41,14 @@ func (r *reconciler) trim(ctx context.Context, schedule *opsv1alpha1.OperationSc
 		return err
 	}
 	for _, op := range surplus(current, live.Items) {
+		// A Backup from before the retention would take its data with it.
+		if current.Spec.Retention != nil && op.Spec.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete {
+			patch := client.MergeFromWithOptions(op.DeepCopy(), client.MergeFromWithOptimisticLock{})
+			op.Spec.DeletionPolicy = opsv1alpha1.DeletionPolicyRetain
+			if err := r.client.Patch(ctx, &op, patch); client.IgnoreNotFound(err) != nil {
+				return fmt.Errorf("keeping the data of Operation %s: %w", op.Name, err)
+			}
+		}
 		if err := r.client.Delete(ctx, &op, client.Preconditions{UID: &op.UID}); client.IgnoreNotFound(err) != nil {
 			return fmt.Errorf("deleting Operation %s: %w", op.Name, err)
 		}

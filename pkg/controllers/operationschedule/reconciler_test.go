@@ -361,3 +361,30 @@ func TestHistoryKeepsTheBackupsOfAReplacedInstance(t *testing.T) {
 	backUp("new")
 	w.at("03-01 03:10", "Scheduled", "0301-0100 0301-0300")
 }
+
+func TestHistoryDeletesNoDataUnderARetention(t *testing.T) {
+	w := newWorld(t, `{successfulHistoryLimit: 1, operation: {deletionPolicy: Delete}}`)
+	w.at("03-01 01:00", "Scheduled", "0301-0100")
+	w.finish("Succeeded")
+	earlier := &w.operations()[0]
+	earlier.Finalizers = []string{opsv1alpha1.Finalizer}
+	w.must(w.client.Update(t.Context(), earlier))
+	w.edit(`{retention: {daily: 7}, operation: {deletionPolicy: Retain}}`)
+	w.at("03-01 02:00", "Scheduled", "0301-0100 0301-0200")
+	w.finish("Succeeded")
+	w.at("03-01 02:10", "Scheduled", "0301-0100 0301-0200")
+	w.must(w.client.Get(t.Context(), client.ObjectKeyFromObject(earlier), earlier))
+	if earlier.DeletionTimestamp == nil || earlier.Spec.DeletionPolicy != opsv1alpha1.DeletionPolicyRetain {
+		t.Errorf("the earlier Backup is deleted at %v, with the policy %s", earlier.DeletionTimestamp, earlier.Spec.DeletionPolicy)
+	}
+}
+
+func TestTicksGoOnAfterAClockThatWasFarAhead(t *testing.T) {
+	w := newWorld(t, `{}`)
+	w.at("12-01 01:00", "Scheduled", "1201-0100")
+	w.finish("Succeeded")
+	w.at("12-01 00:30", "Scheduled", "1201-0100")
+	w.at("12-01 01:00", "Scheduled", "1201-0100")
+	w.at("03-01 01:30", "Scheduled", "1201-0100")
+	w.at("03-01 02:00", "Scheduled", "0301-0200 1201-0100")
+}
