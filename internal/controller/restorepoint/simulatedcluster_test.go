@@ -30,7 +30,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/retention"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
-	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/velero"
+	veleroengine "github.com/vworkspace-io/vworkspace-apiserver/internal/engines/velero"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -179,7 +179,7 @@ func veleroObject(kind, name string) *unstructured.Unstructured {
 
 // backUp has the engine create its Velero Backup, and ends that as Velero would. It returns the backup's name.
 func (s *simulatedCluster) backUp(op *opsv1alpha1.Operation, fails bool) string {
-	ctx, engine, target := s.t.Context(), velero.New(""), &appsv1alpha1.ApplicationInstance{}
+	ctx, engine, target := s.t.Context(), veleroengine.New(""), &appsv1alpha1.ApplicationInstance{}
 	s.must(s.live.Get(ctx, client.ObjectKey{Namespace: op.Namespace, Name: op.Spec.TargetRef.Name}, target))
 	run := engines.Run{
 		Operation: op, Target: target, ControllerNamespace: own, Client: s.live, Clock: s.now,
