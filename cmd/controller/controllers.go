@@ -15,6 +15,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/metrics"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/plans"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/restorepoint"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/retention"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/all"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/engines/helm"
@@ -57,6 +58,7 @@ func addControllers(ctx context.Context, mgr manager.Manager, opts *options) err
 		catalog.Add(mgr, catalog.Options{Interval: opts.catalogInterval, Namespace: opts.engines.KeptLogsNamespace}),
 		operationschedule.Add(ctx, mgr),
 		fleet.Add(ctx, mgr),
+		retention.Add(ctx, mgr),
 		cluster.Add(mgr, cluster.Options{Engines: all.Engines(opts.engines), APIs: apis}),
 		metrics.Add(mgr, all.Engines(opts.engines)),
 	)

@@ -50,7 +50,9 @@ func IgnoredKeys(object metav1.Object) []Finding {
 	case *opsv1alpha1.Operation:
 		labels, annotations = slices.Concat(labels, operationLabels), []string{opsv1alpha1.ScheduledAtAnnotation, opsv1alpha1.ImportedAnnotation}
 	case *opsv1alpha1.OperationSchedule:
-		annotations = []string{opsv1alpha1.RenewAnnotation}
+		annotations = []string{opsv1alpha1.RenewAnnotation, opsv1alpha1.RetentionHeldAnnotation}
+	case *opsv1alpha1.FleetOperation:
+		annotations = []string{opsv1alpha1.RetentionHeldAnnotation}
 	}
 	return slices.Concat(
 		ignoredAmong(object.GetLabels(), "labels", labels, "an annotation", annotations),

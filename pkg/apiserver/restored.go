@@ -50,17 +50,26 @@ func outdate(object store.Object) bool {
 			failUnfinished(object)
 		}
 	case *opsv1alpha1.OperationSchedule:
+		holdRetention(&object.ObjectMeta, object.Spec.Retention)
 		// The ticks since may have run. Without this time it owes none, and only a Backup is safe to repeat.
 		if object.Spec.Operation.Type != opsv1alpha1.TypeBackup {
 			object.Status.NextScheduleTime, object.Status.ObservedGeneration = nil, object.Generation
 		}
 	case *opsv1alpha1.FleetOperation:
+		holdRetention(&object.ObjectMeta, object.Spec.Retention)
 		outdateFleet(object)
 	case *opsv1alpha1.RestorePoint:
 		// It may have been pinned since, or its deletion called off. The engines know, and the controller lists it again.
 		return false
 	}
 	return true
+}
+
+// holdRetention keeps a retention, which may be nil, from deleting the backups that a wider one has kept since.
+func holdRetention(owner *metav1.ObjectMeta, retention *opsv1alpha1.Retention) {
+	if retention != nil {
+		metav1.SetMetaDataAnnotation(owner, opsv1alpha1.RetentionHeldAnnotation, policy.ReasonStoreRestored)
+	}
 }
 
 // retainData keeps a TTL, a history limit or a deletion that was under way from taking a backup that someone has chosen to keep since.

@@ -47,7 +47,9 @@ type simulatedCluster struct {
 	expiries map[string]time.Time
 	// changed holds the names of the points and Velero Backups that have been written since their last reconciliation.
 	changed []string
-	uids    int
+	// requeued holds those whose reconciliation asked for another after some time.
+	requeued []string
+	uids     int
 }
 
 func newSimulatedCluster(t *testing.T, start time.Time, spec opsv1alpha1.FleetOperationSpec) *simulatedCluster {
@@ -227,8 +229,10 @@ func (s *simulatedCluster) followChanges() {
 	for len(s.changed) > 0 {
 		name := s.changed[0]
 		s.changed = s.changed[1:]
-		_, err := s.Reconcile(ctx, requestFor(opsv1alpha1.EngineVelero, name))
-		s.must(err)
+		result, err := s.Reconcile(ctx, requestFor(opsv1alpha1.EngineVelero, name))
+		if s.must(err); result.RequeueAfter > deletionPoll && !slices.Contains(s.requeued, name) {
+			s.requeued = append(s.requeued, name)
+		}
 		if request := veleroObject("DeleteBackupRequest", name); s.exists(request) {
 			s.must(s.live.Delete(ctx, veleroObject("Backup", name)))
 			s.must(s.live.Delete(ctx, request))

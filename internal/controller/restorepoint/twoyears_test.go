@@ -86,6 +86,7 @@ func (y *twoYears) night(date time.Time, isFailing bool) {
 	if expired := y.expired(); len(expired) > 0 {
 		y.t.Fatalf("on %s Velero's own expiry takes %q", y.now.Now(), expired)
 	}
+	y.changed, y.requeued = append(y.changed, y.requeued...), nil
 	before := len(y.all)
 	// One pass begins the run, and the next ends it.
 	for range 2 {
