@@ -50,10 +50,13 @@ func TestOperationsOfAFleetStartByItsSlots(t *testing.T) {
 		ObjectMeta: metav1.ObjectMeta{Name: o.instance.Namespace},
 		Spec: opsv1alpha1.FleetOperationSpec{
 			Selector: opsv1alpha1.FleetSelector{
-				NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"kubernetes.io/metadata.name": o.instance.Namespace}},
+				NamespaceSelector: &metav1.LabelSelector{
+					MatchLabels: map[string]string{"kubernetes.io/metadata.name": o.instance.Namespace},
+				},
 			},
 			Operation: opsv1alpha1.FleetWork{
-				Type: opsv1alpha1.TypeRunCommand, Parameters: o.command("").Spec.Parameters, Approvals: &opsv1alpha1.Approvals{Required: new(true)},
+				Type: opsv1alpha1.TypeRunCommand, Parameters: o.command("").Spec.Parameters,
+				Approvals: &opsv1alpha1.Approvals{Required: new(true)},
 			},
 			MaxParallel: new(int32(2)),
 		},

@@ -18,11 +18,15 @@ var (
 
 func waitingBackup(namespace string, number int) *opsv1alpha1.Operation {
 	return &opsv1alpha1.Operation{
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, UID: types.UID(fmt.Sprint(namespace, "/", number)), CreationTimestamp: metav1.NewTime(noon)},
-		Spec:       opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeBackup, Engine: opsv1alpha1.EngineVelero},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: namespace, UID: types.UID(fmt.Sprint(namespace, "/", number)), CreationTimestamp: metav1.NewTime(noon),
+		},
+		Spec: opsv1alpha1.OperationSpec{Type: opsv1alpha1.TypeBackup, Engine: opsv1alpha1.EngineVelero},
 		Status: opsv1alpha1.OperationStatus{
 			Phase: opsv1alpha1.PhasePending, Admitted: &opsv1alpha1.Admitted{Timeout: "4h"},
-			Conditions: []metav1.Condition{{Type: opsv1alpha1.ConditionBlocked, Status: metav1.ConditionTrue, Reason: opsv1alpha1.ReasonEngineBusy}},
+			Conditions: []metav1.Condition{
+				{Type: opsv1alpha1.ConditionBlocked, Status: metav1.ConditionTrue, Reason: opsv1alpha1.ReasonEngineBusy},
+			},
 		},
 	}
 }
@@ -66,7 +70,9 @@ func TestSchedulesThatTickTogetherAreServedInRounds(t *testing.T) {
 func TestWhoMayPause(t *testing.T) {
 	pausing := func(number int, state opsv1alpha1.StepState) *opsv1alpha1.Operation {
 		op := started(waitingBackup("tenant", number), noon)
-		op.Status.Steps = []opsv1alpha1.StepStatus{{Name: "PausingApplication", State: state}, {Name: "CuttingData", State: opsv1alpha1.StepPending}}
+		op.Status.Steps = []opsv1alpha1.StepStatus{
+			{Name: "PausingApplication", State: state}, {Name: "CuttingData", State: opsv1alpha1.StepPending},
+		}
 		return op
 	}
 	starting := started(waitingBackup("other", 1), noon)

@@ -93,7 +93,9 @@ func (s *simulation) record(op *operation) {
 	}
 }
 
-func (s *simulation) write(ctx context.Context, c client.Client, _ string, object client.Object, _ ...client.SubResourceUpdateOption) error {
+func (s *simulation) write(
+	ctx context.Context, c client.Client, _ string, object client.Object, _ ...client.SubResourceUpdateOption,
+) error {
 	store := func(op *operation) error {
 		err := c.Status().Update(ctx, op)
 		if err == nil {
@@ -129,7 +131,9 @@ func (s *simulation) interleave() {
 
 // elect starts a process, whose cache is filled from a list.
 func (s *simulation) elect() *leader {
-	l := &leader{reconciler: s.newProcess(fmt.Sprint(s.random.Int())), seen: len(s.changes), queue: sets.New[string](), timers: sets.New[string]()}
+	l := &leader{
+		reconciler: s.newProcess(fmt.Sprint(s.random.Int())), seen: len(s.changes), queue: sets.New[string](), timers: sets.New[string](),
+	}
 	l.events, l.enqueue = &events.FakeRecorder{}, func(request reconcile.Request) { l.queue.Insert(request.String()) }
 	l.live = interceptor.NewClient(s.store, interceptor.Funcs{
 		SubResourceUpdate: s.write,

@@ -91,7 +91,8 @@ func (r *reconciler) dependents(op *opsv1alpha1.Operation) []reconcile.Request {
 		return nil
 	}
 	return r.requests(byNamespace, op.Namespace, func(other *opsv1alpha1.Operation) bool {
-		return policy.ParentUID(other) == op.UID || policy.BlockedReason(other) == opsv1alpha1.ReasonConflictingOperation && policy.Conflict(op, other)
+		isQueued := policy.BlockedReason(other) == opsv1alpha1.ReasonConflictingOperation
+		return policy.ParentUID(other) == op.UID || isQueued && policy.Conflict(op, other)
 	})
 }
 
