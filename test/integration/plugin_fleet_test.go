@@ -44,7 +44,8 @@ func TestPluginRollsOut(t *testing.T) {
 	})
 	rollOut := fmt.Sprintf("fleet upgrade --catalog-id %s --to %s --name %[1]s --soak 1s --batches none ", id, cluster.SampleNewVersion)
 
-	pluginUser{env.UserWithRoles(t, instances[0].Namespace, id+"-tenant", "vworkspace:admin"), env, t, ""}.fails(rollOut+"--yes", "forbidden")
+	tenant := pluginUser{env.UserWithRoles(t, instances[0].Namespace, id+"-tenant", "vworkspace:admin"), env, t, ""}
+	tenant.fails(rollOut+"--yes", "forbidden")
 	preview := operator.ok(rollOut+"--dry-run=server", "Touches 2 instances (canary 1, rest 1). Skips 1 instance (UpToDate 1).")
 
 	following := operator.start(rollOut + "--yes --require-approval")
@@ -66,7 +67,8 @@ func TestPluginRollsOut(t *testing.T) {
 		stage := ops.Items[0].Annotations[opsv1alpha1.FleetStageAnnotation]
 		harness.WantText(t, squeeze(preview), fmt.Sprintf("%s blog %s 1.0.0 1.1.0", instance.Namespace, stage))
 		operator.ok("list -A --catalog-id "+id, fmt.Sprintf("%s blog %s 1.1.0", instance.Namespace, id))
-		operator.ok("history blog -A --since 1d", fmt.Sprintf("%s %s upgrade.helm %s-operator %[3]s-approver", instance.Namespace, ops.Items[0].Name, id))
+		operator.ok("history blog -A --since 1d",
+			fmt.Sprintf("%s %s upgrade.helm %s-operator %[3]s-approver", instance.Namespace, ops.Items[0].Name, id))
 	}
 	operator.ok(strings.Replace(rollOut, "--name "+id, "--yes", 1), "nothing to upgrade")
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/plugin/terminal"
@@ -31,7 +30,7 @@ FleetOperations belong to no namespace, so they are listed with or without -A, i
 	where.addFlag(cmd)
 	format.addFlag(cmd)
 	return s.takesNothing(cmd, func(ctx context.Context) error {
-		pending := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("status.phase", string(opsv1alpha1.PhasePending)).String()}
+		pending := metav1.ListOptions{FieldSelector: "status.phase=" + string(opsv1alpha1.PhasePending)}
 		ops, err := listIn(ctx, s, &where, operationLister(pending, func(op *opsv1alpha1.Operation) bool {
 			return s.awaitsDecision(op) && !op.Spec.CancelRequested() && op.DeletionTimestamp == nil
 		}))

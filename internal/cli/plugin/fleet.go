@@ -35,10 +35,10 @@ rights of its Operations in all namespaces.`,
 			return cmd.Help()
 		},
 	}
-	for _, command := range []*cobra.Command{s.fleetUpgrade(), s.fleetBackup(), s.fleetStatus(), s.fleetPause(), s.fleetResume(), s.fleetCancel()} {
+	cmd.AddCommand(s.fleetUpgrade(), s.fleetBackup(), s.fleetStatus(), s.fleetPause(), s.fleetResume(), s.fleetCancel())
+	for _, command := range cmd.Commands() {
 		command.DisableFlagsInUseLine = true
 		command.Flags().SortFlags = false
-		cmd.AddCommand(command)
 	}
 	return cmd
 }
@@ -48,7 +48,7 @@ func (s *session) fleetOperations() opsclient.FleetOperationInterface {
 }
 
 // errNoFleet explains the 404 of a server that lacks the kind.
-var errNoFleet = errors.New("this cluster doesn't serve FleetOperations; its vWorkspace API server is older than this plugin, or is missing")
+var errNoFleet = errors.New("this cluster doesn't serve FleetOperations; its vWorkspace API is missing, or older than this plugin")
 
 // explainFleet rewords the errors whose usual explanation would be wrong for a FleetOperation.
 func (s *session) explainFleet(err error) error {

@@ -31,7 +31,8 @@ type fleetPatch struct {
 }
 
 // patchFleet changes the very FleetOperation that was read. A client-side dry run changes only a copy.
-func (s *session) patchFleet(ctx context.Context, w *writeFlags, fleetOp *opsv1alpha1.FleetOperation, patch fleetPatch) (*opsv1alpha1.FleetOperation, error) {
+func (s *session) patchFleet(ctx context.Context, w *writeFlags, fleetOp *opsv1alpha1.FleetOperation, patch fleetPatch,
+) (*opsv1alpha1.FleetOperation, error) {
 	patch.Metadata.UID = fleetOp.UID
 	body, err := json.Marshal(patch)
 	if err != nil {
@@ -91,7 +92,8 @@ func (s *session) fleetPause() *cobra.Command {
 		if err := s.print(w.output, w.verb("paused"), fleetOp); err != nil || w.dryRun != "" {
 			return err
 		}
-		s.errOut.Say(terminal.Plain, "What runs will finish, and nothing more starts. To go on: %s", s.place().ClusterCommand("fleet", "resume", name))
+		s.errOut.Say(terminal.Plain, "What runs will finish, and nothing more starts. To go on: %s",
+			s.place().ClusterCommand("fleet", "resume", name))
 		return nil
 	})
 }
@@ -110,7 +112,7 @@ func (s *session) fleetResume() *cobra.Command {
 			return goesOn(fleetOp) && (fleetOp.Spec.Suspend || fleetOp.Status.Phase == opsv1alpha1.FleetHalted)
 		})),
 	}
-	cmd.Flags().Int32Var(&maxFailures, "max-failures", 0, "Allow `N` failed instances in all. A halted run needs at least as many as it has.")
+	cmd.Flags().Int32Var(&maxFailures, "max-failures", 0, "Allow `N` failed instances in all. A halted run needs as many as it has.")
 	w.addFlags(cmd, "the run has ended or halted")
 	return s.takes(cmd, aFleetOperation(), func(ctx context.Context, name string) error {
 		if maxFailures < 0 {

@@ -27,7 +27,8 @@ func whyNoFleetDecision(fleetOp *opsv1alpha1.FleetOperation) error {
 }
 
 // reviewAndDecideFleet is approve and deny for a FleetOperation.
-func (s *session) reviewAndDecideFleet(ctx context.Context, w *writeFlags, name string, decision opsv1alpha1.ApprovalDecision, yes bool) error {
+func (s *session) reviewAndDecideFleet(ctx context.Context, w *writeFlags, name string, decision opsv1alpha1.ApprovalDecision, yes bool,
+) error {
 	shown, err := s.readFleet(ctx, name)
 	if err != nil {
 		return err
@@ -115,7 +116,7 @@ func (s *session) decideFleet(ctx context.Context, w *writeFlags, shown *opsv1al
 		case err != nil:
 			return nil, refusal
 		case current.UID != shown.UID || current.Generation != shown.Generation:
-			return nil, fmt.Errorf("%s has been changed since it was shown, so nothing was decided; run the command again to see it", shown.Name)
+			return nil, fmt.Errorf("%s has been changed since it was shown, so nothing was decided; look at it again first", shown.Name)
 		case !apierrors.IsConflict(refusal) || attempt == decisionAttempts:
 			return nil, refusal
 		}

@@ -55,7 +55,8 @@ func (s *session) readWorld(ctx context.Context, spec *opsv1alpha1.FleetOperatio
 func (s *session) reviewFleet(ctx context.Context, r *fleetRequest, fleetOp *opsv1alpha1.FleetOperation) (touched int, err error) {
 	world, err := s.readWorld(ctx, &fleetOp.Spec)
 	if err != nil {
-		return 0, withHint(err, "A preview needs what the role vworkspace:fleet-operator reads. For a manifest without one, pass --dry-run=client -o yaml.")
+		return 0, withHints(err, "A preview needs what the role vworkspace:fleet-operator reads.",
+			"For a manifest without one, pass --dry-run=client -o yaml.")
 	}
 	items, isScheduled := fleet.Plan(fleetOp, world), fleetOp.Spec.Schedule != ""
 	if len(items) == 0 {
@@ -113,7 +114,8 @@ func (s *session) whyNobody(ctx context.Context, id string, world fleet.World) (
 		return false, withHint(fmt.Errorf("the selectors match none of the %s", candidates),
 			"To see the labels: %s", s.place().Kubectl("get namespaces,applicationinstances -A --show-labels"))
 	case len(world.Instances) > 0:
-		return false, fmt.Errorf("of the %s, none is in a namespace with the label %s=%s", candidates, appsv1alpha1.GateLabel, appsv1alpha1.GateValue)
+		return false, fmt.Errorf("of the %s, none is in a namespace with the label %s=%s",
+			candidates, appsv1alpha1.GateLabel, appsv1alpha1.GateValue)
 	case id == "":
 		return false, errors.New("there are no instances")
 	case slices.Contains(known, id):

@@ -38,7 +38,8 @@ type fleetRequest struct {
 func (s *session) selects(cmd *cobra.Command, r *fleetRequest) {
 	flags := cmd.Flags()
 	flags.StringVar(&r.spec.Selector.CatalogID, "catalog-id", "", "Take the instances with this `ID` in spec.appRef.catalogId.")
-	flags.StringVarP(&r.instanceSelector, "selector", "l", "", "Take only instances whose labels match this `SELECTOR`. Tenants can change those.")
+	flags.StringVarP(&r.instanceSelector, "selector", "l", "",
+		"Take only instances whose labels match this `SELECTOR`. Tenants can change those.")
 	flags.StringVar(&r.namespaceSelector, "namespace-selector", "", "Take only instances whose namespace's labels match this `SELECTOR`.")
 	complete(cmd, "catalog-id", s.offer(s.completeCatalogIDs))
 }
@@ -86,7 +87,8 @@ func (r *fleetRequest) applyCommonFlags(cmd *cobra.Command) (err error) {
 		return errors.New("a schedule has no end to wait for; leave --wait and --timeout out")
 	}
 	// An unset shell variable must not widen the selection, or run at once what was meant for the night.
-	for _, name := range []string{"catalog-id", "selector", "namespace-selector", "canary-selector", "canary-namespace-selector", "schedule"} {
+	needValues := []string{"catalog-id", "selector", "namespace-selector", "canary-selector", "canary-namespace-selector", "schedule"}
+	for _, name := range needValues {
 		if flags.Changed(name) && strings.TrimSpace(flags.Lookup(name).Value.String()) == "" {
 			return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
 		}
@@ -154,17 +156,20 @@ func (s *session) submitFleet(ctx context.Context, r *fleetRequest, fleetOp *ops
 	if fleetOp, err = s.createFleet(ctx, &r.writeFlags, fleetOp); err != nil {
 		return err
 	}
-	if err := conclude(ctx, s, &r.writeFlags, "created", fleetOp, s.fleetEnding(fleetOp.Name, opsv1alpha1.FleetSucceeded)); err != nil || r.wait {
+	success := s.fleetEnding(fleetOp.Name, opsv1alpha1.FleetSucceeded)
+	if err := conclude(ctx, s, &r.writeFlags, "created", fleetOp, success); err != nil || r.wait {
 		return err
 	}
 	s.sayWhatFollows(fleetOp)
 	return nil
 }
 
-func (s *session) createFleet(ctx context.Context, w *writeFlags, fleetOp *opsv1alpha1.FleetOperation) (*opsv1alpha1.FleetOperation, error) {
+func (s *session) createFleet(ctx context.Context, w *writeFlags, fleetOp *opsv1alpha1.FleetOperation,
+) (*opsv1alpha1.FleetOperation, error) {
 	created, err := s.fleetOperations().Create(ctx, fleetOp, w.createOptions())
 	if apierrors.IsAlreadyExists(err) {
-		return nil, withHint(err, "Choose another name with --name, or look at that one: %s", s.place().ClusterCommand("fleet", "status", fleetOp.Name))
+		return nil, withHint(err, "Choose another name with --name, or look at that one: %s",
+			s.place().ClusterCommand("fleet", "status", fleetOp.Name))
 	}
 	return created, s.explainFleet(err)
 }

@@ -111,7 +111,8 @@ func parseSelector(flag, text string) (*metav1.LabelSelector, error) {
 		return nil, nil
 	}
 	operators := map[selection.Operator]metav1.LabelSelectorOperator{
-		selection.Equals: metav1.LabelSelectorOpIn, selection.DoubleEquals: metav1.LabelSelectorOpIn, selection.In: metav1.LabelSelectorOpIn,
+		selection.Equals: metav1.LabelSelectorOpIn, selection.DoubleEquals: metav1.LabelSelectorOpIn,
+		selection.In:        metav1.LabelSelectorOpIn,
 		selection.NotEquals: metav1.LabelSelectorOpNotIn, selection.NotIn: metav1.LabelSelectorOpNotIn,
 		selection.Exists: metav1.LabelSelectorOpExists, selection.DoesNotExist: metav1.LabelSelectorOpDoesNotExist,
 	}
@@ -125,7 +126,8 @@ func parseSelector(flag, text string) (*metav1.LabelSelector, error) {
 		case operator == metav1.LabelSelectorOpIn && len(values) == 1 && !isTaken:
 			selector.MatchLabels = labels.Merge(selector.MatchLabels, labels.Set{key: values[0]})
 		default:
-			selector.MatchExpressions = append(selector.MatchExpressions, metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: values})
+			selector.MatchExpressions = append(selector.MatchExpressions,
+				metav1.LabelSelectorRequirement{Key: key, Operator: operator, Values: values})
 		}
 	}
 	return selector, nil

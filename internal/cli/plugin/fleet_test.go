@@ -80,7 +80,8 @@ func TestFleetRefusesWhatLooksLikeAMistake(t *testing.T) {
 	}
 	w.run(upgradeAll+"--to 2.0.1 --despite-warnings --dry-run=server", 0, "Warning: the catalog lists no version", "created")
 	// A schedule may be made before its instances.
-	w.run("fleet backup --catalog-id wiki --schedule @daily --keep-daily 7 --yes", 0, "each run selects anew", "7 daily", "Its first run is at")
+	w.run("fleet backup --catalog-id wiki --schedule @daily --keep-daily 7 --yes", 0,
+		"each run selects anew", "7 daily", "Its first run is at")
 	w.wantWrites("fleetoperations//wiki-backup")
 }
 
@@ -103,6 +104,8 @@ func TestFleetUpgradeFollowsTheRun(t *testing.T) {
 		w.later = []string{`{phase: ` + ending + `}`}
 		w.run("fleet status fix --wait --timeout 1m", 1, "fix ended as "+ending)
 	}
+	w.later = []string{`{phase: Failed, conditions: [{type: Failed, status: "True", message: the store was restored}]}`}
+	w.run("fleet status fix --wait --timeout 1m", 1, "fix ended as Failed: the store was restored")
 	w.later = nil
 	w.run("fleet status fix --wait --timeout 100ms", 1, "gave up waiting", "FleetOperation fix goes on")
 }

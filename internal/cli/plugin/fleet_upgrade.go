@@ -40,7 +40,8 @@ to upgrade, or doesn't stay Healthy during a soak, is rolled back, and the roll-
 	s.selects(cmd, r)
 	cmd.Flags().StringVar(&to, "to", "", "The chart's new `VERSION`, or latest for the newest that the catalog allows each instance.")
 	complete(cmd, "to", s.offer(func(ctx context.Context) ([]string, error) {
-		versions, err := s.listedVersions(ctx, func(entry *appsv1alpha1.CatalogEntry) bool { return entry.Name == r.spec.Selector.CatalogID })
+		isChosen := func(entry *appsv1alpha1.CatalogEntry) bool { return entry.Name == r.spec.Selector.CatalogID }
+		versions, err := s.listedVersions(ctx, isChosen)
 		return append(versions, latest+"\tthe newest that the catalog allows"), err
 	}))
 	stages.addFlags(cmd)

@@ -20,7 +20,8 @@ func (s *session) fleetEnding(name string, wanted opsv1alpha1.FleetPhase) goal[*
 	command := func(verb string, flags ...string) string {
 		return s.place().ClusterCommand(append([]string{"fleet", verb, name}, flags...)...)
 	}
-	goesOn := fmt.Sprintf("FleetOperation %s goes on, and fleet pause or cancel stops it. To follow it again: %s", name, command("status", "--wait"))
+	goesOn := fmt.Sprintf("FleetOperation %s goes on, and fleet pause or cancel stops it. To follow it again: %s",
+		name, command("status", "--wait"))
 	if wanted == opsv1alpha1.FleetCancelled {
 		goesOn = fmt.Sprintf("FleetOperation %s is still being stopped. See: %s", name, command("status"))
 	}
@@ -68,7 +69,8 @@ type rollback struct {
 }
 
 // report notes what is new, and returns whether a rollback is still to be waited for.
-func (f *failureReport) report(ctx context.Context, progress *terminal.Progress, fleetOp *opsv1alpha1.FleetOperation) (isRollingBack bool) {
+func (f *failureReport) report(ctx context.Context, progress *terminal.Progress, fleetOp *opsv1alpha1.FleetOperation) bool {
+	isRollingBack := false
 	ctx, cancel := context.WithTimeout(ctx, refreshLimit)
 	defer cancel()
 	for _, failure := range fleetOp.Status.Failures {

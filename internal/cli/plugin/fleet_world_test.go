@@ -120,7 +120,9 @@ func (w *fleetWorld) selectInstances(r *http.Request) (any, *apierrors.StatusErr
 	encoded, _ := json.Marshal(all)
 	list := lay(w.t, &appsv1alpha1.ApplicationInstanceList{}, string(encoded))
 	id, _ := fields.ParseSelectorOrDie(r.URL.Query().Get("fieldSelector")).RequiresExactMatch("spec.appRef.catalogId")
-	list.Items = slices.DeleteFunc(list.Items, func(i appsv1alpha1.ApplicationInstance) bool { return id != "" && i.Spec.AppRef.CatalogID != id })
+	list.Items = slices.DeleteFunc(list.Items, func(i appsv1alpha1.ApplicationInstance) bool {
+		return id != "" && i.Spec.AppRef.CatalogID != id
+	})
 	return list, refusal
 }
 

@@ -98,7 +98,8 @@ func (f instanceFilter) describe() string {
 }
 
 // list is a lister. The server does the choosing, in one request.
-func (f instanceFilter) list(ctx context.Context, client versioned.Interface, namespace string) ([]*appsv1alpha1.ApplicationInstance, error) {
+func (f instanceFilter) list(ctx context.Context, client versioned.Interface, namespace string,
+) ([]*appsv1alpha1.ApplicationInstance, error) {
 	selected := fields.Set{}
 	if f.name != "" {
 		selected["metadata.name"] = f.name

@@ -117,7 +117,8 @@ func TestHistoryOfAllNamespaces(t *testing.T) {
 func TestApprovalsListsWhatWaits(t *testing.T) {
 	w := newFleetWorld(t)
 	operation := func(name, spec, status string) {
-		w.operation(fmt.Sprintf(`{metadata: {namespace: a, name: %s, creationTimestamp: %s, labels: {ops.vworkspace.io/fleet-operation: %[1]s}},
+		w.operation(fmt.Sprintf(`{metadata: {namespace: a, name: %s, creationTimestamp: %s,
+			labels: {ops.vworkspace.io/fleet-operation: %[1]s}},
 			spec: {type: Upgrade, targetRef: {name: app}, %[3]s}, status: {phase: Pending, requestedBy: {username: bob}, %s}}`,
 			name, ago(10*time.Hour), spec, status))
 	}

@@ -21,7 +21,7 @@ type retentionFlag struct {
 
 func (r *retentionFlags) flags() []retentionFlag {
 	return []retentionFlag{
-		{"keep-last", "Keep the newest `N` backups. Those that no --keep-<period> or --keep-last keeps are deleted with their data.", &r.rules.Last},
+		{"keep-last", "Keep the newest `N` backups. With any such rule, those that none keeps are deleted with their data.", &r.rules.Last},
 		{"keep-hourly", "Keep one backup for each of `N` hours.", &r.rules.Hourly},
 		{"keep-daily", "Keep one backup for each of `N` days.", &r.rules.Daily},
 		{"keep-weekly", "Keep one backup for each of `N` weeks.", &r.rules.Weekly},

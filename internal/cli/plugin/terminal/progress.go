@@ -46,7 +46,8 @@ func (s *Screen) StartProgress(clock clock.WithTicker) *Progress {
 				return
 			case <-ticker.C():
 				p.mu.Lock()
-				s.Transient(Text{Busy, fmt.Sprintf("%c %s %s", frames[i%len(frames)], clock.Since(start).Truncate(time.Second), p.withTimeLeft(p.count))})
+				elapsed := clock.Since(start).Truncate(time.Second)
+				s.Transient(Text{Busy, fmt.Sprintf("%c %s %s", frames[i%len(frames)], elapsed, p.withTimeLeft(p.count))})
 				p.mu.Unlock()
 			}
 		}

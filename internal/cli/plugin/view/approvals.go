@@ -23,7 +23,8 @@ func Approvals(page *terminal.Page, fleets []*opsv1alpha1.FleetOperation, ops []
 		}
 		by := cmp.Or(ptr.Deref(fleetOp.Status.RequestedBy, opsv1alpha1.Requester{}).Username, none)
 		rows = append(rows, terminal.Row{
-			{Text: "(fleet)"}, {Text: by}, {Text: since(fleetOp.CreationTimestamp, now)}, {Text: work}, {Text: ApproveFleet(fleetOp, place)},
+			{Text: "(fleet)"}, {Text: by}, {Text: since(fleetOp.CreationTimestamp, now)}, {Text: work},
+			{Text: ApproveFleet(fleetOp, place)},
 		})
 	}
 	for i := range ops {

@@ -73,6 +73,9 @@ func FleetHasEnded(fleetOp *opsv1alpha1.FleetOperation) bool {
 func FleetState(fleetOp *opsv1alpha1.FleetOperation) State {
 	status := &fleetOp.Status
 	failures := Count(status.Counts.Failed, "instance") + " failed"
+	if failed := holding(status.Conditions, opsv1alpha1.ConditionFailed); failed != nil && status.Counts.Failed == 0 {
+		failures = failed.Message
+	}
 	isOver := FleetHasEnded(fleetOp) && status.Phase != opsv1alpha1.FleetHalted
 	waitsForMore := !isOver || fleetOp.Spec.Schedule != ""
 	switch {
@@ -158,11 +161,10 @@ func FleetOutcome(fleetOp *opsv1alpha1.FleetOperation) string {
 	if fleetOp.Status.Phase == opsv1alpha1.FleetHalted {
 		text = fmt.Sprintf("%s has halted in stage %s", fleetOp.Name, cmp.Or(fleetOp.Status.Stage, opsv1alpha1.FleetStageRest))
 	}
-	// Work that never began has no counts, but may have a cause.
+	// A run can fail without a failed instance, as after a restore of the store.
 	detail := FleetProgress(fleetOp)
-	if condition := holding(fleetOp.Status.Conditions, string(fleetOp.Status.Phase)); condition != nil && len(fleetOp.Status.Failures) == 0 &&
-		fleetOp.Status.Phase == opsv1alpha1.FleetFailed {
-		detail = condition.Message
+	if failed := holding(fleetOp.Status.Conditions, opsv1alpha1.ConditionFailed); failed != nil && fleetOp.Status.Counts.Failed == 0 {
+		detail = failed.Message
 	}
 	return strings.TrimSuffix(text+": "+detail, ": ")
 }
@@ -221,7 +223,8 @@ func Fleets(page *terminal.Page, fleets []*opsv1alpha1.FleetOperation, now time.
 		state := FleetState(fleetOp)
 		rows = append(rows, terminal.Row{
 			{Text: fleetOp.Name}, {Text: FleetWork(fleetOp)}, {Text: cmp.Or(fleetOp.Spec.Schedule, none)},
-			{Text: since(fleetOp.CreationTimestamp, now)}, {Style: state.Style, Text: state.Brief()}, {Text: cmp.Or(FleetProgress(fleetOp), none)},
+			{Text: since(fleetOp.CreationTimestamp, now)}, {Style: state.Style, Text: state.Brief()},
+			{Text: cmp.Or(FleetProgress(fleetOp), none)},
 		})
 	}
 	page.Columns(rows...)
@@ -238,7 +241,8 @@ func FleetStatus(page *terminal.Page, fleetOp *opsv1alpha1.FleetOperation, place
 	}
 	rows.add("Progress:", FleetProgress(fleetOp))
 	if run := status.Run; run != nil && run.FinishedAt != nil {
-		rows.add("Run:", fmt.Sprintf("%d, ended %s ago after %s", run.Number, since(*run.FinishedAt, now), since(run.StartedAt, run.FinishedAt.Time)))
+		rows.add("Run:", fmt.Sprintf("%d, ended %s ago after %s",
+			run.Number, since(*run.FinishedAt, now), since(run.StartedAt, run.FinishedAt.Time)))
 	} else if run != nil {
 		rows.add("Run:", fmt.Sprintf("%d, begun %s ago", run.Number, since(run.StartedAt, now)))
 	}

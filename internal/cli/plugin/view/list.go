@@ -33,7 +33,7 @@ type Concern struct {
 func Concerns() []Concern {
 	return []Concern{
 		{policy.UnhealthyField, "are Degraded or Down, have failed or are blocked", policy.IsUnhealthy, whyUnhealthy},
-		{policy.UnprotectedField, "miss their recovery point objective or, without one, have no backup", policy.IsUnprotected, whyUnprotected},
+		{policy.UnprotectedField, "miss their recovery point objective, or have no backup", policy.IsUnprotected, whyUnprotected},
 		{policy.OutdatedField, "the catalog has a newer version for", policy.IsOutdated, whyOutdated},
 	}
 }
