@@ -12,7 +12,7 @@ export GOFLAGS := $(filter-out -trimpath -vet=off,$(shell go env GOFLAGS)) -trim
 # Some stand-ins are modules of their own. TAGS lists every build tag in the tree.
 TEST_MODULES := $(dir $(wildcard test/*/go.mod))
 TAGS := e2e
-UNIT_PACKAGES = $$(go list ./... | grep -v -e /test/integration -e /test/soak)
+UNIT_PACKAGES = $$(go list ./... | grep -v -e /test/integration -e /test/soak -e /test/fleet)
 
 .PHONY: help run test test-unit test-integration build generate verify lint
 
@@ -34,6 +34,12 @@ test-unit: ## Run the tests that need no cluster.
 test-integration: ## Run the tests against a local cluster.
 	go run ./test/cmd/fetch cluster
 	go test -count=1 -timeout=40m -parallel=8 ./test/integration/...
+
+.PHONY: test-fleet
+export TENANTS
+test-fleet: ## Roll out, update and back up TENANTS tenants (200) through Flux, under crashes. Needs no node.
+	go run ./test/cmd/fetch cluster
+	go test -count=1 -timeout=60m -v ./test/fleet -tenants "$${TENANTS:-200}"
 
 .PHONY: test-soak soak soak-node test-race test-race-short
 test-soak: ## Inject each kind of fault once, fill and damage the store, and churn briefly.
@@ -95,6 +101,12 @@ e2e-recovery: ## Lose a whole cluster, and recover ten tenants on a new one from
 	go run ./test/cmd/fetch node
 	go run ./test/cmd/fetch cluster
 	TEST_RECOVERY=1 NODE_ARGO=0 NODE_VOLSYNC=0 go test -tags e2e -count=1 -timeout=45m -v -run '^TestLostCluster$$' ./test/e2e
+
+.PHONY: e2e-fleet
+e2e-fleet: ## Roll out to ten tenants with Pods, and back them all up with a retention. Needs Linux and root.
+	go run ./test/cmd/fetch node
+	go run ./test/cmd/fetch cluster
+	TEST_FLEET=1 NODE_ARGO=0 NODE_VOLSYNC=0 go test -tags e2e -count=1 -timeout=45m -v -run '^TestFleet$$' ./test/e2e
 
 override TREE := $(value TREE)
 export SIZES TREE

@@ -32,11 +32,18 @@ type GitOps struct {
 // if an apply is refused, or if anything but a commit changes the spec.
 func (u *User) StartGitOps(t testing.TB, instance *appsv1alpha1.ApplicationInstance) *GitOps {
 	t.Helper()
-	g := &GitOps{t: t, user: u, manifest: instance.DeepCopy()}
-	g.Commit(func(*appsv1alpha1.ApplicationInstance) {})
+	g := u.ApplyAsGitOps(t, instance)
 	var loop sync.WaitGroup
 	loop.Go(func() { wait.UntilWithContext(t.Context(), g.sync, gitOpsPeriod) })
 	t.Cleanup(loop.Wait)
+	return g
+}
+
+// ApplyAsGitOps creates an instance as a GitOps tool does, but applies it again only at a commit.
+func (u *User) ApplyAsGitOps(t testing.TB, instance *appsv1alpha1.ApplicationInstance) *GitOps {
+	t.Helper()
+	g := &GitOps{t: t, user: u, manifest: instance.DeepCopy()}
+	g.Commit(func(*appsv1alpha1.ApplicationInstance) {})
 	return g
 }
 

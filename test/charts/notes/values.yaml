@@ -12,5 +12,7 @@ statefulSet: true
 damageAtVersion: ""
 # An upgrade to this chart version runs a hook that adds ", migrated" to the note.
 migrateAtVersion: ""
+# At this chart version the application starts, and crashes whenever /data/visited exists. With it, Pods have $VERSION.
+crashAtVersion: ""
 # A Pod whose note is damaged isn't ready. The hook leaves the probe time to notice.
 probe: false

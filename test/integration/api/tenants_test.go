@@ -42,6 +42,22 @@ var shippedRoles = map[string]string{
 	approverRole:                "", "vworkspace:catalog-reader": "",
 }
 
+// The matrix tries these resources, each with the paths below one of its objects.
+var (
+	matrixNamespaced = map[schema.GroupVersionResource][]string{
+		instances:     {"", "/status", "/capabilities", "/report"},
+		operations:    {"", "/status", "/log", "/plan"},
+		schedules:     {"", "/status"},
+		restorePoints: {"", "/status", "/manifest"},
+	}
+	matrixClusterScoped = map[schema.GroupVersionResource][]string{
+		entries:   {"", "/status"},
+		templates: {""},
+		clusters:  {"", "/status"},
+		opsv1alpha1.SchemeGroupVersion.WithResource("fleetoperations"): {"", "/status"},
+	}
+)
+
 // neighbour holds one shipped role in its namespace, and nothing in the other.
 type neighbour struct {
 	*tenant
@@ -77,6 +93,7 @@ func TestShippedRoles(t *testing.T) {
 		other.Create(t, object)
 	}
 	harness.Must(t, other.patchStatus(theirs, `{"status":{"phase":"Running"}}`))
+	platform := newPlatformWork(ours, other)
 	// Aggregation into view, edit and admin takes a moment after the cluster's start.
 	ours.Eventually(t, func() error {
 		var errs []error
@@ -97,8 +114,13 @@ func TestShippedRoles(t *testing.T) {
 			t.Run("paths", n.paths)
 			t.Run("references", n.references)
 			t.Run("approval", n.approval)
+			t.Run("platform", func(t *testing.T) { platform.tryAs(t, n) })
 		})
 	}
+	t.Run("every right in the namespace", func(t *testing.T) {
+		const role = "cluster-admin"
+		platform.tryAs(t, &neighbour{ours, other, theirs, role, ours.UserWithRoles(t, ours.namespace, "holder-of-every-right", role)})
+	})
 }
 
 // types tries every route to every type.
@@ -143,10 +165,7 @@ func (n *neighbour) types(t *testing.T) {
 // paths tries every URL of the other namespace's objects and of the cluster's, through kube-apiserver and around it.
 func (n *neighbour) paths(t *testing.T) {
 	var refused, empty []call
-	for resource, subresources := range map[schema.GroupVersionResource][]string{
-		instances: {"", "/status", "/capabilities", "/report"}, operations: {"", "/status", "/log", "/plan"}, schedules: {"", "/status"},
-		restorePoints: {"", "/status", "/manifest"},
-	} {
+	for resource, subresources := range matrixNamespaced {
 		own, theirs, everywhere := collection(resource, n.namespace), collection(resource, n.other.namespace), collection(resource, "")
 		selector := "?fieldSelector=metadata.namespace%3D" + n.other.namespace
 		for _, path := range []string{theirs, theirs + "?watch=true", strings.Replace(theirs, "/namespaces/", "/watch/namespaces/", 1), everywhere, everywhere + selector, everywhere + "?watch=true"} {
@@ -166,14 +185,22 @@ func (n *neighbour) paths(t *testing.T) {
 			empty = append(empty, call{method: http.MethodGet, path: own + rest})
 		}
 	}
-	for _, resource := range []schema.GroupVersionResource{entries, templates, clusters} {
+	for resource, subresources := range matrixClusterScoped {
 		path := collection(resource, "")
-		refused = append(refused, call{method: http.MethodPost, path: path}, call{method: http.MethodPatch, path: path + "/any"}, call{method: http.MethodDelete, path: path + "/any"})
-		read := call{method: http.MethodGet, path: path}
-		if resource == clusters {
-			refused = append(refused, read)
+		refused = append(refused, call{method: http.MethodPost, path: path}, call{method: http.MethodDelete, path: path},
+			call{method: http.MethodDelete, path: path + "/any"})
+		isPublic := resource == entries || resource == templates
+		if isPublic {
+			call{method: http.MethodGet, path: path}.want(t, n.self.Config, 200)
 		} else {
-			read.want(t, n.self.Config, 200)
+			refused = append(refused, call{method: http.MethodGet, path: path}, call{method: http.MethodGet, path: path + "?watch=true"})
+		}
+		for _, subresource := range subresources {
+			object := path + "/any" + subresource
+			refused = append(refused, call{method: http.MethodPut, path: object}, call{method: http.MethodPatch, path: object})
+			if !isPublic {
+				refused = append(refused, call{method: http.MethodGet, path: object})
+			}
 		}
 	}
 	direct := at(n.Addr(cluster.APIServer), n.self.Config)
@@ -220,6 +247,7 @@ func (n *neighbour) references(t *testing.T) {
 		}
 		for _, label := range []string{
 			opsv1alpha1.ParentOperationLabel, opsv1alpha1.ScheduleLabel, opsv1alpha1.RestoreFromLabel, opsv1alpha1.EditLabel,
+			opsv1alpha1.FleetOperationLabel,
 		} {
 			refused(edited(func(op *opsv1alpha1.Operation) { op.Labels = map[string]string{label: string(n.theirs.UID)} }), true, 403, label)
 		}

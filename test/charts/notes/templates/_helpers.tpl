@@ -19,7 +19,16 @@ securityContext:
 containers:
   - name: main
     image: {{ required "image is required" .Values.image | quote }}
+    {{- $version := .Chart.Version | splitList "+" | first }}
+    {{- if eq $version (toString .Values.crashAtVersion) }}
+    command: [sh, -c, "trap exit TERM; until [ -e /data/visited ]; do sleep 1; done; exit 3"]
+    {{- else }}
     command: [sh, -c, "trap exit TERM; sleep 86400 & wait"]
+    {{- end }}
+    {{- if .Values.crashAtVersion }}
+    env:
+      - {name: VERSION, value: {{ $version | quote }}}
+    {{- end }}
     securityContext:
       runAsUser: 1000
       allowPrivilegeEscalation: false

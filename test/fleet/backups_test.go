@@ -1,0 +1,89 @@
+package fleet
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
+	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
+)
+
+// This cluster has no Velero, so each Backup is admitted, waits for it, and gives up. make e2e-fleet takes real ones.
+// No instance here has a capability annotation for Backups.
+func (s *site) backups(t *testing.T) {
+	writer := s.NewOperator(t, "leaver")
+	harness.Must(t, writer.TryKubectl(t, fmt.Sprintf(`
+apiVersion: ops.vworkspace.io/v1alpha1
+kind: FleetOperation
+metadata: {name: nightly}
+spec:
+  schedule: %q
+  operation: {type: Backup, waitTimeout: 1s}
+  retention: {daily: 7, weekly: 4, monthly: 12}
+`, harness.IdleSchedule()), "apply", "-f", "-").Err)
+	fleetOp := s.FleetOperation(t, "nightly")
+	s.wantTickToCoverAll(t, fleetOp, writer)
+
+	s.addTenant(t)
+	s.awaitReady(t)
+	s.dismiss(t, writer)
+	s.wantTickToCoverAll(t, fleetOp, writer)
+}
+
+func (s *site) wantTickToCoverAll(t *testing.T, fleetOp *opsv1alpha1.FleetOperation, writer *harness.User) {
+	everyone := append([]string{bystander}, s.tenantsBut()...)
+	began := time.Now()
+	s.Tick(t, fleetOp)
+	s.AwaitRun(t, fleetOp, opsv1alpha1.FleetFailed, opsv1alpha1.FleetCounts{Total: int32(len(everyone)), Failed: int32(len(everyone))})
+	t.Logf("Run %d went through %d instances in %s", fleetOp.Status.Run.Number, len(everyone), time.Since(began).Round(time.Second))
+
+	var backups []*opsv1alpha1.Operation
+	for _, op := range s.settledAccountOf(t, fleetOp).latest {
+		if op.Annotations[opsv1alpha1.FleetRunAnnotation] != strconv.FormatInt(fleetOp.Status.Run.Number, 10) {
+			continue
+		}
+		backups = append(backups, op)
+		ending := meta.FindStatusCondition(op.Status.Conditions, "Failed")
+		if op.Status.RequestedBy.Username != writer.Name || !op.Status.Admitted.Retained || ending.Reason != "WaitTimedOut" {
+			t.Fatalf("want a retained Backup by %s that lacked only Velero, and %s has %+v", writer.Name, op.Namespace, op.Status)
+		}
+		harness.WantText(t, ending.Message, "velero.io")
+	}
+	wantEqual(t, "where Backups were admitted", namespacesOf(backups), everyone)
+}
+
+// dismiss takes all of a user's rights away, and waits until our server has forgotten them.
+func (s *site) dismiss(t *testing.T, user *harness.User) {
+	var bindings rbacv1.ClusterRoleBindingList
+	harness.Must(t, s.Client.List(t.Context(), &bindings))
+	for _, binding := range bindings.Items {
+		if len(binding.Subjects) > 0 && binding.Subjects[0].Name == user.Name {
+			harness.Must(t, s.Client.Delete(t.Context(), &binding))
+		}
+	}
+	// With this alone a request gets past kube-apiserver, and shows what our server makes of the right to back up.
+	s.Grant(t, bystander, user.Name, rbacv1.PolicyRule{
+		APIGroups: []string{opsv1alpha1.GroupName}, Resources: []string{"operations"}, Verbs: []string{"create"},
+	})
+	backup := &opsv1alpha1.Operation{
+		ObjectMeta: metav1.ObjectMeta{Name: "by-hand"},
+		Spec: opsv1alpha1.OperationSpec{
+			Type: opsv1alpha1.TypeBackup, Engine: opsv1alpha1.EngineVelero, TargetRef: opsv1alpha1.TargetReference{Name: appName},
+		},
+	}
+	s.Eventually(t, func() error {
+		_, err := user.Clientset.OpsV1alpha1().Operations(bystander).Create(t.Context(), backup, metav1.CreateOptions{DryRun: []string{"All"}})
+		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "operations/backup") {
+			return fmt.Errorf("%s isn't yet refused the right to back up: %w", user.Name, err)
+		}
+		return nil
+	})
+}
