@@ -50,12 +50,12 @@ func (s *site) rollOut(t *testing.T) {
 func (s *site) preview(t *testing.T, line string, touched []string) map[string]string {
 	printed := run(t, s.operator, s.plugin(line+" --dry-run=server"))
 	stages := map[string]string{}
-	for _, match := range regexp.MustCompile(`(?m)^\s*(canary|batch-\d|rest) +(tenant-\d+)`).FindAllStringSubmatch(printed, -1) {
-		stages[match[2]] = match[1]
+	for _, match := range regexp.MustCompile(`(?m)^(\S+) +\S+ +(canary|batch-\d|rest) `).FindAllStringSubmatch(printed, -1) {
+		stages[match[1]] = match[2]
 	}
 	wantEqual(t, "whom the preview touches", slices.Sorted(maps.Keys(stages)), touched)
-	for namespace, why := range map[string]string{alreadyThere: fixVersion, ahead: aheadVersion, keptInGit: "GitOps"} {
-		harness.WantText(t, regexp.MustCompile(`.*`+namespace+`.*`).FindString(printed), why)
+	for namespace, why := range map[string]string{alreadyThere: "UpToDate", ahead: "UpToDate", keptInGit: "GitOpsOwned"} {
+		harness.WantText(t, regexp.MustCompile(`.*`+namespace+`.*`).FindString(printed), "skipped", why)
 	}
 	wantEqual(t, "what the preview says of another application", regexp.MustCompile(`.*`+bystander+`.*`).FindString(printed), "")
 	wantEqual(t, "what the preview has created", s.Kubectl(t, "get", "fleetoperations,operations", "-A", "-o=name"), "")
