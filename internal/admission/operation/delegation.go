@@ -35,7 +35,7 @@ var delegations = []delegation{
 		callers: "the controller; remove it",
 	},
 	{
-		label: opsv1alpha1.FleetOperationLabel, rule: fleetRule, find: (*review).mandateOfFleet,
+		label: opsv1alpha1.FleetOperationLabel, rule: fleetRule, find: (*review).mandateOfFleet, isClusterScoped: true,
 		callers: "the controller; remove it",
 	},
 }
@@ -50,6 +50,8 @@ type delegation struct {
 	find func(r *review, ctx context.Context, source types.UID) (mandate, error)
 	// trustsAccount is set if a source can name an account that may act beside the controller.
 	trustsAccount bool
+	// isClusterScoped is set if the source is outside the namespace, so that a tenant may learn nothing of it from a refusal.
+	isClusterScoped bool
 	// callers ends the sentence "the label is accepted only from".
 	callers string
 }
@@ -96,7 +98,11 @@ func (r *review) identifyRequester(ctx context.Context) error {
 		return nil
 	}
 
-	isDelegate, err := r.rights.IsDelegate(ctx, r.Caller, r.namespace())
+	sourceNamespace := r.namespace()
+	if r.delegation.isClusterScoped {
+		sourceNamespace = metav1.NamespaceAll
+	}
+	isDelegate, err := r.rights.IsDelegate(ctx, r.Caller, sourceNamespace)
 	if err != nil {
 		return err
 	}
@@ -108,7 +114,7 @@ func (r *review) identifyRequester(ctx context.Context) error {
 	if r.mandate, err = r.delegation.find(r, ctx, types.UID(r.Operation.Labels[r.delegation.label])); err != nil {
 		return err
 	}
-	if isDelegate && r.mandate.isPlatforms {
+	if isDelegate && r.mandate.isPlatforms && !r.delegation.isClusterScoped {
 		if isDelegate, err = r.rights.IsDelegate(ctx, r.Caller, metav1.NamespaceAll); err != nil {
 			return err
 		}

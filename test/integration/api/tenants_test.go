@@ -27,6 +27,8 @@ import (
 
 const (
 	approverRole = "vworkspace:approver"
+	// operatorRole is for the platform, and has no right to a tenant's schedules.
+	operatorRole = "vworkspace:fleet-operator"
 	everyType    = "Backup Restore Upgrade Migration RunCommand Runbook"
 	// private marks the other tenant's objects.
 	private = "not-for-the-neighbours"
@@ -38,8 +40,8 @@ var shippedRoles = map[string]string{
 	"vworkspace:view": "", "vworkspace:edit": "Backup Upgrade", "vworkspace:admin": everyType,
 	"vworkspace:operation:backup": "Backup", "vworkspace:operation:restore": "Restore", "vworkspace:operation:upgrade": "Upgrade",
 	"vworkspace:operation:migration": "Migration", "vworkspace:operation:runcommand": "RunCommand", "vworkspace:operation:runbook": "Runbook",
-	"vworkspace:fleet-operator": everyType,
-	approverRole:                "", "vworkspace:catalog-reader": "",
+	operatorRole: everyType,
+	approverRole: "", "vworkspace:catalog-reader": "",
 }
 
 // The matrix tries these resources, each with the paths below one of its objects.
@@ -147,7 +149,7 @@ func (n *neighbour) types(t *testing.T) {
 			}
 			judge(r.name, allowed, r.send(t.Context(), dry, stored.DeepCopy(), n.operation("fresh", kind)))
 		}
-		judge("a schedule", n.holds(kind), n.try(n.self, n.schedule("fresh", kind)))
+		judge("a schedule", n.holds(kind) && n.role != operatorRole, n.try(n.self, n.schedule("fresh", kind)))
 		judge("its status", false, dry.Status().Patch(t.Context(), stored.DeepCopy(), merge(`{"status":{"phase":"Succeeded"}}`)))
 		imported := n.operation("fresh", kind)
 		imported.Annotations = map[string]string{opsv1alpha1.ImportedAnnotation: "2026-01-01T00:00:00Z"}
@@ -290,7 +292,11 @@ func (n *neighbour) approval(t *testing.T) {
 		scheduled := n.schedule("fresh", own.Spec.Type)
 		decided.Name, scheduled.Spec.Operation = "fresh", decided.Spec
 		wantRefusal(t, n.try(n.self, decided), 422, "spec.approvals.decision")
-		wantRefusal(t, n.try(n.self, scheduled), 422, "spec.operation.approvals.decision")
+		if n.role == operatorRole {
+			wantRefusal(t, n.try(n.self, scheduled), 403, "operationschedules")
+		} else {
+			wantRefusal(t, n.try(n.self, scheduled), 422, "spec.operation.approvals.decision")
+		}
 		wantRefusal(t, n.patch(n.self, own, `{"spec":{"approvals":{"required":false}}}`), 422, "spec.approvals.required")
 		wantRefusal(t, n.patch(n.self, own, `{"spec":{"approvals":{"claim":"vws1.e30.00"}}}`), 403, "signature")
 		wantRefusal(t, n.self.Client.Status().Patch(t.Context(), own, merge(approve)), 403)
