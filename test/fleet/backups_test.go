@@ -2,21 +2,21 @@ package fleet
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
 
-// This cluster has no Velero, so each Backup is admitted, waits for it, and gives up. make e2e-fleet takes real ones.
+// This cluster has no Velero, so each Backup is admitted and waits for it until the test cancels it. make e2e-fleet takes real ones.
 // No instance here has a capability annotation for Backups.
 func (s *site) backups(t *testing.T) {
 	writer := s.NewOperator(t, "leaver")
@@ -26,7 +26,7 @@ kind: FleetOperation
 metadata: {name: nightly}
 spec:
   schedule: %q
-  operation: {type: Backup, waitTimeout: 1s}
+  operation: {type: Backup}
   retention: {daily: 7, weekly: 4, monthly: 12}
 `, harness.IdleSchedule()), "apply", "-f", "-").Err)
 	fleetOp := s.FleetOperation(t, "nightly")
@@ -42,22 +42,22 @@ func (s *site) wantTickToCoverAll(t *testing.T, fleetOp *opsv1alpha1.FleetOperat
 	everyone := append([]string{bystander}, s.tenantsBut()...)
 	began := time.Now()
 	s.Tick(t, fleetOp)
-	s.AwaitRun(t, fleetOp, opsv1alpha1.FleetFailed, opsv1alpha1.FleetCounts{Total: int32(len(everyone)), Failed: int32(len(everyone))})
-	t.Logf("Run %d went through %d instances in %s", fleetOp.Status.Run.Number, len(everyone), time.Since(began).Round(time.Second))
+	s.awaitBlocked(t, fleetOp, opsv1alpha1.ReasonDependencyMissing, len(everyone))
+	t.Logf("Run %d reached %d instances in %s", fleetOp.Status.Run.Number, len(everyone), time.Since(began).Round(time.Second))
 
 	var backups []*opsv1alpha1.Operation
-	for _, op := range s.settledAccountOf(t, fleetOp).latest {
-		if op.Annotations[opsv1alpha1.FleetRunAnnotation] != strconv.FormatInt(fleetOp.Status.Run.Number, 10) {
+	for _, op := range s.OperationsOf(t, fleetOp) {
+		if op.Status.Phase.Terminal() {
 			continue
 		}
-		backups = append(backups, op)
-		ending := meta.FindStatusCondition(op.Status.Conditions, "Failed")
-		if op.Status.RequestedBy.Username != writer.Name || !op.Status.Admitted.Retained || ending.Reason != "WaitTimedOut" {
-			t.Fatalf("want a retained Backup by %s that lacked only Velero, and %s has %+v", writer.Name, op.Namespace, op.Status)
+		backups = append(backups, &op)
+		if op.Status.RequestedBy.Username != writer.Name || !op.Status.Admitted.Retained || op.Spec.Engine != opsv1alpha1.EngineVelero {
+			t.Fatalf("want a retained Velero Backup by %s, and %s has %+v", writer.Name, op.Namespace, op)
 		}
-		harness.WantText(t, ending.Message, "velero.io")
+		harness.Must(t, s.Client.Patch(t.Context(), &op, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"cancel":true}}`))))
 	}
 	wantEqual(t, "where Backups were admitted", namespacesOf(backups), everyone)
+	s.AwaitRun(t, fleetOp, opsv1alpha1.FleetSucceeded, opsv1alpha1.FleetCounts{Total: int32(len(everyone)), Skipped: int32(len(everyone))})
 }
 
 // dismiss takes all of a user's rights away, and waits until our server has forgotten them.
