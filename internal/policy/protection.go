@@ -39,7 +39,8 @@ func (n Namespace) SetProtected(status *appsv1alpha1.ApplicationInstanceStatus, 
 	switch {
 	case last == nil && left > 0:
 		condition.Reason = ReasonAwaitingFirstBackup
-		condition.Message = fmt.Sprintf("The instance is new, and has no restorable point yet. The recovery point objective is %s.", objective)
+		condition.Message = fmt.Sprintf("The instance is new, and has no restorable point yet. The recovery point objective is %s.",
+			objective)
 	case last == nil:
 		condition.Reason = ReasonNoRestorePoint
 		condition.Message = fmt.Sprintf("The instance has no restorable point. The recovery point objective is %s.", objective)

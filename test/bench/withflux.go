@@ -52,6 +52,7 @@ func newFluxFleet(ctx context.Context, size int) (*fleet, error) {
 func (f *fleet) createSample(i int) request {
 	instance := f.instance(i, 0)
 	instance.Spec.AppRef.CatalogID = cluster.SampleChart
-	instance.Spec.Chart.URL, instance.Spec.Chart.Name, instance.Spec.Chart.Version = f.ChartRegistry(), cluster.SampleChart, cluster.SampleVersion
+	chart := instance.Spec.Chart
+	chart.URL, chart.Name, chart.Version = f.ChartRegistry(), cluster.SampleChart, cluster.SampleVersion
 	return request{method: http.MethodPost, path: f.instances(i), body: encode(instance)}
 }

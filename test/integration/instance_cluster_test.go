@@ -43,7 +43,8 @@ func TestInstanceOnItsOwnCluster(t *testing.T) {
 	}
 
 	counted.awaitEvents("HelmReleaseReadyWithWarnings")
-	if events := a.kubectl("get", "events", "--field-selector=involvedObject.uid="+string(counted.UID), "-oname"); len(strings.Fields(events)) > 3 {
+	events := a.kubectl("get", "events", "--field-selector=involvedObject.uid="+string(counted.UID), "-oname")
+	if len(strings.Fields(events)) > 3 {
 		t.Errorf("more than 3 Events from create to Ready:\n%s", events)
 	}
 

@@ -51,6 +51,7 @@ func addNewest(mgr manager.Manager) error {
 	residents := func(ctx context.Context, namespace client.Object) []reconcile.Request {
 		return n.instancesIn(ctx, namespace.GetName())
 	}
+	specChanged := builder.WithPredicates(predicate.GenerationChangedPredicate{})
 	// A namespace's labels choose its policy.
 	relabelled := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		return !maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels())
@@ -58,7 +59,7 @@ func addNewest(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("last-restore-point").WithOptions(retrying(workers)).
 		For(&appsv1alpha1.ApplicationInstance{}).
 		Watches(&opsv1alpha1.RestorePoint{}, handler.EnqueueRequestsFromMapFunc(instanceOf)).
-		Watches(&opsv1alpha1.Cluster{}, handler.EnqueueRequestsFromMapFunc(all), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+		Watches(&opsv1alpha1.Cluster{}, handler.EnqueueRequestsFromMapFunc(all), specChanged).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(residents), builder.WithPredicates(relabelled)).
 		Complete(n)
 }

@@ -55,7 +55,8 @@ func (g guarded) expect(elapsed time.Duration, want string, wake time.Duration, 
 		g.must(err)
 		g.must(g.live.Get(g.t.Context(), request.NamespacedName, g.instance))
 		condition := ptr.Deref(meta.FindStatusCondition(g.instance.Status.Conditions, appsv1alpha1.ConditionProtected), metav1.Condition{})
-		if got := strings.Trim(string(condition.Status)+"/"+condition.Reason, "/"); got != want || result.RequeueAfter != max(0, wake-later) {
+		got := strings.Trim(string(condition.Status)+"/"+condition.Reason, "/")
+		if got != want || result.RequeueAfter != max(0, wake-later) {
 			g.t.Errorf("after %s: %q and another pass in %s, want %q and %s", elapsed+later, got, result.RequeueAfter, want, wake-later)
 		}
 		versions[i] = g.instance.ResourceVersion

@@ -13,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
@@ -84,7 +86,9 @@ func (i install) fluxTouches(elapsed time.Duration, shard string, before, after 
 	old := &helmv2.HelmRelease{ObjectMeta: metav1.ObjectMeta{UID: "other", Labels: map[string]string{flux.ShardLabel: shard}}}
 	current := old.DeepCopy()
 	old.Status.Conditions, current.Status.Conditions = before, after
-	i.fluxActivity.observe(old, current, start.Add(elapsed))
+	i.time.SetTime(start.Add(elapsed))
+	watcher := activityWatcher{handler.Funcs{}, &i.fluxActivity, i.time}
+	watcher.Update(i.t.Context(), event.UpdateEvent{ObjectOld: old, ObjectNew: current}, nil)
 }
 
 func (i install) stored() *appsv1alpha1.ApplicationInstance {

@@ -75,10 +75,6 @@ func shippedQueries(t *testing.T) (queries []query) {
 
 func TestRulesAndQueriesPassPromtool(t *testing.T) {
 	t.Parallel()
-	cache, err := tools.Open(io.Discard)
-	harness.Must(t, err)
-	promtool, err := cache.Promtool(t.Context())
-	harness.Must(t, err)
 	var rules []string
 	for i, q := range shippedQueries(t) {
 		expr, err := json.Marshal(q.expr)
@@ -88,9 +84,18 @@ func TestRulesAndQueriesPassPromtool(t *testing.T) {
 	all := filepath.Join(t.TempDir(), "queries.yaml")
 	harness.Must(t, os.WriteFile(all, []byte("groups: [{name: all, rules: ["+strings.Join(rules, ", ")+"]}]"), 0o600))
 	for _, args := range [][]string{{"test", "rules", "testdata/rules_test.yaml"}, {"check", "rules", all}} {
-		if out, _, err := (process.Command{Path: promtool, Args: args}).Output(t.Context()); err != nil {
-			t.Errorf("%v\n%s", err, out)
-		}
+		runPromtool(t, args...)
+	}
+}
+
+func runPromtool(t *testing.T, args ...string) {
+	t.Helper()
+	cache, err := tools.Open(io.Discard)
+	harness.Must(t, err)
+	promtool, err := cache.Promtool(t.Context())
+	harness.Must(t, err)
+	if out, _, err := (process.Command{Path: promtool, Args: args}).Output(t.Context()); err != nil {
+		t.Errorf("%v\n%s", err, out)
 	}
 }
 
@@ -157,6 +162,8 @@ func TestQueriesUseWhatIsExported(t *testing.T) {
 		}},
 	})
 
+	troubled := troubledNamespace(t, env)
+
 	web, err := rest.HTTPClientFor(env.Config)
 	harness.Must(t, err)
 	var exported []string
@@ -166,6 +173,8 @@ func TestQueriesUseWhatIsExported(t *testing.T) {
 			`vworkspace_admission_refusals_total{outcome="forbidden",rule="namespacegate"} 1`,
 			`vworkspace_operations_finished_total{engine="job",result="Cancelled",type="RunCommand"} 1`,
 			`vworkspace_store_snapshots 1`,
+			`vworkspace_fleet_operation_instances{name="` + troubled + `",state="failed",type="Backup"} 1`,
+			`vworkspace_instance_last_backup_result{name="blog",namespace="` + troubled + `",result="Failed"} 1`,
 			`vworkspace_instance_state{name="blog",namespace="` + namespace + `",state="Ready"} 1`,
 			`vworkspace_schedule_state{name="yearly",namespace="` + namespace + `",state="Scheduled",target="blog",type="Backup"} 1`,
 			`vworkspace_operation_waiting{engine="job",name="waiting",namespace="` + namespace + `",reason="AwaitingApproval",type="RunCommand"} 1`,
@@ -186,6 +195,7 @@ func TestQueriesUseWhatIsExported(t *testing.T) {
 			t.Error(err)
 		}
 	}
+	checkListsAgree(t, env, troubled, exported)
 	for _, wrong := range []query{
 		{expr: "sum(vworkspace_instance)"}, {expr: "sum by (phase) (vworkspace_instance_state)"},
 		{expr: `vworkspace_operations_finished_total{result="Broken"}`}, {"vworkspace_instance_state", "{{ $labels.engine }}"},
