@@ -66,7 +66,10 @@ func validatePolicy(p opsv1alpha1.NamespacePolicy, path *field.Path) field.Error
 		validateTemplateList(p.AllowedOperationTemplates, path.Child("allowedOperationTemplates")),
 		validateTemplateList(p.RequireApproval, path.Child("requireApproval")),
 		fieldcheck.Each(p.MaintenanceWindows, path.Child("maintenanceWindows"), maxListLength, validateWindow),
-		fieldcheck.Duration(p.RetainVolumesFor, path.Child("retainVolumesFor"), maxRetention))
+		fieldcheck.Duration(p.RetainVolumesFor, path.Child("retainVolumesFor"), maxRetention),
+		fieldcheck.Duration(p.RecoveryPointObjective, path.Child("recoveryPointObjective"), maxRetention),
+		validateLimits(p.Limits, path.Child("limits")),
+		validateHistory(p.History, path.Child("history")))
 }
 
 func validateTemplateList(names []string, path *field.Path) field.ErrorList {

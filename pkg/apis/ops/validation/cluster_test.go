@@ -14,6 +14,7 @@ func TestValidateCluster(t *testing.T) {
 	window := func(fields string) string {
 		return `{spec: {namespacePolicies: [{name: p, maintenanceWindows: [` + fields + `]}]}}`
 	}
+	policy := func(fields string) string { return `{spec: {namespacePolicies: [{name: p, ` + fields + `}]}}` }
 	for text, want := range map[string]string{
 		`{}`: "",
 		window(`{schedule: "0 2 29 2 *", duration: 4h, timeZone: Europe/Berlin, types: [Upgrade]}`):                         "",
@@ -26,6 +27,11 @@ func TestValidateCluster(t *testing.T) {
 		`{spec: {namespacePolicies: [{name: p, namespaceSelector: {matchExpressions: [{key: a, operator: Near}]}}]}}`:       "operator",
 		`{spec: {namespacePolicies: [{name: p, retainVolumesFor: 168h}]}}`:                                                  "",
 		`{spec: {namespacePolicies: [{name: p, retainVolumesFor: 7d}, {name: q, retainVolumesFor: 0s}]}}`:                   "retainVolumesFor retainVolumesFor",
+		policy(`recoveryPointObjective: 26h, limits: {unfinishedOperations: 1, storedBytes: 1.5Gi}`):                        "",
+		policy(`recoveryPointObjective: 1d, limits: {unfinishedOperations: 0, storedBytes: 64m}`):                           "recoveryPointObjective unfinishedOperations storedBytes",
+		policy(`limits: {storedBytes: 0}, history: {keepAtLeast: 1h, keepAtMost: 60m}`):                                     "",
+		policy(`limits: {storedBytes: -1Ki}, history: {keepAtLeast: 2h, keepAtMost: 1h}`):                                   "storedBytes keepAtMost",
+		policy(`limits: {storedBytes: "1e2000000000"}, history: {keepAtLeast: 30d, keepAtMost: -1h}`):                       "storedBytes keepAtLeast keepAtMost",
 		`{status: {managedNamespaces: [{name: a}, {name: a}]}}`:                                                             "name",
 	} {
 		cluster := &opsv1alpha1.Cluster{ObjectMeta: metav1.ObjectMeta{Name: "local"}}
