@@ -18,6 +18,7 @@ func main() {
 func newCommand() *cobra.Command {
 	options := apiserver.NewOptions()
 	root := command.New("vworkspace-apiserver", "Serve the vWorkspace API", func(ctx context.Context) error {
+		command.LimitMemory(ctx, 0)
 		return apiserver.Run(ctx, options)
 	})
 	options.AddFlags(root.Flags())

@@ -8,12 +8,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/chartplan/renderer"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/cli/command"
 )
 
 // gcPercent is far below Go's default, because the heap is nearly all caches and the CPU nearly always idle.
 const gcPercent = 35
+
+// rendererBytes is for the processes that render plans. Each has its own limit, and half as much again for what that doesn't cover.
+const rendererBytes = chartplan.AtOnce * chartplan.MaxMemoryBytes * 3 / 2
 
 func main() {
 	renderer.RunIfAsked()
@@ -29,6 +33,7 @@ func newCommand() *cobra.Command {
 		if err := opts.validate(); err != nil {
 			return err
 		}
+		command.LimitMemory(ctx, rendererBytes)
 		return run(ctx, opts)
 	})
 	opts.addFlags(root.Flags())

@@ -39,3 +39,16 @@ func GitOpsFields(entry metav1.ManagedFieldsEntry) freeform.Object {
 	}
 	return owned
 }
+
+// gitOpsMarks are the labels and annotations by which such tools know their objects.
+var gitOpsMarks = []string{
+	"kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", "meta.helm.sh/release-name",
+	"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "objectset.rio.cattle.io/id", "config.k8s.io/owning-inventory",
+}
+
+// IsKeptByGitOps reports whether a tool would create an object again after its deletion.
+func IsKeptByGitOps(object *metav1.ObjectMeta) bool {
+	isToolsEntry := func(entry metav1.ManagedFieldsEntry) bool { return IsGitOpsManager(entry.Manager) }
+	isMarked := func(key string) bool { return metav1.HasLabel(*object, key) || metav1.HasAnnotation(*object, key) }
+	return slices.ContainsFunc(object.ManagedFields, isToolsEntry) || slices.ContainsFunc(gitOpsMarks, isMarked)
+}

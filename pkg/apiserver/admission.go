@@ -25,7 +25,9 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/catalogentry"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/fleetoperation"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/general"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/history"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/instance"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/limits"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/operation"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/restorepoint"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/rule"
@@ -39,6 +41,10 @@ func applyAdmission(
 	stores *storereader.Stores, checker *access.Checker, room roomCheck,
 ) error {
 	if err := applyKubernetesAdmission(o.recommended.Admission, config, host); err != nil {
+		return err
+	}
+	ledger, err := newLedger(config, stores)
+	if err != nil {
 		return err
 	}
 	refused := rule.NewCounter()
@@ -63,6 +69,8 @@ func applyAdmission(
 		refused.Rule("instancepolicy", instance.Policy(stores, checker)),
 		refused.Rule("instancepolicy", instance.Stops(stores, checker, hostObjects)),
 		refused.Rule("catalogentries", catalogentry.Plugin(stores, checker, o.engines.KeptLogsNamespace)),
+		refused.Rule("history", history.Plugin(stores, checker, pipeline.Clock)),
+		refused.Rule("limits", limits.Plugin(ledger, stores, checker)),
 		instance.IgnoreAppliedRestoreFrom(),
 		instance.Stamps(stores, checker, hostObjects, pipeline.Clock),
 		pipeline.EditPlugin(),

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/limits"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
 )
 
@@ -22,7 +23,7 @@ func (c roomCheck) Handles(operation admission.Operation) bool {
 }
 
 func (c roomCheck) Validate(_ context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	if err := c.etcd.CheckRoom(a.GetOperation() == admission.Create); err != nil {
+	if err := c.etcd.CheckRoom(limits.NeedsRoom(a)); err != nil {
 		return &apierrors.StatusError{ErrStatus: metav1.Status{
 			Status: metav1.StatusFailure, Code: http.StatusInsufficientStorage, Reason: "InsufficientStorage", Message: err.Error(),
 		}}

@@ -49,7 +49,7 @@ func newTenancy(
 	o *Options, config *genericserver.RecommendedConfig, host kubernetes.Interface, stores *storereader.Stores, etcd *embeddedetcd.Server,
 ) (*tenancy, error) {
 	t := &tenancy{
-		kinds:        []*store.REST{stores.Instances, stores.Operations, stores.Schedules, stores.RestorePoints},
+		kinds:        namespacedKinds(stores),
 		namespaces:   config.SharedInformerFactory.Core().V1().Namespaces().Informer(),
 		startCaches:  config.SharedInformerFactory.Start,
 		configMaps:   host.CoreV1().ConfigMaps(o.engines.KeptLogsNamespace),

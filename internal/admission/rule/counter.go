@@ -48,7 +48,7 @@ func (c *Counter) Count(name string, err error) error {
 	}
 	own, outcome := refusal.Own(err), failed
 	switch {
-	case apierrors.IsForbidden(err), own != nil && own.Code == http.StatusForbidden:
+	case apierrors.IsForbidden(err), apierrors.IsTooManyRequests(err), own != nil && own.Code == http.StatusForbidden:
 		outcome = forbidden
 	case apierrors.IsInvalid(err), own != nil && own.Code == http.StatusUnprocessableEntity:
 		outcome = invalid

@@ -109,7 +109,7 @@ var ownCauses = sets.New(
 	opsv1alpha1.CauseBuiltInTemplate, opsv1alpha1.CauseOrphanNotSupported, opsv1alpha1.CauseClusterExists,
 	opsv1alpha1.CauseWrongCluster, opsv1alpha1.CauseTickOutdated, opsv1alpha1.CauseCheckUnavailable,
 	opsv1alpha1.CauseFleetOutdated, opsv1alpha1.CauseNeededByRun,
-	opsv1alpha1.CausePlanNotReady, opsv1alpha1.CauseNoPlan,
+	opsv1alpha1.CausePlanNotReady, opsv1alpha1.CauseNoPlan, opsv1alpha1.CauseLimitExceeded, opsv1alpha1.CauseHistoryKept,
 	opsv1alpha1.CauseNoNewerVersion, opsv1alpha1.CauseVersionHasFailed, opsv1alpha1.CauseEditHeld,
 	opsv1alpha1.CauseDeletionProtected, opsv1alpha1.CauseRestoreNotDue, opsv1alpha1.CauseEditNotDue,
 )

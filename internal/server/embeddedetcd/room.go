@@ -27,8 +27,8 @@ const (
 )
 
 // CheckRoom says why the store can't take a write now, if it can't. The last tenth of the
-// quota is closed to new objects: deleting an object takes writes, so a full store would stay full.
-func (s *Server) CheckRoom(creates bool) error {
+// quota is closed to writes that need room: deleting an object takes writes, so a full store would stay full.
+func (s *Server) CheckRoom(needsRoom bool) error {
 	if free := freeBytes(s.dir); free < minFree {
 		return fmt.Errorf("the volume of the API server's store has %d MiB free, and writes need %d; they resume once an administrator has enlarged it or freed space",
 			free/mebibyte, minFree/mebibyte)
@@ -38,13 +38,14 @@ func (s *Server) CheckRoom(creates bool) error {
 		return fmt.Errorf("the API server's store has reached its quota of %d MiB; writes resume once it has been compacted, within about a minute. If they don't, raise --store-quota-bytes",
 			quota/mebibyte)
 	}
-	if !creates || !nearlyFull(used+lastResort, quota) {
+	if !needsRoom || !nearlyFull(used+lastResort, quota) {
 		return nil
 	}
 	// The size leaves out the last tenth of a second, in which quick writes could cross the line.
 	s.etcd.Server.Backend().ForceCommit()
 	if _, used, _ = s.sizes(); nearlyFull(used, quota) {
-		return fmt.Errorf("the API server's store holds %d MiB of its quota of %d, and takes no new objects; delete old Operations, or raise --store-quota-bytes",
+		return fmt.Errorf("the API server's store holds %d MiB of its quota of %d, and takes no new objects or larger ones, but for Backups and Restores; "+
+			"delete old Operations, or raise --store-quota-bytes",
 			used/mebibyte, quota/mebibyte)
 	}
 	return nil

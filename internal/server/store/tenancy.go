@@ -50,7 +50,10 @@ func (o tiedOptions) GetRESTOptions(resource schema.GroupResource, example runti
 	options.Decorator = func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 		newObject, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 	) (_ storage.Interface, destroy factory.DestroyFunc, err error) {
-		o.tied.Interface, destroy, err = open(config, prefix, key, newObject, newList, attributes, triggers, indexers)
+		sharing, codec := *config, &versionSharingCodec{Codec: config.Codec, key: key, newObject: newObject}
+		sharing.Codec = codec
+		o.tied.Interface, destroy, err = open(&sharing, prefix, key, newObject, newList, attributes, triggers, indexers)
+		codec.cache.Store(&o.tied.Interface)
 		return o.tied, destroy, err
 	}
 	return options, err

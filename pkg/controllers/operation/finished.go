@@ -24,27 +24,28 @@ import (
 // abandonAfter leaves room, within the promised five minutes, for a last Stop and Cleanup that both hang.
 const abandonAfter = 3 * time.Minute
 
-// finished looks after an Operation in a final phase: its finalizer, its TTL, and later edits.
+// finished looks after an Operation in a final phase: its finalizer, its expiry, and later edits.
 func (r *reconciler) finished(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
 	if op.DeletionTimestamp != nil {
 		return r.finalize(ctx, op)
 	}
-	after, expired := r.untilExpiry(op)
-	if !expired {
+	end, err := r.expiryOf(ctx, r.live, op)
+	if err != nil {
+		return never, err
+	}
+	if !end.isDue {
 		// kubectl wait ignores conditions of an earlier generation.
-		return after, r.save(ctx, op, func(status) {})
+		return end.recheckAfter, r.save(ctx, op, func(status) {})
+	}
+	if end.keepsBackup && op.Spec.DeletionPolicy == opsv1alpha1.DeletionPolicyDelete {
+		patch := client.MergeFromWithOptions(op.DeepCopy(), client.MergeFromWithOptimisticLock{})
+		op.Spec.DeletionPolicy = opsv1alpha1.DeletionPolicyRetain
+		if err := r.live.Patch(ctx, op, patch); err != nil {
+			return never, client.IgnoreNotFound(err)
+		}
 	}
 	return never, client.IgnoreNotFound(r.live.Delete(ctx, op,
 		client.Preconditions{UID: &op.UID, ResourceVersion: &op.ResourceVersion}, client.PropagationPolicy(metav1.DeletePropagationBackground)))
-}
-
-// untilExpiry says how much of its TTL an Operation has left. A child stays until its parent has finished, which may still need it.
-func (r *reconciler) untilExpiry(op *opsv1alpha1.Operation) (after time.Duration, expired bool) {
-	if op.Spec.TTLSecondsAfterFinished == nil || op.Status.FinishedAt == nil || r.unfinishedParent(op) != nil {
-		return never, false
-	}
-	after = op.Status.FinishedAt.Add(time.Duration(*op.Spec.TTLSecondsAfterFinished) * time.Second).Sub(r.clock.Now())
-	return after, after <= 0
 }
 
 func (r *reconciler) finalize(ctx context.Context, op *opsv1alpha1.Operation) (time.Duration, error) {
@@ -55,10 +56,23 @@ func (r *reconciler) finalize(ctx context.Context, op *opsv1alpha1.Operation) (t
 		r.event(op, corev1.EventTypeNormal, reasonNeededByParent, "This Backup is deleted once its parent, which may yet restore it, has finished")
 		return never, nil
 	}
-	if op.Status.StartedAt != nil && op.Status.Admitted != nil {
+	history, err := readHistory(ctx, r.live, op.Namespace)
+	if err != nil {
+		return never, err
+	}
+	keptUntil := history.KeptUntil(op)
+	isKept := r.clock.Now().Before(keptUntil)
+	// A Restore that was cut off may hold its application until it is cleaned up, so only its record waits.
+	mayHoldTarget := op.Spec.Type == opsv1alpha1.TypeRestore && op.Status.Phase != opsv1alpha1.PhaseSucceeded
+	if op.Status.StartedAt != nil && op.Status.Admitted != nil && (!isKept || mayHoldTarget) {
 		if after, err := r.cleanUp(ctx, op); err != nil || after > never {
 			return after, err
 		}
+	}
+	if isKept {
+		r.event(op, corev1.EventTypeNormal, reasonHistoryKept,
+			"The namespace's history.keepAtLeast keeps this Operation until "+keptUntil.UTC().Format(time.RFC3339))
+		return r.until(keptUntil), r.save(ctx, op, func(status) {})
 	}
 	if err := r.detachChildren(ctx, op); err != nil {
 		return never, err

@@ -125,7 +125,7 @@ func (r *reconciler) resting(ctx context.Context, cached *opsv1alpha1.Operation)
 	case cached.Status.ObservedGeneration != cached.Generation || cached.DeletionTimestamp != nil || mustDetach(cached):
 		return never, false
 	case cached.Status.Phase.Terminal():
-		after, expired := r.untilExpiry(cached)
+		after, expired := r.untilExpiry(ctx, cached)
 		return after, !expired
 	case isWaiting(cached):
 		return r.stillWaiting(ctx, cached)

@@ -151,5 +151,5 @@ func add(mgr manager.Manager, r *reconciler, apis *apiwatch.Tracker, waker *wake
 			}))
 		}
 	}
-	return b.WatchesRawSource(apis.Changes(r.all, kinds...)).Complete(r)
+	return r.watchHistory(b).WatchesRawSource(apis.Changes(r.all, kinds...)).Complete(r)
 }
