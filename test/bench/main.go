@@ -35,6 +35,7 @@ var stages = []stage{
 	{"flux", (*bench).withFlux},
 	{"backlog", (*bench).backlog},
 	{"flood", (*bench).flood},
+	{"share", (*bench).share},
 	{"lists", (*bench).lists},
 	{"scale", (*bench).atScale},
 }

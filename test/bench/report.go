@@ -37,6 +37,7 @@ var targets = []target{
 	{"writesPerInstance", false, 6}, {"eventsPerInstance", false, 3}, {"flaps", false, 0}, {"slowestListSeconds", false, 2},
 	{"writesAtRest", false, 0}, {"writesOnRestart", false, 0},
 	{"convergeVsPlainClient", false, 1.5}, {"serverMiB", false, 450}, {"controllerMiB", false, 300}, {"growthAtTenfold", false, 1.2},
+	{"shareGrowthPerStoredBytes", false, 3},
 }
 
 func (r *report) set(key string, value float64) {
