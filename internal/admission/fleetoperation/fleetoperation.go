@@ -71,5 +71,8 @@ func (p rules) checkRequester(ctx context.Context, r request) (access.Grants, er
 		rule.Warn(ctx, []string{fmt.Sprintf("engine %s keeps a backup by objects in the tenant's own namespace, "+
 			"so a tenant who may delete those can destroy it; with engine velero they can't", decision.Engine)})
 	}
+	if r.Old != nil && r.Old.Status.Run != nil {
+		rule.Warn(ctx, operation.RetentionWarnings("FleetOperation", spec.Retention, r.Old.Spec.Retention))
+	}
 	return decision.Grants, nil
 }

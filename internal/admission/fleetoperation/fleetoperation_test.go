@@ -156,6 +156,9 @@ func TestChangesNeedTheirVerbs(t *testing.T) {
 		"the original manifest": {before: approved, after: `{spec: {approvals: null}}`, approver: "boss"},
 		"an edit":               {before: approved, after: `{spec: {ignoreWindows: true}}`, want: "warned|boss", isNewRequest: true},
 		"an edit, no right":     {after: `{spec: {schedule: "@daily"}}`, denied: "ann create", want: "403 RightMissing|create"},
+		"a late retention": {
+			before: `{status: {run: {number: 9}}}`, after: `{spec: {retention: {last: 1}}}`, want: "warned|already taken", isNewRequest: true,
+		},
 		"replacing others' work": {
 			after: `{spec: {operation: {type: Upgrade, parameters: {toLatest: true}}}}`, denied: "ann update operations/backup", want: "403 RightMissing",
 		},

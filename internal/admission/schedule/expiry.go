@@ -38,17 +38,3 @@ func expiryWarnings(pipeline *operation.Pipeline, schedule object, decision oper
 		"set spec.operation.parameters.ttl to %dh or more, or set spec.retention",
 		limit, decision.Spec.Engine, duration.HumanDuration(lifetime), int(next(last).Sub(first).Hours())+1)}
 }
-
-// retentionWarnings says what an edit that adds or removes a retention means for the backups that exist. For a new schedule, old is nil.
-func retentionWarnings(schedule, old object) []string {
-	switch {
-	case old == nil || old.Status.LastScheduleTime == nil:
-		return nil
-	case old.Spec.Retention == nil && schedule.Spec.Retention != nil:
-		return []string{"spec.retention also deletes the backups that this schedule has already taken, unless a rule keeps them; " +
-			"those that it keeps still expire as before, unless you pin them"}
-	case old.Spec.Retention != nil && schedule.Spec.Retention == nil:
-		return []string{"the backups that were taken under spec.retention don't expire, and now stay until you delete their restore points"}
-	}
-	return nil
-}

@@ -39,7 +39,9 @@ func Plugin(pipeline *operation.Pipeline) admission.Interface {
 		rule.Warn(ctx, decision.Warnings)
 		if err == nil {
 			rule.Warn(ctx, expiryWarnings(pipeline, r.Object, decision))
-			rule.Warn(ctx, retentionWarnings(r.Object, r.Old))
+		}
+		if err == nil && r.Old != nil && r.Old.Status.LastScheduleTime != nil {
+			rule.Warn(ctx, operation.RetentionWarnings("schedule", r.Object.Spec.Retention, r.Old.Spec.Retention))
 		}
 		return operation.UnderSpecOperation(err)
 	}, admission.Create, admission.Update)

@@ -47,11 +47,13 @@ func V3(scheme *runtime.Scheme, version string, parameters map[string]spec.Schem
 				delete(path.Patch.RequestBody.Content, strategicPatch)
 			}
 		}
-		if operationSpec := document.Components.Schemas[opsv1alpha1.OperationSpec{}.OpenAPIModelName()]; operationSpec != nil {
-			operationSpec.Properties = maps.Clone(operationSpec.Properties)
-			described := operationSpec.Properties["parameters"]
-			described.Properties = parameters
-			operationSpec.Properties["parameters"] = described
+		for _, name := range []string{opsv1alpha1.OperationSpec{}.OpenAPIModelName(), opsv1alpha1.FleetWork{}.OpenAPIModelName()} {
+			if work := document.Components.Schemas[name]; work != nil {
+				work.Properties = maps.Clone(work.Properties)
+				described := work.Properties["parameters"]
+				described.Properties = parameters
+				work.Properties["parameters"] = described
+			}
 		}
 		return document, nil
 	}

@@ -1,7 +1,9 @@
 package api
 
 import (
+	"bytes"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy/fleet"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/embeddedetcd"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 	"github.com/vworkspace-io/vworkspace-apiserver/test/harness"
 )
@@ -108,13 +111,12 @@ func TestFleetBackupOutlastsItsWriterAndItsTenant(t *testing.T) {
 		ann.Create(t, source)
 	})
 	n.awaitRefusal(n.NewUser(t, ann.Name), n.operation("own", opsv1alpha1.TypeBackup), "cannot create")
-	harness.Must(t, n.patch(owner, n.app, `{"metadata":{"annotations":null}}`))
 
 	op := n.beginFleetRun(source)
 	squatter := n.operation(op.Name, opsv1alpha1.TypeBackup)
-	harness.Must(t, n.patch(owner, n.app, `{"metadata":{"annotations":{"ops.vworkspace.io/backup":"snapshot"}}}`))
 	wantCause(t, n.try(owner, squatter), 403, opsv1alpha1.CauseNotDelegate)
 	wantCause(t, n.try(owner, op), 403, opsv1alpha1.CauseNotDelegate)
+	harness.Must(t, n.patch(owner, n.app, `{"metadata":{"annotations":null}}`))
 	controller.Create(t, op)
 	wantEqual(t, "the template and the requester", op.Spec.Template+" "+op.Status.RequestedBy.Username, "backup.velero "+ann.Name)
 	wantEqual(t, "the parameters", string(op.Status.Admitted.Parameters.Raw), `{"scope":"Application"}`)
@@ -151,4 +153,24 @@ func TestFleetBackupOutlastsItsWriterAndItsTenant(t *testing.T) {
 	n.release(t, n.app)
 	n.AwaitGone(t, point)
 	harness.Must(t, n.Client.Delete(ctx, source))
+}
+
+func TestRestoredStoreEndsAFleetsRun(t *testing.T) {
+	t.Parallel()
+	n, dataDir := newTenant(t), t.TempDir()
+	path := collection(fleetOperations, "")
+	var snapshot bytes.Buffer
+	// The server stops as this part ends.
+	t.Run("before", func(t *testing.T) {
+		config := at(secondServer(t, dataDir), n.Config)
+		body := manifest(t, n.Client, n.fleetOperation("fix", opsv1alpha1.TypeUpgrade))
+		call{method: http.MethodPost, path: path, contentType: yamlType, body: body}.want(t, config, 201)
+		const running = `{"status":{"phase":"Running","run":{"number":1,"startedAt":"2026-01-01T00:00:00Z"}}}`
+		call{method: http.MethodPatch, path: path + "/fix/status", contentType: mergeType, body: running}.want(t, config, 200)
+		harness.Must(t, embeddedetcd.Save(t.Context(), dataDir, &snapshot))
+	})
+	_, err := embeddedetcd.Restore(dataDir, &snapshot)
+	harness.Must(t, err)
+	call{method: http.MethodGet, path: path}.want(t, at(secondServer(t, dataDir), n.Config), 200,
+		`"phase":"Failed"`, `"reason":"StoreRestored"`, `"finishedAt"`, `"grants"`)
 }

@@ -21,6 +21,7 @@ func TestDiscoveryAndOpenAPI(t *testing.T) {
 	explain := func(path string) string { return strings.Join(strings.Fields(env.Kubectl(t, "explain", path)), " ") }
 	harness.WantText(t, explain("appinst.spec.release"), "Correct", "Defaults to 5m", "-required-", "Immutable")
 	harness.WantText(t, explain("operation.spec.parameters.targetVersion"), "<string>", "upgrade.helm")
+	harness.WantText(t, explain("fleetop.spec.operation.parameters.toLatest"), "<boolean>", "upgrade.helm")
 	harness.WantText(t, explain("operation.spec.parameters"), "csiSnapshotClassName", "hookName", "mounts")
 
 	for _, path := range []string{"/openapi/v2", "/openapi/v3/apis/apps.vworkspace.io/v1alpha1", "/openapi/v3/apis/ops.vworkspace.io/v1alpha1"} {
