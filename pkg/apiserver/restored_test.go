@@ -46,9 +46,12 @@ func TestRestoredFleetOperationActsOnNoInstanceTwice(t *testing.T) {
 		"one that had not begun": {kind: opsv1alpha1.TypeUpgrade, phase: opsv1alpha1.FleetPending, want: ended},
 		"one that had ended":     {kind: opsv1alpha1.TypeUpgrade, phase: opsv1alpha1.FleetSucceeded, want: opsv1alpha1.FleetSucceeded},
 		"halted updates":         {kind: opsv1alpha1.TypeUpgrade, schedule: nightly, phase: opsv1alpha1.FleetHalted, want: ended},
-		"backups under way":      {kind: opsv1alpha1.TypeBackup, schedule: nightly, phase: opsv1alpha1.FleetRunning, want: ended, owesTick: true},
+		"backups under way": {
+			kind: opsv1alpha1.TypeBackup, schedule: nightly, phase: opsv1alpha1.FleetRunning, want: ended, owesTick: true,
+		},
 		"backups that never were": {
-			kind: opsv1alpha1.TypeBackup, schedule: nightly, phase: opsv1alpha1.FleetPending, want: opsv1alpha1.FleetPending, owesTick: true,
+			kind: opsv1alpha1.TypeBackup, schedule: nightly, phase: opsv1alpha1.FleetPending,
+			want: opsv1alpha1.FleetPending, owesTick: true,
 		},
 	} {
 		fleet := &opsv1alpha1.FleetOperation{}

@@ -45,7 +45,8 @@ func clearDecision(ctx context.Context, r request) error {
 		was = fleet.Decision(r.Old)
 	}
 	if sent := fleet.Decision(r.Object); sent != "" && sent != was {
-		return refusal.Invalid(field.Forbidden(decisionPath, "can't be given by whoever writes the request; a second person sets it afterwards"))
+		return refusal.Invalid(field.Forbidden(decisionPath,
+			"can't be given by whoever writes the request; a second person sets it afterwards"))
 	}
 	if was == opsv1alpha1.DecisionApproved {
 		rule.Warn(ctx, []string{fmt.Sprintf("this edit clears the approval that %q gave", r.Old.Spec.Approvals.ApprovedBy)})

@@ -75,43 +75,58 @@ func TestWriterNeedsEveryRightEverywhere(t *testing.T) {
 		"by a tenant":           {caller: "tenant", want: "403 RightMissing|operations/backup|at the cluster scope"},
 		"a retention":           {spec: `retention: {daily: 7}`, grants: backup + ", delete operations/backup"},
 		"a retention, no right": {spec: `retention: {daily: 7}`, denied: "ann delete", want: "403 RightMissing|a retention needs"},
-		"a retention and a ttl": {spec: `retention: {daily: 7}, operation: {parameters: {ttl: 1h}}`, want: "422|spec.operation.parameters.ttl"},
-		"a TTL, no right":       {spec: `operation: {ttlSecondsAfterFinished: 1}`, denied: "ann delete", want: "403 RightMissing"},
+		"a retention and a ttl": {
+			spec: `retention: {daily: 7}, operation: {parameters: {ttl: 1h}}`, want: "422|spec.operation.parameters.ttl",
+		},
+		"a TTL, no right": {spec: `operation: {ttlSecondsAfterFinished: 1}`, denied: "ann delete", want: "403 RightMissing"},
 		"a location": {
 			spec: `operation: {parameters: {storageLocation: cold}}`, grants: backup + ", use backupstoragelocations cold velero",
 		},
 		"stopping the instances": {
 			spec: `operation: {parameters: {quiesce: {mode: Stop}}}`, grants: backup + ", update applicationinstances",
 		},
-		"snapshots": {spec: `operation: {engine: snapshot}`, want: "warned|tenant's own", grants: "create operations/backup backup.snapshot"},
+		"snapshots": {
+			spec: `operation: {engine: snapshot}`, want: "warned|tenant's own", grants: "create operations/backup backup.snapshot",
+		},
 		"an Upgrade": {
 			spec: patch, grants: upgrade + ", update applicationinstances, create operations/backup, create operations/restore",
 		},
 		"guards aren't lent": {
-			spec: patch, denied: "ann create operations/backup, ann create operations/restore", grants: upgrade + ", update applicationinstances",
+			spec: patch, denied: "ann create operations/backup, ann create operations/restore",
+			grants: upgrade + ", update applicationinstances",
 		},
 		"values, no right": {spec: patch, denied: "ann update", want: "403 RightMissing spec.operation.parameters.valuesPatch"},
 		"backupFirst, no right": {
 			spec: `operation: {type: Upgrade, parameters: {toLatest: true, backupFirst: true}}`, denied: "ann create operations/backup",
 			want: "403 RightMissing spec.operation.parameters.backupFirst",
 		},
-		"a Secret":           {spec: command, grants: "create operations/runcommand runCommand.job, get secrets db"},
-		"a Secret, no right": {spec: command, denied: "ann get secrets", want: "403 RightMissing spec.operation.parameters.envFrom[0].secretRef.name"},
+		"a Secret": {spec: command, grants: "create operations/runcommand runCommand.job, get secrets db"},
+		"a Secret, no right": {
+			spec: command, denied: "ann get secrets", want: "403 RightMissing spec.operation.parameters.envFrom[0].secretRef.name",
+		},
 		"the engine is each target's": {
-			spec: `operation: {type: Migration, parameters: {hookName: migrate}}`, denied: "ann create operations/migration migration.workflow",
+			spec:   `operation: {type: Migration, parameters: {hookName: migrate}}`,
+			denied: "ann create operations/migration migration.workflow",
 			grants: "create operations/migration migration.helmHookJob",
 		},
 		"a Restore on any engine": {
-			spec:   `operation: {type: Restore, parameters: {fromOperation: before, inPlace: true}}`,
-			grants: "create operations/restore restore.snapshot, create operations/restore restore.velero, create operations/restore restore.volsync",
+			spec: `operation: {type: Restore, parameters: {fromOperation: before, inPlace: true}}`,
+			grants: "create operations/restore restore.snapshot, create operations/restore restore.velero, " +
+				"create operations/restore restore.volsync",
 		},
-		"no engine takes it":       {spec: `operation: {type: Migration, parameters: {typo: 1}}`, want: "422|spec.operation.parameters.typo"},
-		"no engine is allowed":     {spec: `operation: {type: Migration, parameters: {hookName: a}}`, denied: "ann", want: "403 RightMissing"},
-		"an unknown parameter":     {spec: `operation: {parameters: {typo: 1}}`, want: "422|spec.operation.parameters.typo"},
-		"no such template":         {spec: `operation: {template: later}`, want: "422|spec.operation.template"},
-		"a template still to come": {spec: `operation: {template: later}`, isApply: true, want: "warned|later", grants: "create operations/backup later"},
-		"approved from the start":  {spec: `approvals: {decision: Approved, approvedBy: boss}`, want: "422|spec.approvals.decision"},
-		"cancelled, no right":      {spec: `cancel: true`, denied: "ann cancel", want: "403 RightMissing"},
+		"no engine takes it": {
+			spec: `operation: {type: Migration, parameters: {typo: 1}}`, want: "422|spec.operation.parameters.typo",
+		},
+		"no engine is allowed": {
+			spec: `operation: {type: Migration, parameters: {hookName: a}}`, denied: "ann", want: "403 RightMissing",
+		},
+		"an unknown parameter": {spec: `operation: {parameters: {typo: 1}}`, want: "422|spec.operation.parameters.typo"},
+		"no such template":     {spec: `operation: {template: later}`, want: "422|spec.operation.template"},
+		"a template still to come": {
+			spec: `operation: {template: later}`, isApply: true, want: "warned|later", grants: "create operations/backup later",
+		},
+		"approved from the start": {spec: `approvals: {decision: Approved, approvedBy: boss}`, want: "422|spec.approvals.decision"},
+		"cancelled, no right":     {spec: `cancel: true`, denied: "ann cancel", want: "403 RightMissing"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fleet := parse(t, `{spec: {`+c.spec+`}}`)
@@ -135,12 +150,14 @@ func TestChangesNeedTheirVerbs(t *testing.T) {
 		before, after, caller, denied, want, approver string
 		isNewRequest                                  bool
 	}{
-		"pausing":               {before: approved, after: `{spec: {suspend: true}}`, denied: "ann create", approver: "boss"},
-		"pausing, no right":     {after: `{spec: {suspend: true}}`, denied: "ann update", want: "403 RightMissing|update"},
-		"pacing, no right":      {after: `{spec: {maxParallel: 99}}`, denied: "ann update", want: "403 RightMissing|update"},
-		"resuming, no right":    {after: `{spec: {maxFailures: 9}}`, denied: "ann update", want: "403 RightMissing|update"},
-		"a label, no right":     {after: `{metadata: {labels: {a: b}}}`, denied: "ann update", want: "403 RightMissing|update"},
-		"an owner, no right":    {after: `{metadata: {ownerReferences: [{uid: a}]}}`, denied: "ann delete", want: "403 RightMissing|delete"},
+		"pausing":            {before: approved, after: `{spec: {suspend: true}}`, denied: "ann create", approver: "boss"},
+		"pausing, no right":  {after: `{spec: {suspend: true}}`, denied: "ann update", want: "403 RightMissing|update"},
+		"pacing, no right":   {after: `{spec: {maxParallel: 99}}`, denied: "ann update", want: "403 RightMissing|update"},
+		"resuming, no right": {after: `{spec: {maxFailures: 9}}`, denied: "ann update", want: "403 RightMissing|update"},
+		"a label, no right":  {after: `{metadata: {labels: {a: b}}}`, denied: "ann update", want: "403 RightMissing|update"},
+		"an owner, no right": {
+			after: `{metadata: {ownerReferences: [{uid: a}]}}`, denied: "ann delete", want: "403 RightMissing|delete",
+		},
 		"cancelling":            {after: `{spec: {cancel: true}}`, denied: onlyOwn},
 		"cancelling, no right":  {after: `{spec: {cancel: true}}`, denied: "ann cancel", want: "403 RightMissing|cancel"},
 		"deleting":              {after: deletion},
@@ -150,17 +167,21 @@ func TestChangesNeedTheirVerbs(t *testing.T) {
 		"approving":             {after: approved, denied: onlyOwn, approver: "ann"},
 		"approving as a tenant": {after: approve, caller: "tenant", want: "403 RightMissing|approve"},
 		"approving one's own":   {after: approve, caller: "bob", want: "403 SelfApproval"},
-		"approving and pacing":  {after: `{spec: {maxParallel: 99, approvals: {decision: Approved}}}`, denied: onlyOwn, want: "403 RightMissing"},
+		"approving and pacing": {
+			after: `{spec: {maxParallel: 99, approvals: {decision: Approved}}}`, denied: onlyOwn, want: "403 RightMissing",
+		},
 		"approving and editing": {after: `{spec: {ignoreWindows: true, approvals: {decision: Approved}}}`, want: "422|second person"},
 		"deciding again":        {before: approved, after: `{spec: {approvals: {decision: Denied}}}`, want: "422|boss"},
 		"the original manifest": {before: approved, after: `{spec: {approvals: null}}`, approver: "boss"},
 		"an edit":               {before: approved, after: `{spec: {ignoreWindows: true}}`, want: "warned|boss", isNewRequest: true},
 		"an edit, no right":     {after: `{spec: {schedule: "@daily"}}`, denied: "ann create", want: "403 RightMissing|create"},
 		"a late retention": {
-			before: `{status: {run: {number: 9}}}`, after: `{spec: {retention: {last: 1}}}`, want: "warned|already taken", isNewRequest: true,
+			before: `{status: {run: {number: 9}}}`, after: `{spec: {retention: {last: 1}}}`,
+			want: "warned|already taken", isNewRequest: true,
 		},
 		"replacing others' work": {
-			after: `{spec: {operation: {type: Upgrade, parameters: {toLatest: true}}}}`, denied: "ann update operations/backup", want: "403 RightMissing",
+			after: `{spec: {operation: {type: Upgrade, parameters: {toLatest: true}}}}`, denied: "ann update operations/backup",
+			want: "403 RightMissing",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

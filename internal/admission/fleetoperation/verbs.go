@@ -51,7 +51,8 @@ func verbsToUpdate(edited, old object) []verb {
 	if isSameRequest && fleet.Decision(edited) != fleet.Decision(old) {
 		verbs = append(verbs, verb{"approve", "setting spec.approvals.decision"})
 	}
-	changesPace := spec.Suspend != was.Suspend || !ptr.Equal(spec.MaxParallel, was.MaxParallel) || !ptr.Equal(spec.MaxFailures, was.MaxFailures)
+	changesPace := spec.Suspend != was.Suspend ||
+		!ptr.Equal(spec.MaxParallel, was.MaxParallel) || !ptr.Equal(spec.MaxFailures, was.MaxFailures)
 	dropsOwner := len(rule.Added(old.OwnerReferences, edited.OwnerReferences)) > 0
 	changesOnlyBookkeeping := len(verbs) == 0 && rule.ChangesBookkeeping(edited, old)
 	if !isSameRequest || changesPace || dropsOwner || rule.ChangesMetadata(edited, old) || changesOnlyBookkeeping {

@@ -97,7 +97,8 @@ func (r *review) wasSentAs(wanted *opsv1alpha1.Operation) bool {
 	differs := func(key string) bool { return r.Sent.Annotations[key] != wanted.Annotations[key] }
 	spec := r.Sent.Spec.DeepCopy()
 	freeform.Normalize(spec.Parameters, wanted.Spec.Parameters)
-	return r.Operation.Name == wanted.Name && !slices.ContainsFunc(fleetAnnotations, differs) && equality.Semantic.DeepEqual(*spec, wanted.Spec)
+	return r.Operation.Name == wanted.Name && !slices.ContainsFunc(fleetAnnotations, differs) &&
+		equality.Semantic.DeepEqual(*spec, wanted.Spec)
 }
 
 // mandateOfRollback lets the controller take back an Upgrade whose target has failed the soak. Like the rollback

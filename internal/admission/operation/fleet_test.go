@@ -110,17 +110,21 @@ func TestFleetsOperationIsAdmittedOnItsGrants(t *testing.T) {
 		"no such FleetOperation": {
 			arrange: func(_ *rig, op operation) { op.Labels[opsv1alpha1.FleetOperationLabel] = "other" }, want: "409 FleetOutdated",
 		},
-		"a finished run":     {fleet: `{status: {phase: Succeeded}}`, want: "409 FleetOutdated|no run"},
-		"cancelled":          {fleet: `{spec: {cancel: true}}`, want: "409 FleetOutdated|called off"},
-		"denied":             {fleet: `{spec: {approvals: {decision: Denied}}}`, want: "409 FleetOutdated|called off"},
-		"suspended":          {fleet: `{spec: {suspend: true}}`, want: "409 FleetOutdated|suspended"},
-		"not yet approved":   {fleet: `{spec: {ignoreWindows: true}}`, want: "409 FleetOutdated|approval"},
-		"not selected":       {fleet: `{spec: {selector: {catalogId: other}}}`, want: "409 FleetOutdated|select"},
-		"an unknown stage":   {fleet: `{spec: {stages: [{name: other}]}}`, want: "409 FleetOutdated"},
-		"another name":       {arrange: func(_ *rig, op operation) { op.Name = "again" }, want: "409 FleetOutdated"},
-		"an earlier spec":    {arrange: func(_ *rig, op operation) { op.Spec.Timeout = "1m" }, want: "409 FleetOutdated"},
-		"an earlier run":     {arrange: func(_ *rig, op operation) { op.Annotations[opsv1alpha1.FleetRunAnnotation] = "1" }, want: "409 FleetOutdated"},
-		"a target too young": {arrange: func(r *rig, _ operation) { r.app.CreationTimestamp.Time = time.Unix(2e9, 0) }, want: "409 FleetOutdated"},
+		"a finished run":   {fleet: `{status: {phase: Succeeded}}`, want: "409 FleetOutdated|no run"},
+		"cancelled":        {fleet: `{spec: {cancel: true}}`, want: "409 FleetOutdated|called off"},
+		"denied":           {fleet: `{spec: {approvals: {decision: Denied}}}`, want: "409 FleetOutdated|called off"},
+		"suspended":        {fleet: `{spec: {suspend: true}}`, want: "409 FleetOutdated|suspended"},
+		"not yet approved": {fleet: `{spec: {ignoreWindows: true}}`, want: "409 FleetOutdated|approval"},
+		"not selected":     {fleet: `{spec: {selector: {catalogId: other}}}`, want: "409 FleetOutdated|select"},
+		"an unknown stage": {fleet: `{spec: {stages: [{name: other}]}}`, want: "409 FleetOutdated"},
+		"another name":     {arrange: func(_ *rig, op operation) { op.Name = "again" }, want: "409 FleetOutdated"},
+		"an earlier spec":  {arrange: func(_ *rig, op operation) { op.Spec.Timeout = "1m" }, want: "409 FleetOutdated"},
+		"an earlier run": {
+			arrange: func(_ *rig, op operation) { op.Annotations[opsv1alpha1.FleetRunAnnotation] = "1" }, want: "409 FleetOutdated",
+		},
+		"a target too young": {
+			arrange: func(r *rig, _ operation) { r.app.CreationTimestamp.Time = time.Unix(2e9, 0) }, want: "409 FleetOutdated",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -143,11 +147,15 @@ func TestChildOfAFleetsOperation(t *testing.T) {
 		arrange      func(*rig, source)
 		isMarked     bool
 	}{
-		"from the controller":         {want: "admitted", isMarked: true},
-		"from a workflow":             {caller: workflow, want: "admitted"},
-		"the workflow's own right":    {caller: workflow, arrange: func(r *rig, _ source) { r.Denied = []string{workflow} }, want: "403 RightMissing"},
+		"from the controller": {want: "admitted", isMarked: true},
+		"from a workflow":     {caller: workflow, want: "admitted"},
+		"the workflow's own right": {
+			caller: workflow, arrange: func(r *rig, _ source) { r.Denied = []string{workflow} }, want: "403 RightMissing",
+		},
 		"from a namespace's delegate": {arrange: func(r *rig, _ source) { r.Tenants = []string{"controller"} }, want: "403 NotDelegate"},
-		"the grants are another's":    {arrange: func(_ *rig, f source) { f.Status.RequestedBy.Username = "eve" }, want: "403 RequesterRightMissing"},
+		"the grants are another's": {
+			arrange: func(_ *rig, f source) { f.Status.RequestedBy.Username = "eve" }, want: "403 RequesterRightMissing",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -190,9 +198,12 @@ func TestRollbackAfterASoak(t *testing.T) {
 				`{metadata: {name: app}, spec: {chart: {url: "https://charts.example", name: app}, versions: {minimum: 1.1.0}}}`))
 		}},
 		"the soak has not failed": {
-			arrange: func(_ *rig, upgrade operation) { delete(upgrade.Annotations, opsv1alpha1.SoakFailedAnnotation) }, want: "409 FleetOutdated",
+			arrange: func(_ *rig, upgrade operation) { delete(upgrade.Annotations, opsv1alpha1.SoakFailedAnnotation) },
+			want:    "409 FleetOutdated",
 		},
-		"of another target":     {arrange: func(_ *rig, upgrade operation) { upgrade.Status.Admitted.TargetUID = "old" }, want: "409 FleetOutdated"},
+		"of another target": {
+			arrange: func(_ *rig, upgrade operation) { upgrade.Status.Admitted.TargetUID = "old" }, want: "409 FleetOutdated",
+		},
 		"to the Upgrade's own":  {revision: 2, want: "409 FleetOutdated|from before"},
 		"of an Upgrade unknown": {arrange: func(_ *rig, upgrade operation) { upgrade.Name = "other" }, want: "409 FleetOutdated"},
 	} {
@@ -305,8 +316,9 @@ func TestNoOtherOperationPassesForAFleets(t *testing.T) {
 		"a workflow's child":      {metadata: reserved + "," + childOfParent, caller: workflow, want: "403 NotDelegate|choose another"},
 		"an annotation":           {metadata: `annotations: {ops.vworkspace.io/soak-failed: ""}`, want: "403 NotDelegate|soak-failed"},
 		"an import": {
-			metadata: `labels: {ops.vworkspace.io/fleet-operation: fleet-uid}, annotations: {ops.vworkspace.io/imported: "2026-01-01T00:00:00Z"}`,
-			want:     "403 NotDelegate|imported",
+			metadata: `labels: {ops.vworkspace.io/fleet-operation: fleet-uid},
+				annotations: {ops.vworkspace.io/imported: "2026-01-01T00:00:00Z"}`,
+			want: "403 NotDelegate|imported",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

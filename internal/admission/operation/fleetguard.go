@@ -50,7 +50,8 @@ func (p *Pipeline) guardNewMarks(ctx context.Context, r rule.Request[*opsv1alpha
 	}
 	for _, key := range fleetAnnotations {
 		if metav1.HasAnnotation(op.ObjectMeta, key) {
-			return refusal.Forbidden(opsv1alpha1.CauseNotDelegate, "the annotation %s is only for a FleetOperation's Operations; remove it", key)
+			return refusal.Forbidden(opsv1alpha1.CauseNotDelegate,
+				"the annotation %s is only for a FleetOperation's Operations; remove it", key)
 		}
 	}
 	if !fleet.IsReservedName(op.Name) {
@@ -67,7 +68,8 @@ func (p *Pipeline) guardChangedMarks(ctx context.Context, r rule.Request[*opsv1a
 		switch {
 		case r.Object.Annotations[key] == r.Old.Annotations[key]:
 		case key == opsv1alpha1.SoakFailedAnnotation && fleet.UIDOf(r.Old) != "":
-			return p.requireController(ctx, r.GetUserInfo(), "the annotation %s is accepted only from the controller; leave it as it is", key)
+			return p.requireController(ctx, r.GetUserInfo(),
+				"the annotation %s is accepted only from the controller; leave it as it is", key)
 		default:
 			return refusal.Invalid(field.Forbidden(field.NewPath("metadata", "annotations").Key(key),
 				"is set only as a FleetOperation creates an Operation; leave it as it is"))

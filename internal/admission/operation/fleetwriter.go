@@ -34,7 +34,8 @@ type FleetDecision struct {
 
 // AdmitFleetWork checks a FleetOperation's writer as if they created its Operation on every instance
 // of every namespace. What depends on a target or on a namespace's policy is left to each Operation's admission.
-func (p *Pipeline) AdmitFleetWork(ctx context.Context, spec *opsv1alpha1.FleetOperationSpec, caller user.Info, toleratesMissingTemplate bool,
+func (p *Pipeline) AdmitFleetWork(ctx context.Context, spec *opsv1alpha1.FleetOperationSpec, caller user.Info,
+	toleratesMissingTemplate bool,
 ) (FleetDecision, error) {
 	r := p.newFleetReview(&spec.Operation, caller)
 	r.Tolerate.MissingTemplate, r.Retained = toleratesMissingTemplate, spec.Retention != nil

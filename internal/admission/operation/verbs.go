@@ -28,7 +28,8 @@ func (p *Pipeline) authorizeChange(ctx context.Context, r rule.Request[*opsv1alp
 	auditType(ctx, spec)
 	rights := p.Checker.NewSession()
 	for _, verb := range verbs {
-		need := access.Need{Right: access.Type(verb.name, rightsNamespace(r.Old), spec.Type, spec.Template), By: verb.neededBy + ofFleet(r.Old)}
+		right := access.Type(verb.name, rightsNamespace(r.Old), spec.Type, spec.Template)
+		need := access.Need{Right: right, By: verb.neededBy + ofFleet(r.Old)}
 		if verb.name == "approve" {
 			if given, err := p.approvalPassedOn(ctx, r); err != nil {
 				return err

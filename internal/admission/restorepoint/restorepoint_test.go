@@ -27,7 +27,9 @@ func TestWhoMayWriteAPoint(t *testing.T) {
 		"the controller creates": {after: plain, caller: "controller", want: "admitted"},
 		"for a former namespace": {after: `{status: {namespaceUID: old}}`, caller: "controller", want: "403 PolicyViolation"},
 
-		"a label":            {before: pinned, after: `{metadata: {labels: {a: b}}, spec: {pinned: true}}`, denied: "ann", want: "admitted"},
+		"a label": {
+			before: pinned, after: `{metadata: {labels: {a: b}}, spec: {pinned: true}}`, denied: "ann", want: "admitted",
+		},
 		"pinning":            {before: plain, after: pinned, denied: noDelete, want: "admitted"},
 		"pinning, no right":  {before: plain, after: pinned, denied: "ann update operations/backup", want: "403 RightMissing spec.pinned"},
 		"unpinning":          {before: pinned, after: plain, denied: noDelete, want: "403 RightMissing spec.pinned"},
@@ -45,11 +47,13 @@ func TestWhoMayWriteAPoint(t *testing.T) {
 
 		"a tenant pins the platform's": {before: plain, after: pinned, isFleets: true, want: "403 RightMissing spec.pinned" + notTenants},
 		"a tenant unpins it":           {before: pinned, after: plain, isFleets: true, want: "403 RightMissing spec.pinned" + notTenants},
-		"a tenant labels it":           {before: plain, after: `{metadata: {labels: {a: b}}}`, isFleets: true, want: "403 RightMissing" + notTenants},
-		"a tenant deletes it":          {before: plain, isFleets: true, want: "403 RightMissing" + notTenants},
-		"an operator pins it":          {before: plain, after: pinned, caller: "eve", isFleets: true, want: "admitted"},
-		"an operator deletes it":       {before: deletes, caller: "eve", isFleets: true, want: "admitted"},
-		"it goes with its namespace":   {before: pinned, isFleets: true, isTerminating: true, want: "admitted"},
+		"a tenant labels it": {
+			before: plain, after: `{metadata: {labels: {a: b}}}`, isFleets: true, want: "403 RightMissing" + notTenants,
+		},
+		"a tenant deletes it":        {before: plain, isFleets: true, want: "403 RightMissing" + notTenants},
+		"an operator pins it":        {before: plain, after: pinned, caller: "eve", isFleets: true, want: "admitted"},
+		"an operator deletes it":     {before: deletes, caller: "eve", isFleets: true, want: "admitted"},
+		"it goes with its namespace": {before: pinned, isFleets: true, isTerminating: true, want: "admitted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			world, write := admissiontest.NewWorld(nil), admissiontest.Write{Caller: c.caller}

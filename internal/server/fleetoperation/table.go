@@ -27,16 +27,22 @@ var columns = []store.Column[object]{
 		counts := f.Status.Counts
 		return fmt.Sprintf("%d/%d", counts.Succeeded, counts.Total-counts.Skipped)
 	}},
-	{Name: "Running", Description: "The instances being worked on.", Value: func(f object) string { return fmt.Sprint(f.Status.Counts.Running) }},
-	{Name: "Failed", Description: "The instances that have failed.", Value: func(f object) string { return fmt.Sprint(f.Status.Counts.Failed) }},
-	{Name: "Skipped", Description: "The instances left alone.", Value: func(f object) string { return fmt.Sprint(f.Status.Counts.Skipped) }},
+	{Name: "Running", Description: "The instances being worked on.", Value: func(f object) string {
+		return fmt.Sprint(f.Status.Counts.Running)
+	}},
+	{Name: "Failed", Description: "The instances that have failed.", Value: func(f object) string {
+		return fmt.Sprint(f.Status.Counts.Failed)
+	}},
+	{Name: "Skipped", Description: "The instances left alone.", Value: func(f object) string {
+		return fmt.Sprint(f.Status.Counts.Skipped)
+	}},
 	{Name: "Blocked", Description: "Why nothing starts.", Value: func(f object) string {
 		return ifTrue(f, opsv1alpha1.ConditionBlocked).Reason
 	}},
 	{Name: "Requester", Description: "Who last wrote the request.", Wide: true, Value: func(f object) string {
 		return ptr.Deref(f.Status.RequestedBy, opsv1alpha1.Requester{}).Username
 	}},
-	{Name: "Message", Description: "The message of the condition Blocked, or else of the phase's.", Wide: true, Value: func(f object) string {
+	{Name: "Message", Description: "Why nothing starts, or else how the run is going.", Wide: true, Value: func(f object) string {
 		return cmp.Or(ifTrue(f, opsv1alpha1.ConditionBlocked).Message, ifTrue(f, phase(f)).Message)
 	}},
 }

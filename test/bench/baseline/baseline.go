@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -122,7 +123,14 @@ func (k kind) manifest(definitions map[string]common.OpenAPIDefinition) ([]byte,
 
 // inline resolves references, which a CRD can't hold.
 func inline(s spec.Schema, definitions map[string]common.OpenAPIDefinition) spec.Schema {
-	if name := s.Ref.String(); name != "" {
+	switch name := s.Ref.String(); name {
+	case "":
+	case resource.Quantity{}.OpenAPIModelName():
+		// A CRD has its own way to say "a number or a string".
+		s = spec.Schema{}
+		s.AddExtension("x-kubernetes-int-or-string", true)
+		return s
+	default:
 		s = definitions[name].Schema
 	}
 	// The generator gives each field that isn't a pointer its zero value as a default.

@@ -93,7 +93,8 @@ func TestFleetWriterIsCheckedAndRecorded(t *testing.T) {
 		"conditions":[{"type":"Blocked","status":"True","reason":"Halted","lastTransitionTime":"2026-01-01T00:00:00Z"}]}}`))
 	table := n.everywhere(t, "viewer", "vworkspace:view").Kubectl(t, "get", "fleetop", "--field-selector", "status.phase=Halted")
 	harness.WantText(t, strings.Join(strings.Fields(table), " "),
-		"NAME TYPE SCHEDULE PHASE STAGE SUCCEEDED RUNNING FAILED SKIPPED BLOCKED AGE", n.namespace+" Backup 0 2 * * * Halted canary 4/7 1 1 2 Halted")
+		"NAME TYPE SCHEDULE PHASE STAGE SUCCEEDED RUNNING FAILED SKIPPED BLOCKED AGE",
+		n.namespace+" Backup 0 2 * * * Halted canary 4/7 1 1 2 Halted")
 	harness.Must(t, bob.Client.Delete(t.Context(), source))
 }
 

@@ -79,7 +79,8 @@ func TestSeedFillsAStore(t *testing.T) {
 	}
 }
 
-// createFleetBackup approves the seed's nightly FleetOperation, and creates an Operation of it. Its name follows from UIDs, so the seed can't.
+// createFleetBackup approves the seed's nightly FleetOperation, and creates an Operation of it.
+// Its name follows from UIDs, so the seed can't.
 func createFleetBackup(t *testing.T, n *tenant, config *rest.Config) {
 	t.Helper()
 	var source opsv1alpha1.FleetOperation

@@ -30,7 +30,8 @@ func (c Checker) fleetOperations(ctx context.Context) []Finding {
 			findings = append(findings, Finding{subject, Warning, fmt.Sprintf("is halted; failed instances: %d", fleet.Status.Counts.Failed),
 				"See which have failed, then raise spec.maxFailures or set spec.cancel: " + show})
 		case phase == opsv1alpha1.FleetFailed && failed != nil && failed.Reason == policy.ReasonStoreRestored:
-			findings = append(findings, Finding{subject, Warning, "had its run ended by a restored store, so some instances may lack its work",
+			findings = append(findings, Finding{subject, Warning,
+				"had its run ended by a restored store, so some instances may lack its work",
 				"Check the instances. Unless it has a schedule, delete it, and create it again for those that are left: " + show})
 		}
 	}

@@ -52,7 +52,8 @@ func ValidateFleetOperation(fleet *opsv1alpha1.FleetOperation) field.ErrorList {
 func ValidateFleetOperationUpdate(fleet, old *opsv1alpha1.FleetOperation) field.ErrorList {
 	errs := ValidateFleetOperation(fleet)
 	if old.Spec.Cancel && !fleet.Spec.Cancel {
-		errs = append(errs, field.Invalid(specPath.Child("cancel"), false, "can't be set back once it is true; create a new FleetOperation instead"))
+		errs = append(errs, field.Invalid(specPath.Child("cancel"), false,
+			"can't be set back once it is true; create a new FleetOperation instead"))
 	}
 	return errs
 }
@@ -70,7 +71,8 @@ func ValidateFleetOperationStatusUpdate(fleet, old *opsv1alpha1.FleetOperation) 
 		metavalidation.ValidateConditions(status.Conditions, path.Child("conditions")))
 	number, was := ptr.Deref(status.Run, opsv1alpha1.FleetRun{}).Number, ptr.Deref(old.Status.Run, opsv1alpha1.FleetRun{}).Number
 	if number < was {
-		errs = append(errs, field.Invalid(path.Child("run", "number"), number, fmt.Sprintf("can't follow %d: no run takes place twice", was)))
+		errs = append(errs, field.Invalid(path.Child("run", "number"), number,
+			fmt.Sprintf("can't follow %d: no run takes place twice", was)))
 	}
 	return errs
 }
@@ -122,7 +124,8 @@ func validateFleetStages(stages []opsv1alpha1.FleetStage, path *field.Path) fiel
 			fieldcheck.Duration(stage.Soak, path.Child("soak"), maxTimeout))
 		switch {
 		case stage.Name == opsv1alpha1.FleetStageRest:
-			errs = append(errs, field.Invalid(path.Child("name"), stage.Name, "is the stage of the instances that no other takes; choose another"))
+			errs = append(errs, field.Invalid(path.Child("name"), stage.Name,
+				"is the stage of the instances that no other takes; choose another"))
 		case names.Has(stage.Name):
 			errs = append(errs, field.Duplicate(path.Child("name"), stage.Name))
 		}

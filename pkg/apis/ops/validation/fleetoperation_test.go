@@ -41,10 +41,10 @@ func TestFleetOperationSpec(t *testing.T) {
 		stages + `, schedule: "0 2 * * *", timeZone: Europe/Berlin, retention: {daily: 7}, maxParallel: 1, maxFailures: 0`: "",
 		`operation: {deletionPolicy: Retain, approvals: {required: true}}, approvals: {required: true}`:                    "",
 
-		`selector: {namespaceSelector: {matchLabels: {"a b": c}}}`:                   "spec.selector.namespaceSelector.matchLabels",
-		`selector: {instanceSelector: {matchExpressions: [{key: a, operator: Is}]}}`: "spec.selector.instanceSelector.matchExpressions[0].operator",
-		`selector: {instanceSelector: ` + manyNames + `}`:                            "spec.selector.instanceSelector",
-		`selector: {catalogId: "a\e[2J"}`:                                            "spec.selector.catalogId",
+		`selector: {namespaceSelector: {matchLabels: {"a b": c}}}`: "spec.selector.namespaceSelector.matchLabels",
+		`selector: {instanceSelector: {matchLabels: {a: "b c"}}}`:  "spec.selector.instanceSelector.matchLabels",
+		`selector: {instanceSelector: ` + manyNames + `}`:          "spec.selector.instanceSelector",
+		`selector: {catalogId: "a\e[2J"}`:                          "spec.selector.catalogId",
 
 		`operation: {type: Reboot, timeout: soon}`:                          "spec.operation.type spec.operation.timeout",
 		`operation: {deletionPolicy: Delete}`:                               "spec.operation.deletionPolicy",
@@ -63,7 +63,8 @@ func TestFleetOperationSpec(t *testing.T) {
 	} {
 		wantWrongFields(t, spec, ValidateFleetOperation(parseFleet(t, `{spec: {`+spec+`}}`)), want)
 	}
-	wantWrongFields(t, "uncancelling", ValidateFleetOperationUpdate(parseFleet(t, ""), parseFleet(t, `{spec: {cancel: true}}`)), "spec.cancel")
+	cancelled := parseFleet(t, `{spec: {cancel: true}}`)
+	wantWrongFields(t, "uncancelling", ValidateFleetOperationUpdate(parseFleet(t, ""), cancelled), "spec.cancel")
 }
 
 func TestFleetOperationStatus(t *testing.T) {
