@@ -132,7 +132,8 @@ func TestRetention(t *testing.T) {
 		"Velero, whose expiry no longer matters": {want: "admitted"},
 		"snapshots":                              {after: `{spec: {operation: {engine: snapshot}}}`, want: "admitted"},
 		"VolSync": {
-			after: `{spec: {operation: {engine: volsync, parameters: {repository: restic}}}}`, want: "422|spec.operation.engine|retain",
+			after: `{spec: {operation: {engine: volsync, parameters: {repository: {secretName: restic}, retain: {daily: 1}}}}}`,
+			want:  "422|spec.operation.engine|one backup at a time",
 		},
 		"a ttl":                {after: `{spec: {operation: {parameters: {ttl: 3650d}}}}`, want: "422|spec.operation.parameters.ttl"},
 		"a ttl by its alias":   {after: `{spec: {operation: {parameters: {retention: 1d}}}}`, want: "422|spec.operation.parameters.ttl"},

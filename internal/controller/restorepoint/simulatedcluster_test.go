@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -24,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/fleet"
@@ -245,7 +247,8 @@ func (s *simulatedCluster) followChanges() {
 // applyRetention brings an instance's points to rest.
 func (s *simulatedCluster) applyRetention(instance string) {
 	s.followChanges()
-	_, err := s.pruner.Reconcile(s.t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Namespace: team, Name: instance}})
+	quiet := log.IntoContext(s.t.Context(), logr.Discard())
+	_, err := s.pruner.Reconcile(quiet, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: team, Name: instance}})
 	s.must(err)
 	s.followChanges()
 }
