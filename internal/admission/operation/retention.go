@@ -24,7 +24,8 @@ func (r *review) checkRetention(ctx context.Context) error {
 	}
 	if r.decision.Spec.Engine == opsv1alpha1.EngineVolSync {
 		return refusal.Invalid(field.Forbidden(enginePath,
-			"engine volsync can't delete one backup at a time, as a retention does; use its parameter retain, or engine velero or snapshot"))
+			"engine volsync can't delete one backup at a time, as a retention does; "+
+				"use its parameter retain, or engine velero or snapshot"))
 	}
 	if engine, expires := r.engine.(engines.Expiring); expires && engine.HasOwnLifetime(r.draft()) {
 		return refusal.Invalid(field.Forbidden(engines.ParametersPath("ttl"),

@@ -160,7 +160,8 @@ func (b *Backup) Describe(description *bundle.Description, err error) error {
 	b.Status.Source.Operation = oneline.Of(cmp.Or(description.Source.Operation, b.Status.Source.Operation), maxText)
 	b.Status.Source.ClusterID = oneline.Of(description.Source.ClusterID, maxText)
 	// A tenant can make snapshots that have a real Backup's label under another name, and so lead to its Description.
-	original := &opsv1alpha1.Operation{ObjectMeta: metav1.ObjectMeta{Name: description.Source.Operation, UID: description.Source.OperationUID}}
+	original := &opsv1alpha1.Operation{}
+	original.Name, original.UID = description.Source.Operation, description.Source.OperationUID
 	if (engines.Run{Operation: original}).ObjectName() == b.Name {
 		b.SetOwner(description.Source)
 	}

@@ -54,7 +54,9 @@ func Indexes() []Index {
 			}
 			return point.Status.Source.Instance
 		}),
-		index(&opsv1alpha1.RestorePoint{}, pointsByOwner, func(point *opsv1alpha1.RestorePoint) string { return string(ownerUIDOf(point)) }),
+		index(&opsv1alpha1.RestorePoint{}, pointsByOwner, func(point *opsv1alpha1.RestorePoint) string {
+			return string(ownerUIDOf(point))
+		}),
 		index(&opsv1alpha1.OperationSchedule{}, schedulesByUID, func(s *opsv1alpha1.OperationSchedule) string { return string(s.UID) }),
 		index(&appsv1alpha1.ApplicationInstance{}, instancesByPoint, func(instance *appsv1alpha1.ApplicationInstance) string {
 			if instance.Spec.RestoreFrom == nil || !policy.AwaitsRestore(&instance.Status) {

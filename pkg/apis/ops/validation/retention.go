@@ -26,7 +26,7 @@ func validateRetention(retention *opsv1alpha1.Retention, operationType opsv1alph
 	}
 	var errs field.ErrorList
 	if *retention == (opsv1alpha1.Retention{}) {
-		errs = append(errs, field.Required(path, "set at least one of last, hourly, daily, weekly, monthly and yearly, or remove retention"))
+		errs = append(errs, field.Required(path, "set at least one of last, hourly, daily, weekly, monthly and yearly"))
 	}
 	for _, rule := range []struct {
 		name        string
