@@ -256,7 +256,7 @@ func TestRewritesArePaced(t *testing.T) {
 	for ; count < 100 && b.store(rewrite) == admitted; count++ {
 	}
 	// They fill the three free MiB and the allowance, and the last goes beyond.
-	if count != 12 {
+	if count != 8 {
 		t.Errorf("%d rewrites were admitted", count)
 	}
 	b.try(rewrite, tooFast)
@@ -265,7 +265,7 @@ func TestRewritesArePaced(t *testing.T) {
 	b.try(request{Object: newOperation("b", 12*kibi, backup)}, admitted)
 	b.try(request{Object: old, Old: old, DryRun: true}, admitted)
 	b.try(request{Object: edited(old, cancelled), Old: old}, admitted)
-	b.clock.SetTime(b.clock.Now().Add(10 * time.Second))
+	b.clock.SetTime(b.clock.Now().Add(20 * time.Second))
 	b.try(rewrite, admitted)
 }
 

@@ -10,8 +10,8 @@ import (
 // old versions count too: they may take the room that the namespace doesn't use, and an allowance beyond it.
 const (
 	// allowanceShare is the part of storedBytes that makes the allowance.
-	allowanceShare = 8
-	minAllowance   = 8 << 20
+	allowanceShare = 16
+	minAllowance   = 4 << 20
 	// agingTime is how long it takes for one allowance of old versions to stop counting.
 	agingTime = time.Minute
 )

@@ -38,11 +38,14 @@ type filter struct {
 	next      http.Handler
 	kinds     map[schema.GroupVersionResource]schema.GroupVersionKind
 	bulkyLock fairlock.Lock
+	// largeLock lets each namespace have one large body in memory at a time.
+	largeLock fairlock.Lock
 }
 
 // Filter screens the requests to next. They must have been given a RequestInfo.
 func Filter(next http.Handler, options Options) http.Handler {
 	f := &filter{Options: options, next: withUnquotedPatches(next, options.Codecs), kinds: map[schema.GroupVersionResource]schema.GroupVersionKind{}}
+	f.largeLock.Width = maxLargeBodies
 	for _, version := range options.Versions {
 		for name := range options.Scheme.KnownTypes(version) {
 			resource, _ := meta.UnsafeGuessKindToResource(version.WithKind(name))
@@ -59,17 +62,15 @@ func (f *filter) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		f.next.ServeHTTP(w, r)
 		return
 	}
-	// One byte more than the limit is enough for the handler to refuse the rest.
-	body, err := io.ReadAll(io.LimitReader(r.Body, f.MaxBytes+1))
+	w, body, release, err := f.readInTurn(w, r)
+	defer release()
 	r = r.Clone(r.Context())
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	if err != nil {
-		err = apierrors.NewBadRequest("reading the request: " + err.Error())
-	} else if int64(len(body)) <= f.MaxBytes {
+	if err == nil && int64(len(body)) <= f.MaxBytes {
 		if yamlsize.Bulky(body) {
-			var release func()
-			w, release, err = f.acquireBulkyLock(w, r)
-			defer release()
+			var releaseBulky func()
+			w, releaseBulky, err = awaitTurn(w, r, &f.bulkyLock, requestInfoOf(r).Namespace)
+			defer releaseBulky()
 		}
 		if err == nil {
 			err = f.check(r, info, mediaType, body)

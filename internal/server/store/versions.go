@@ -13,7 +13,7 @@ import (
 
 const (
 	// minSharedVersionBytes spares ordinary objects the comparison.
-	minSharedVersionBytes = 16 << 10
+	minSharedVersionBytes = 6 << 10
 	// lookUpPatience matters only while the watch cache is loading, when etcd answers in its place.
 	lookUpPatience = time.Second
 )
