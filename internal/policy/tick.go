@@ -9,6 +9,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
+// MaxSetBack is how far the clock may go back before ticks go on from the new time. Within it, none runs twice.
+const MaxSetBack = 24 * time.Hour
+
 // Ticks is the schedule of an OperationSchedule or a FleetOperation, and what its status remembers.
 type Ticks struct {
 	Expression, TimeZone string

@@ -70,7 +70,8 @@ func (r *Reconciler) Reconcile(ctx context.Context, id Identity) (reconcile.Resu
 	isUnchanged := m.fleet != nil && exists(cached, id) && cached.Generation <= m.fleet.Generation
 	// Whatever has caused this pass, a survey must follow it.
 	sleep := m.nextSurvey.Sub(r.clock.Now())
-	if !isUnchanged || sleep <= 0 {
+	wasClockSetBack := sleep > recheck
+	if !isUnchanged || sleep <= 0 || wasClockSetBack {
 		m.fleet, m.backlog.items, m.surplus = nil, nil, nil
 		fleet := &opsv1alpha1.FleetOperation{}
 		err := r.live.Get(ctx, client.ObjectKey{Name: id.Name}, fleet)

@@ -77,8 +77,8 @@ func (s *survey) beginIfDue(ctx context.Context) error {
 		}
 	}
 	after := s.now
-	// A clock that was set back must not bring a tick again.
-	if last := status.LastScheduleTime; last != nil && last.After(after) {
+	// A clock that was set back must not bring a tick again, nor may one that was far ahead hold up all ticks until then.
+	if last := status.LastScheduleTime; last != nil && last.After(s.now) && last.Sub(s.now) <= policy.MaxSetBack {
 		after = last.Time
 	}
 	status.NextScheduleTime = nil

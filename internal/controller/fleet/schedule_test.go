@@ -77,6 +77,14 @@ func TestTicks(t *testing.T) {
 	w.put(fleet)
 	w.drain()
 	w.want("3 Succeeded rest succeeded=1")
+
+	const year = 365 * 24 * time.Hour
+	w.step(year)
+	w.drain()
+	w.step(-year)
+	w.settle()
+	w.tick()
+	w.want("5 Running rest waiting=1")
 }
 
 func TestAVersionThatHaltedARunIsNeverTriedAgain(t *testing.T) {

@@ -85,7 +85,8 @@ func (w *world) restart() {
 }
 
 func (w *world) addTenant(name string) {
-	w.put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}}})
+	gated := map[string]string{appsv1alpha1.GateLabel: appsv1alpha1.GateValue}
+	w.put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: gated}})
 	w.put(&appsv1alpha1.ApplicationInstance{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: name, Name: "app", CreationTimestamp: w.now(),

@@ -29,9 +29,6 @@ type reconciler struct {
 // recheck bounds a sleep, since timers stand still while a machine is paused.
 const recheck = 5 * time.Minute
 
-// maxSetBack is how far the clock may go back before ticks go on from the new time. Within it, none runs twice.
-const maxSetBack = 24 * time.Hour
-
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	stored := &opsv1alpha1.OperationSchedule{}
 	if err := r.client.Get(ctx, request.NamespacedName, stored); err != nil || stored.DeletionTimestamp != nil {
@@ -93,7 +90,7 @@ func (r *reconciler) advance(ctx context.Context, schedule *opsv1alpha1.Operatio
 		return nil
 	}
 	// A tick that a wrong clock has dated far ahead would keep all others from running until then.
-	if last := status.LastScheduleTime; last != nil && last.Sub(now) > maxSetBack {
+	if last := status.LastScheduleTime; last != nil && last.Sub(now) > policy.MaxSetBack {
 		status.LastScheduleTime = nil
 	}
 	tick := dueTick(schedule, now)
