@@ -123,7 +123,8 @@ func (f *podFleet) crashInTheSoak(t *testing.T) {
 }
 
 func (f *podFleet) soundVersion(t *testing.T) {
-	harness.Must(t, f.plugin(t, "fleet upgrade --catalog-id notes --name sound --soak 3s --batches 3 --yes --timeout 10m --to "+soundVersion).Err)
+	line := "fleet upgrade --catalog-id notes --name sound --soak 3s --batches 3 --yes --timeout 10m --to " + soundVersion
+	harness.Must(t, f.plugin(t, line).Err)
 	for _, namespace := range f.namespaces {
 		f.wantServing(t, namespace, soundVersion)
 	}

@@ -21,9 +21,9 @@ import (
 func (s *site) automaticUpdates(t *testing.T) {
 	s.setWindows(t, time.Now().Add(12*time.Hour))
 	s.awaitAvailable(t, brokenVersion)
-	run(t, s.operator, s.plugin(fmt.Sprintf(
-		"fleet upgrade --catalog-id %s --to latest --name updates --yes --canary-namespace-selector %s=%s --soak 1s --batches none --max-parallel %d",
-		catalogID, windowLabel, early, maxParallel()), "--schedule", harness.IdleSchedule()))
+	line := fmt.Sprintf("fleet upgrade --catalog-id %s --to latest --name updates --yes --max-parallel %d", catalogID, maxParallel())
+	stages := fmt.Sprintf(" --canary-namespace-selector %s=%s --soak 1s --batches none", windowLabel, early)
+	run(t, s.operator, s.plugin(line+stages, "--schedule", harness.IdleSchedule()))
 	fleetOp, total := s.FleetOperation(t, "updates"), int32(len(s.windows))
 
 	before := s.Releases(t, appName)
@@ -36,7 +36,8 @@ func (s *site) automaticUpdates(t *testing.T) {
 		s.Tick(t, fleetOp)
 		s.AwaitRun(t, fleetOp, opsv1alpha1.FleetSucceeded, opsv1alpha1.FleetCounts{Total: total, Skipped: total})
 	}
-	wantEqual(t, "the failed versions", fleetOp.Status.FailedVersions, []opsv1alpha1.FleetVersion{{CatalogID: catalogID, Version: brokenVersion}})
+	wantEqual(t, "the failed versions", fleetOp.Status.FailedVersions,
+		[]opsv1alpha1.FleetVersion{{CatalogID: catalogID, Version: brokenVersion}})
 	s.settledAccountOf(t, fleetOp).wantEachOnce(t, []string{canary}, 1)
 
 	s.charts.Push(t, s.Chart(t, cluster.SampleChart, mendedVersion))
@@ -113,7 +114,7 @@ func (s *site) awaitBlocked(t *testing.T, fleetOp *opsv1alpha1.FleetOperation, r
 			}
 		}
 		if reasons[reason] != want {
-			return fmt.Errorf("Operations are blocked by %v, want %d by %s", reasons, want, reason) //nolint:staticcheck // A kind's name.
+			return fmt.Errorf("the Operations are blocked by %v, want %d by %s", reasons, want, reason)
 		}
 		return nil
 	})

@@ -169,7 +169,8 @@ func (w *platformWork) tryAs(t *testing.T, n *neighbour) {
 	refused("removing the label", dry.Patch(ctx, backup.DeepCopy(), label("null")))
 	refused("labelling its own Backup", dry.Patch(ctx, n.operation("backup", opsv1alpha1.TypeBackup), label(`"`+string(w.backups.UID)+`"`)))
 	forbidden("ending the platform's Backup", dry.Status().Patch(ctx, backup.DeepCopy(), merge(`{"status":{"phase":"Failed"}}`)))
-	forbidden("disowning the point", dry.Status().Patch(ctx, w.ours.point.DeepCopy(), merge(`{"status":{"source":{"fleetOperationUID":null}}}`)))
+	disowned := merge(`{"status":{"source":{"fleetOperationUID":null}}}`)
+	forbidden("disowning the point", dry.Status().Patch(ctx, w.ours.point.DeepCopy(), disowned))
 
 	nextRun := w.backups.DeepCopy()
 	nextRun.Status.Run.Number++
