@@ -37,7 +37,7 @@ func (s *site) rollOut(t *testing.T) {
 	result := <-followed
 	t.Logf("Rolled out to %d tenants in %s:\n%s%s", len(touched), time.Since(began).Round(time.Second), result.Stdout, result.Stderr)
 	harness.Must(t, result.Err)
-	harness.WantText(t, result.Stdout+result.Stderr, "Succeeded")
+	harness.WantText(t, result.Stdout+result.Stderr, "Soaking (canary)", "Running (batch-1)", "Running (rest)", "ended as Succeeded")
 
 	seen := s.settledAccountOf(t, fleetOp)
 	seen.wantEachOnce(t, touched, maxParallel())
@@ -150,9 +150,15 @@ func (s *site) brokenVersion(t *testing.T) {
 // wantOnlyCanaryHarmed waits until brokenVersion has halted a run, and checks that one tenant got it and is back
 // on what it had. It returns that tenant.
 func (s *site) wantOnlyCanaryHarmed(t *testing.T, fleetOp *opsv1alpha1.FleetOperation, before map[string]harness.Release) string {
-	total := int32(len(s.windows))
-	s.AwaitRun(t, fleetOp, opsv1alpha1.FleetHalted, opsv1alpha1.FleetCounts{Total: total, Failed: 1, Skipped: 1, Waiting: total - 2})
+	// A tenant on whom the version has failed before is skipped, like the one that Git owns.
+	total, skipped := int32(len(s.windows)), int32(len(s.harmed)+1)
+	s.AwaitRun(t, fleetOp, opsv1alpha1.FleetHalted,
+		opsv1alpha1.FleetCounts{Total: total, Failed: 1, Skipped: skipped, Waiting: total - skipped - 1})
 	canary := fleetOp.Status.Failures[0].Namespace
+	if slices.Contains(s.harmed, canary) {
+		t.Errorf("%s got %s a second time", canary, brokenVersion)
+	}
+	s.harmed = append(s.harmed, canary)
 	s.awaitReady(t)
 	s.settledAccountOf(t, fleetOp).wantEachOnce(t, []string{canary}, 1)
 

@@ -57,6 +57,8 @@ type site struct {
 	witness  *witness
 	// windows gives each tenant's label, by namespace.
 	windows map[string]string
+	// harmed lists the tenants on whom brokenVersion has failed.
+	harmed []string
 }
 
 func startSite(t *testing.T) *site {

@@ -64,18 +64,22 @@ func runNumber(fleetOp *opsv1alpha1.FleetOperation) int64 {
 	return fleetOp.Status.Run.Number
 }
 
-// AwaitRun waits until a FleetOperation has a phase and these counts. The test ends at once if its run ends otherwise.
+// AwaitRun waits until a FleetOperation has a phase and these counts. The test ends if its run ends otherwise, or stands still.
 func (e *Env) AwaitRun(t testing.TB, fleetOp *opsv1alpha1.FleetOperation, phase opsv1alpha1.FleetPhase, counts opsv1alpha1.FleetCounts) {
 	t.Helper()
+	changedAt := time.Now()
 	e.EventuallyWithin(t, fleetPatience, func() error {
-		*fleetOp = *e.FleetOperation(t, fleetOp.Name)
+		lastSeen := fleetOp.ResourceVersion
+		if *fleetOp = *e.FleetOperation(t, fleetOp.Name); fleetOp.ResourceVersion != lastSeen {
+			changedAt = time.Now()
+		}
 		status := fleetOp.Status
 		if status.Phase == phase && status.Counts == counts {
 			return nil
 		}
 		err := fmt.Errorf("want %s with %+v:\n%s", phase, counts, describe(fleetOp))
 		hasEnded := status.Run != nil && status.Run.FinishedAt != nil
-		if hasEnded || status.Counts.Failed > counts.Failed {
+		if hasEnded || status.Counts.Failed > counts.Failed || time.Since(changedAt) > patience {
 			t.Fatal(err)
 		}
 		return err
