@@ -14,7 +14,8 @@ import (
 
 // awaitTurn waits for a lock that keeps other such bodies from being decoded, here or by the handler.
 // The writer that it returns releases the lock as the answer begins, so that a slow reader holds nobody up.
-func awaitTurn(w http.ResponseWriter, r *http.Request, lock *fairlock.Lock, line string) (_ http.ResponseWriter, release func(), err error) {
+func awaitTurn(w http.ResponseWriter, r *http.Request, lock *fairlock.Lock, line string,
+) (_ http.ResponseWriter, release func(), err error) {
 	ctx := r.Context()
 	// At the deadline itself, kube-apiserver has already answered 504, which clients don't retry.
 	if deadline, ok := ctx.Deadline(); ok {
