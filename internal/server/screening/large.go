@@ -25,9 +25,16 @@ func (f *filter) readInTurn(w http.ResponseWriter, r *http.Request) (_ http.Resp
 	if err == nil && len(body) == largeBodyBytes {
 		// Statuses have a line of their own, so that the controller doesn't wait behind a tenant.
 		info := requestInfoOf(r)
-		if w, release, err = awaitTurn(w, r, &f.largeLock, path.Join(info.Namespace, info.Subresource)); err != nil {
+		from := senderOf(r.Context(), path.Join(info.Namespace, info.Subresource))
+		if w, release, err = awaitTurn(w, r, &f.largeLock, from.line); err != nil {
 			return w, nil, release, err
 		}
+		if err := f.waits.check(from); err != nil {
+			// A proxy that can't send the whole body reports that in place of our answer.
+			_, _ = io.Copy(io.Discard, source)
+			return w, nil, release, err
+		}
+		w = f.waits.observe(w, from)
 		body, err = io.ReadAll(io.MultiReader(bytes.NewReader(body), source))
 	}
 	if err != nil {

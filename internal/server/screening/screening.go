@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
@@ -40,12 +41,13 @@ type filter struct {
 	bulkyLock fairlock.Lock
 	// largeLock lets each namespace have one large body in memory at a time.
 	largeLock fairlock.Lock
+	waits     waits
 }
 
 // Filter screens the requests to next. They must have been given a RequestInfo.
 func Filter(next http.Handler, options Options) http.Handler {
 	f := &filter{Options: options, next: withUnquotedPatches(next, options.Codecs), kinds: map[schema.GroupVersionResource]schema.GroupVersionKind{}}
-	f.largeLock.Width = maxLargeBodies
+	f.largeLock.Width, f.waits = maxLargeBodies, waits{until: cache.NewExpiring()}
 	for _, version := range options.Versions {
 		for name := range options.Scheme.KnownTypes(version) {
 			resource, _ := meta.UnsafeGuessKindToResource(version.WithKind(name))
