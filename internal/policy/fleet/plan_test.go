@@ -73,6 +73,7 @@ func TestPlanSkips(t *testing.T) {
 		{toTwo, "status: {deployedVersion: 2.1.0}", SkipUpToDate},
 		{toTwo, "spec: {chart: {version: 2.0.0-rc.1}}", "rest"},
 		{toLatest, "spec: {chart: {version: 2.0.0}}", SkipUpToDate},
+		{toLatest, "spec: {appRef: {catalogId: wiki}}", SkipNoCatalogEntry},
 		{"spec: {operation: {type: Upgrade, template: to-one}}", "", SkipUpToDate},
 		{toTwo, fmt.Sprintf(owns, "argocd-controller", theVersion), SkipGitOpsOwned},
 		{toTwo, fmt.Sprintf(owns, "argocd-controller", theValues), "rest"},
@@ -119,6 +120,14 @@ func TestPlanStages(t *testing.T) {
 		if got := describePlan(Plan(layered[opsv1alpha1.FleetOperation](t, toTwo, "spec: "+test.spec), world)); got != test.want {
 			t.Errorf("%s: got %q, want %q", test.spec, got, test.want)
 		}
+	}
+}
+
+func TestTheCanaryRunsPods(t *testing.T) {
+	world := planWorld(t, "status: {health: Down}", "status: {conditions: [{type: ScaledToZero, status: 'True'}]}", "")
+	fleet := layered[opsv1alpha1.FleetOperation](t, toTwo, "spec: {stages: [{name: one, count: 1}, {name: two, count: 1}]}")
+	if got, want := describePlan(Plan(fleet, world)), "c:one b:two a:rest"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

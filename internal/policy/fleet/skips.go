@@ -16,6 +16,7 @@ const (
 
 	// Only an Upgrade skips for these.
 	SkipUpToDate         = "UpToDate"
+	SkipNoCatalogEntry   = "NoCatalogEntry"
 	SkipGitOpsOwned      = "GitOpsOwned"
 	SkipVersionHasFailed = "VersionHasFailed"
 	SkipVersionUntried   = "VersionUntried"

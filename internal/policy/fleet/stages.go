@@ -3,6 +3,7 @@ package fleet
 import (
 	"slices"
 
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -28,7 +29,8 @@ func (p *planner) currentStage() int {
 // assignStages gives each item that isn't skipped its stage. The items are sorted by namespace and name.
 func (p *planner) assignStages(items []*Item) {
 	taken := make([]int, len(p.stages))
-	var healthy, others []*Item
+	// The earlier an instance is here, the more its soak would show.
+	var running, scaledToZero, unwell []*Item
 	total := 0
 	for _, item := range items {
 		switch {
@@ -41,14 +43,16 @@ func (p *planner) assignStages(items []*Item) {
 			if item.Operation.Status.Phase != opsv1alpha1.PhaseSucceeded || CountsAsFailure(item.Operation) || isPresent(item.Instance) {
 				taken[index]++
 			}
-		case item.Instance.Status.Health == appsv1alpha1.HealthHealthy:
-			healthy = append(healthy, item)
+		case item.Instance.Status.Health != appsv1alpha1.HealthHealthy:
+			unwell = append(unwell, item)
+		case policy.IsScaledToZero(item.Instance):
+			scaledToZero = append(scaledToZero, item)
 		default:
-			others = append(others, item)
+			running = append(running, item)
 		}
 		total++
 	}
-	free := slices.Concat(healthy, others)
+	free := slices.Concat(running, scaledToZero, unwell)
 	// A stage that the run has left behind takes no more.
 	for index := p.currentStage(); index < len(p.stages); index++ {
 		stage := p.stages[index]

@@ -86,6 +86,8 @@ func (u *upgrade) skip(item *Item, failed []opsv1alpha1.FleetVersion) *policy.Re
 	switch instance := item.Instance; {
 	case instance.Spec.Chart == nil:
 		return skip(SkipPlaceholder, "it is a placeholder, which has no release to upgrade")
+	case u.parameters.ToLatest && u.rules.Entry(instance) == nil:
+		return skip(SkipNoCatalogEntry, "there is no CatalogEntry %q to say which version is the latest", instance.Spec.AppRef.CatalogID)
 	case u.parameters.ToLatest && item.To == "":
 		return skip(SkipUpToDate, "the catalog allows no version that is newer than %s", item.From)
 	case hasReached(instance, item.To) && !policy.HasFailed(instance, item.From):

@@ -23,6 +23,7 @@ import (
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/application/workloads"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/controller/apiwatch"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/flux"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/policy"
 	appsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/apps/v1alpha1"
 	opsv1alpha1 "github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/ops/v1alpha1"
 )
@@ -158,6 +159,17 @@ func TestHealthWaitsOutTheGracePeriod(t *testing.T) {
 	}
 	b.put(database(2, 2))
 	b.wantHealth(time.Hour, appsv1alpha1.HealthHealthy, "recovered")
+}
+
+func TestAnInstanceSaysThatAWorkloadIsScaledToZero(t *testing.T) {
+	b := newApplicationBench(t, database(0, 0))
+	if instance := b.wantHealth(0, appsv1alpha1.HealthHealthy, "").instance; !policy.IsScaledToZero(instance) {
+		t.Errorf("without replicas, the conditions are %v", instance.Status.Conditions)
+	}
+	b.put(database(1, 1))
+	if instance := b.wantHealth(time.Minute, appsv1alpha1.HealthHealthy, "").instance; policy.IsScaledToZero(instance) {
+		t.Errorf("with a replica, the conditions are %v", instance.Status.Conditions)
+	}
 }
 
 func TestProbesThatFailWhileABackupPausesAreNoFault(t *testing.T) {

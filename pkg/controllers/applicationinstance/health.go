@@ -86,7 +86,21 @@ func (p *pass) setHealth(ctx context.Context) error {
 	default:
 		p.status.Health = p.healthWithoutFault()
 	}
+	// At other times, the replicas may be those of a stop or a restore.
+	if p.status.Health == appsv1alpha1.HealthHealthy {
+		p.setScaledToZero()
+	}
 	return nil
+}
+
+func (p *pass) setScaledToZero() {
+	index := slices.IndexFunc(p.application.workloads, func(w workloads.Workload) bool { return w.Wanted == 0 })
+	if index < 0 {
+		meta.RemoveStatusCondition(&p.status.Conditions, policy.ConditionScaledToZero)
+		return
+	}
+	message := p.application.workloads[index].String() + " wants no replicas."
+	p.set(policy.ConditionScaledToZero, metav1.ConditionTrue, policy.ReasonNoReplicasWanted, message)
 }
 
 // beingChanged reports whether Helm, an Operation or spec.stopped is at work on the workloads.
