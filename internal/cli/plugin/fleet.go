@@ -113,7 +113,7 @@ func (s *session) listFleets(ctx context.Context, format output) error {
 		s.errOut.Say(terminal.Plain, "There are no FleetOperations. See: kubectl vworkspace fleet --help")
 	default:
 		page := s.out.NewPage()
-		view.Fleets(page, policy.Pointers(list.Items), s.clock.Now())
+		view.Fleets(page, policy.Pointers(list.Items), s.place(), s.clock.Now())
 		s.out.Print(page)
 	}
 	return nil

@@ -75,6 +75,7 @@ func (s *session) showFleetToApprover(ctx context.Context, w *writeFlags, fleetO
 		view.FleetPreview(page, items, w.dryRun != "")
 	}
 	screen.Print(page)
+	s.warnOfVolumes(ctx, &fleetOp.Spec.Operation)
 	return nil
 }
 

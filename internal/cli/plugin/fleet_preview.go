@@ -77,6 +77,7 @@ func (s *session) reviewFleet(ctx context.Context, r *fleetRequest, fleetOp *ops
 	}
 	view.FleetPreview(page, items, r.dryRun != "")
 	screen.Print(page)
+	s.warnOfVolumes(ctx, &fleetOp.Spec.Operation)
 
 	var hasCanary, someAreUpToDate bool
 	for _, item := range items {

@@ -41,6 +41,7 @@ func (s *session) fleetEnding(name string, wanted opsv1alpha1.FleetPhase) goal[*
 		},
 		judge: func(page *terminal.Page, fleetOp *opsv1alpha1.FleetOperation) error {
 			outcome := view.FleetOutcome(fleetOp)
+			view.FleetMissed(page, fleetOp, s.place())
 			if fleetOp.Status.Phase != wanted {
 				return withHints(errors.New(outcome), view.FleetNextSteps(fleetOp, s.place())...)
 			}

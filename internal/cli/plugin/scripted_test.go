@@ -72,6 +72,13 @@ func runAgainst(t *testing.T, handler http.Handler, line string, status int, tex
 
 func runWithInput(t *testing.T, handler http.Handler, stdin io.Reader, line string, status int, texts ...string) (stdout string) {
 	t.Helper()
+	stdout, _ = runForBoth(t, handler, stdin, line, status, texts...)
+	return stdout
+}
+
+// runForBoth also returns standard error.
+func runForBoth(t *testing.T, handler http.Handler, stdin io.Reader, line string, status int, texts ...string) (stdout, stderr string) {
+	t.Helper()
 	server := httptest.NewServer(handler)
 	defer server.Close()
 	kubeconfig := filepath.Join(t.TempDir(), "config")
@@ -94,7 +101,7 @@ func runWithInput(t *testing.T, handler http.Handler, stdin io.Reader, line stri
 			t.Errorf("%s: no %q in:\n%s", line, text, printed)
 		}
 	}
-	return out.String()
+	return out.String(), errOut.String()
 }
 
 func operationWith(spec, status string) string {

@@ -94,7 +94,7 @@ func FleetState(fleetOp *opsv1alpha1.FleetOperation) State {
 	case fleetOp.Spec.Suspend && waitsForMore:
 		return State{Style: terminal.Warn, Word: "Paused", Message: "nothing more starts"}
 	case status.Phase == opsv1alpha1.FleetSucceeded:
-		return State{Style: terminal.Good, Word: "Succeeded"}
+		return succeededState(fleetOp)
 	case status.Phase == opsv1alpha1.FleetFailed:
 		return State{Style: terminal.Bad, Word: "Failed", Message: failures}
 	case status.Phase != opsv1alpha1.FleetRunning && fleetOp.Spec.Schedule != "":
@@ -213,8 +213,8 @@ func FleetNextSteps(fleetOp *opsv1alpha1.FleetOperation, place Place) []string {
 	return steps
 }
 
-// Fleets adds a table of FleetOperations, the oldest first.
-func Fleets(page *terminal.Page, fleets []*opsv1alpha1.FleetOperation, now time.Time) {
+// Fleets adds a table of FleetOperations, the oldest first, and below it whom their runs have missed.
+func Fleets(page *terminal.Page, fleets []*opsv1alpha1.FleetOperation, place Place, now time.Time) {
 	slices.SortStableFunc(fleets, func(a, b *opsv1alpha1.FleetOperation) int {
 		return a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
 	})
@@ -228,6 +228,9 @@ func Fleets(page *terminal.Page, fleets []*opsv1alpha1.FleetOperation, now time.
 		})
 	}
 	page.Columns(rows...)
+	for _, fleetOp := range fleets {
+		FleetMissed(page, fleetOp, place)
+	}
 }
 
 // FleetStatus adds the screen of one FleetOperation.
@@ -240,6 +243,7 @@ func FleetStatus(page *terminal.Page, fleetOp *opsv1alpha1.FleetOperation, place
 		rows.add("Soak:", duration.HumanDuration(max(0, end.Sub(now)))+" left")
 	}
 	rows.add("Progress:", FleetProgress(fleetOp))
+	rows.add("Missed:", missedBy(fleetOp).String())
 	if run := status.Run; run != nil && run.FinishedAt != nil {
 		rows.add("Run:", fmt.Sprintf("%d, ended %s ago after %s",
 			run.Number, since(*run.FinishedAt, now), since(run.StartedAt, run.FinishedAt.Time)))

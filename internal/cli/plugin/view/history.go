@@ -81,10 +81,11 @@ func (h History) Render(page *terminal.Page, now time.Time) {
 		rows = append(rows, slices.Concat(subject(terminal.Plain, event.namespace, event.instance), event.row, revisions))
 	}
 	page.Table(rows...)
+	soakNotes(page, h.Operations, h.WithNamespace)
 }
 
 func operationRow(op *opsv1alpha1.Operation, now time.Time) terminal.Row {
-	state := OperationState(op)
+	state := outcome(op)
 	return terminal.Row{
 		{Text: op.Name}, {Text: op.Spec.Template}, {Text: requester(op)}, {Text: approver(op)},
 		{Text: since(op.CreationTimestamp, now)}, {Text: took(op, now)}, {Style: state.Style, Text: state.Brief()},

@@ -53,8 +53,9 @@ func (s Status) Render(page *terminal.Page, now time.Time) {
 	if len(s.Operations) > 0 {
 		page.Line(terminal.Plain, "")
 		rows := []terminal.Row{terminal.Header("OPERATION", "TYPE", "AGE", "OUTCOME")}
-		for _, op := range s.Operations[max(0, len(s.Operations)-recentOperations):] {
-			state := OperationState(&op)
+		recent := s.Operations[max(0, len(s.Operations)-recentOperations):]
+		for _, op := range recent {
+			state := outcome(&op)
 			text := state.Brief()
 			if state.Style == terminal.Bad || state.Style == terminal.Warn {
 				text = state.String()
@@ -62,6 +63,7 @@ func (s Status) Render(page *terminal.Page, now time.Time) {
 			rows = append(rows, terminal.Row{{Text: op.Name}, {Text: string(op.Spec.Type)}, {Text: since(op.CreationTimestamp, now)}, terminal.Marked(state.Style, text)})
 		}
 		page.Table(rows...)
+		soakNotes(page, recent, false)
 	}
 }
 
