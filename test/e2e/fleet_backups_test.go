@@ -21,6 +21,8 @@ import (
 func (f *podFleet) backups(t *testing.T) {
 	const ticks, kept = 3, 2
 	f.tenant(t, f.namespaces[1]).kubectl("annotate", "applicationinstance/blog", "ops.vworkspace.io/backup-", "ops.vworkspace.io/restore-")
+	// This tenant's files are copied all the same, or its Backups would fail.
+	f.tenant(t, f.namespaces[3]).kubectl("annotate", "pods", "--all", "backup.velero.io/backup-volumes-excludes=data")
 	r := recoveryTenant{awkwardTenant{f.tenant(t, f.namespaces[0])}, f.UserWithRoles(t, f.namespaces[0], "owner", "admin")}
 	// The tenant's own backup is the oldest of all, and none of the retention's business.
 	wanted := []string{r.backUp()}
@@ -49,6 +51,22 @@ func (f *podFleet) backups(t *testing.T) {
 	r.write("a mistake", blogWeb)
 	r.plugin(r.owner, "restore blog --yes --from "+ownersPoints[oldest]+andWait)
 	r.wantRead(fmt.Sprint("night ", oldest), blogWeb)
+}
+
+// annotatedPod has a tenant ask for a file copy that would be empty, in place of the platform's snapshot.
+func (f *podFleet) annotatedPod(t *testing.T) {
+	d := f.tenant(t, f.namespaces[2])
+	d.kubectl("annotate", "pods", "--all", "backup.velero.io/backup-volumes=data")
+	d.exec(blogWeb, "echo '*' > /data/.kopiaignore")
+	only := "--namespace-selector=kubernetes.io/metadata.name=" + d.namespace
+	harness.Must(t, f.plugin(t, "fleet backup --name snapshots --yes --timeout 5m", only).Err)
+	backup := &f.OperationsOf(t, f.FleetOperation(t, "snapshots"))[0]
+	d.wantVolumes(backup, "1/1")
+	snapshots := f.Kubectl(t, "get", "backups.velero.io", "-A", "--field-selector=metadata.name="+d.pointOf(backup).Name,
+		"-o=jsonpath={.items[*].status.csiVolumeSnapshotsCompleted}")
+	if strings.TrimSpace(snapshots) != "1" {
+		t.Errorf("Velero took %q snapshots, want 1", snapshots)
+	}
 }
 
 // backUpAll makes a tick, checks that Velero has stored each tenant's volume for good, and returns the new points by namespace.

@@ -55,6 +55,7 @@ func TestFleet(t *testing.T) {
 	t.Run("crash in the soak", f.crashInTheSoak)
 	t.Run("sound version", f.soundVersion)
 	t.Run("backups", f.backups)
+	t.Run("annotated Pod", f.annotatedPod)
 }
 
 func (f *podFleet) tenant(t *testing.T, namespace string) dataTenant {

@@ -17,6 +17,8 @@ type storedContents struct {
 	claims map[string]claims.ClaimRecord
 	// copied has the size of each claim that has a completed copy in the bucket.
 	copied map[string]*int64
+	// unasked names those whose files were copied against a fixed method.
+	unasked sets.Set[string]
 	// uploads is how many of those copies the data mover made.
 	uploads int
 	// counted is what the Operation found the Backup to hold. It is nil for a Backup that was synced from the bucket.
@@ -25,6 +27,7 @@ type storedContents struct {
 
 func newContents(object *storedBackup, record *claims.Record, transfers []transfer) storedContents {
 	c := storedContents{object: object, record: record, claims: map[string]claims.ClaimRecord{}, copied: map[string]*int64{}}
+	c.unasked = sets.New[string]()
 	if record != nil {
 		for _, claim := range record.Claims {
 			c.claims[claim.Name] = claim
@@ -35,6 +38,9 @@ func newContents(object *storedBackup, record *claims.Record, transfers []transf
 			c.copied[source.Name] = &t.Status.Progress.TotalBytes
 			if t.Kind == dataUploadKind.Kind {
 				c.uploads++
+			}
+			if hasFixedMethod(object.ObjectMeta) && isUnaskedCopy(object.Spec, t) {
+				c.unasked.Insert(source.Name)
 			}
 		}
 	}
@@ -61,6 +67,10 @@ func (c storedContents) fill(b *archive.Backup) {
 	case len(uncopied) > 0 && snapshots < c.countUncopied():
 		b.Doubt("Velero took fewer snapshots than the namespace had claims, and doesn't say of which. " +
 			"A Restore finds out before it stops anything.")
+	}
+	// The Operation may not have counted yet, and meanwhile a retention would take the backup for good.
+	if isTarget := b.Name == c.object.Name; isTarget {
+		missed = missed.Union(c.unasked.Intersection(sets.New(all...)))
 	}
 	if missed.Len() > 0 {
 		b.Refuse(archive.ReasonVolumesMissed, "The backup lacks the data of %s.", claims.Join(sets.List(missed)))

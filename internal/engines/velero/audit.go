@@ -21,6 +21,8 @@ type audit struct {
 	instance  string
 	transfers []transfer
 	captured  sets.Set[string]
+	// discounted says, for each claim that was taken by another method than the Backup's, why it isn't captured.
+	discounted map[string]string
 	// isStopped is the target's spec.stopped.
 	isStopped bool
 	// candidates are the claims that Velero should have snapshotted, and snapshots how many it did.
@@ -96,14 +98,15 @@ func volumeForFiles(pod *corev1.Pod, claim string, byDefault bool) string {
 		if volume.PersistentVolumeClaim == nil || volume.PersistentVolumeClaim.ClaimName != claim {
 			continue
 		}
-		listed := func(annotation string) bool {
-			return slices.Contains(strings.Split(pod.Annotations[annotation], ","), volume.Name)
-		}
-		if byDefault && !listed(optOutAnnotation) || !byDefault && listed(optInAnnotation) {
+		if byDefault && !listsVolume(pod, optOutAnnotation, volume.Name) || !byDefault && listsVolume(pod, optInAnnotation, volume.Name) {
 			return volume.Name
 		}
 	}
 	return ""
+}
+
+func listsVolume(pod *corev1.Pod, annotation, volume string) bool {
+	return slices.Contains(strings.Split(pod.Annotations[annotation], ","), volume)
 }
 
 // optsIn reports whether a workload's Pods would have the claim copied file by file, if it had any.
@@ -130,6 +133,8 @@ func (a *audit) whyMissed(name string) string {
 	running := slices.ContainsFunc(a.namespace.Users(name), func(pod corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning })
 	asksForFiles := a.byFiles(name) || a.optsIn(name) || isTrue(a.spec.DefaultVolumesToFsBackup)
 	switch {
+	case a.discounted[name] != "":
+		return a.discounted[name]
 	case slices.ContainsFunc(a.transfers, func(t transfer) bool { return t.source().Name == name }):
 		return "its copy did not complete"
 	case claim == nil:

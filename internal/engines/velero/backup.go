@@ -81,6 +81,9 @@ func (b backup) build(ctx context.Context, run engines.Run) (*backupObject, *sel
 	}
 	timeout := &metav1.Duration{Duration: run.Operation.Status.Admitted.Timeout.Value()}
 	annotations := map[string]string{podVolumeTimeoutAnnotation: timeout.Duration.String()}
+	if isOfFleet(run.Operation) {
+		annotations[fixedMethodAnnotation] = "true"
+	}
 	if p.SnapshotClassName != "" {
 		var class snapshotv1.VolumeSnapshotClass
 		err := run.Client.Get(ctx, client.ObjectKey{Name: p.SnapshotClassName}, &class)

@@ -70,12 +70,15 @@ func (b backup) conclude(ctx context.Context, run engines.Run) (*backupObject, e
 	if err != nil {
 		return nil, engines.Result{}, err
 	}
+	instance := record.Instance(run.Operation.Spec.TargetRef.Name)
+	if hasFixedMethod(object.ObjectMeta) {
+		taken.discountOtherMethods(instance.Claims)
+	}
 	// That lets a Restore know beforehand which claims would come back empty.
 	captured := map[string]string{capturedAnnotation: strings.Join(sets.List(taken.captured), ",")}
 	if err := annotate(ctx, run.Client, object, captured); err != nil {
 		return nil, engines.Result{}, err
 	}
-	instance := record.Instance(run.Operation.Spec.TargetRef.Name)
 	if result = taken.count(result, instance); result.Outcome == engines.Failed {
 		return object, explain(result, taken.transfers), nil
 	}

@@ -22,6 +22,7 @@ const withoutVolumeLabel = "ops.vworkspace.io/without-volume"
 const (
 	memberIncluded   = "include"
 	memberBySnapshot = "snapshot"
+	memberByFiles    = "files"
 	// memberSkipped is for a neighbour's claim.
 	memberSkipped = "skip"
 )
@@ -33,7 +34,7 @@ func memberLabel(instance string) string {
 
 func memberSelector(instance string) metav1.LabelSelector {
 	return metav1.LabelSelector{MatchExpressions: []metav1.LabelSelectorRequirement{
-		{Key: memberLabel(instance), Operator: metav1.LabelSelectorOpIn, Values: []string{memberIncluded, memberBySnapshot}},
+		{Key: memberLabel(instance), Operator: metav1.LabelSelectorOpIn, Values: []string{memberIncluded, memberBySnapshot, memberByFiles}},
 	}}
 }
 
@@ -149,11 +150,12 @@ func (b backup) policy(run engines.Run) *corev1.ConfigMap {
 volumePolicies:
   - {conditions: {pvcLabels: {%[1]q: %[2]s}}, action: {type: snapshot}}
   - {conditions: {pvcLabels: {%[1]q: %[3]s}}, action: {type: skip}}
+  - {conditions: {pvcLabels: {%[1]q: %[4]s}}, action: {type: fs-backup}}
 `
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: b.namespace, Name: run.ObjectName("volumes"), Labels: run.Labels()},
 		Data: map[string]string{
-			"policy.yaml": fmt.Sprintf(rules, memberLabel(run.Operation.Spec.TargetRef.Name), memberBySnapshot, memberSkipped),
+			"policy.yaml": fmt.Sprintf(rules, memberLabel(run.Operation.Spec.TargetRef.Name), memberBySnapshot, memberSkipped, memberByFiles),
 		},
 	}
 }

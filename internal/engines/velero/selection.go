@@ -62,7 +62,9 @@ func selectContents(ctx context.Context, run engines.Run, p backupParameters) (*
 		if s.volumes[name], err = claims.Volume(ctx, run.Client, claim); err != nil {
 			return nil, err
 		}
-		if s.needsSnapshotInstead(name) {
+		if member := s.overrulingMember(name); member != "" && isOfFleet(run.Operation) {
+			s.members[name], s.needsPolicy = member, true
+		} else if s.needsSnapshotInstead(name) {
 			s.members[name], s.needsPolicy = memberBySnapshot, true
 		} else if !matchesAny(own, claim) && !s.lacksVolume(name) {
 			s.members[name] = memberIncluded
@@ -150,15 +152,19 @@ func (s *selection) isAskedForInVain(claim string, byDefault bool) bool {
 			continue
 		}
 		isAskedFor = true
-		isMounted := slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
-			return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume })
-		})
 		// One that is starting may well run by the time Velero comes to it.
-		if isMounted && !claims.Ended(pod) && !s.waitsForVolume(pod) {
+		if mountsVolume(&pod, volume) && !claims.Ended(pod) && !s.waitsForVolume(pod) {
 			return false
 		}
 	}
 	return isAskedFor
+}
+
+// mountsVolume reports whether one of a Pod's main containers mounts a volume.
+func mountsVolume(pod *corev1.Pod, volume string) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(container.VolumeMounts, func(mount corev1.VolumeMount) bool { return mount.Name == volume })
+	})
 }
 
 // leaveOutUnbound narrows the selectors if there is an object that would make Velero fail for lack of a volume.
