@@ -19,7 +19,6 @@ func newCommand() *cobra.Command {
 	options := apiserver.NewOptions()
 	root := command.New("vworkspace-apiserver", "Serve the vWorkspace API", func(ctx context.Context) error {
 		command.LimitMemory(ctx, 0)
-		go command.PaceCollector(ctx)
 		return apiserver.Run(ctx, options)
 	})
 	options.AddFlags(root.Flags())

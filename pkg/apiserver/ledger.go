@@ -8,6 +8,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/admission/limits"
+	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/collector"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/store"
 	"github.com/vworkspace-io/vworkspace-apiserver/internal/server/storereader"
 )
@@ -32,6 +33,7 @@ func newLedger(config *genericserver.RecommendedConfig, stores *storereader.Stor
 		for _, feed := range feeds {
 			go feed.Run(ctx)
 		}
+		go collector.Pace(ctx, ledger.LargeBytes)
 		go wait.Until(ledger.Tidy, ledgerTidyInterval, ctx.Done())
 		return nil
 	})

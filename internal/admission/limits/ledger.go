@@ -145,6 +145,17 @@ func (l *Ledger) Tidy() {
 	}
 }
 
+// LargeBytes returns what counts against storedBytes, in all namespaces together.
+func (l *Ledger) LargeBytes() int64 {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	var total int64
+	for _, a := range l.accounts {
+		total += a.stored.bytes
+	}
+	return total
+}
+
 func (l *Ledger) accountOf(namespace string) *account {
 	if l.accounts[namespace] == nil {
 		l.accounts[namespace] = &account{entries: map[types.UID]entry{}}
