@@ -321,6 +321,9 @@ func TestTheTotalIsTheSumOfTheObjects(t *testing.T) {
 				t.Fatalf("the ledger has %+v, want %+v", a.use(""), want)
 			}
 		})
+		if got := b.ledger.LargeBytes(); got != want.bytes {
+			t.Fatalf("all namespaces hold %d bytes, want %d", got, want.bytes)
+		}
 	}
 }
 
