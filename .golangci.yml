@@ -47,11 +47,19 @@ linters:
             - github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/
         decisions:
           list-mode: lax
-          files: ["**/internal/policy/**", "**/internal/flux/**", "!$test"]
+          files: ["**/internal/policy/**", "**/internal/flux/**", "!$test", "!**/internal/policy/*/**"]
           deny: *project
           allow:
             - github.com/vworkspace-io/vworkspace-apiserver/internal/input/
             - github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/
+        policy-subpackages:
+          list-mode: lax
+          files: ["**/internal/policy/*/**", "!$test"]
+          deny: *project
+          allow:
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/input/
+            - github.com/vworkspace-io/vworkspace-apiserver/pkg/apis/
+            - github.com/vworkspace-io/vworkspace-apiserver/internal/policy
         engine-contract:
           list-mode: lax
           files: ["**/internal/engines/**", "!$test", "!**/internal/engines/*/**"]

@@ -253,7 +253,8 @@ func TestRewritesArePaced(t *testing.T) {
 		b.try(rewrite, admitted)
 	}
 	count := 0
-	for ; count < 100 && b.store(rewrite) == admitted; count++ {
+	for count < 100 && b.store(rewrite) == admitted {
+		count++
 	}
 	// They fill the three free MiB and the allowance, and the last goes beyond.
 	if count != 8 {

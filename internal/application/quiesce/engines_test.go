@@ -67,7 +67,7 @@ func TestVeleroBackupPastItsTimeoutIsNotWaitedFor(t *testing.T) {
 	b.wantAfter("AwaitingTurn: Velero has 1 other Backup", b.add, `{apiVersion: velero.io/v1, kind: Backup,
   metadata: {namespace: velero, name: stuck, creationTimestamp: "2030-01-01T00:00:00Z"},
   spec: {itemOperationTimeout: 1h}, status: {phase: InProgress}}`)
-	b.Driver.Clock.SetTime(b.Driver.Clock.Now().Add(61 * time.Minute))
+	b.Clock.SetTime(b.Clock.Now().Add(61 * time.Minute))
 	b.wantAfter("PausingApplication", nil)
 }
 
