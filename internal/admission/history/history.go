@@ -64,6 +64,11 @@ func (p rules) warnOfWait(ctx context.Context, r request) error {
 
 // whyKept says until when an Operation must stay, or nothing.
 func (p rules) whyKept(ctx context.Context, reader lookup.Reader, op *opsv1alpha1.Operation) (string, error) {
+	// Where no history is kept, an Operation can be removed even while its namespace can't be read.
+	cluster, err := reader.Cluster(ctx)
+	if err != nil || cluster == nil || !slices.ContainsFunc(cluster.Spec.NamespacePolicies, keepsHistory) {
+		return "", err
+	}
 	namespace, err := lookup.OperationPolicy(ctx, reader, op.Namespace)
 	if err != nil {
 		return "", client.IgnoreNotFound(err)
@@ -76,4 +81,8 @@ func (p rules) whyKept(ctx context.Context, reader lookup.Reader, op *opsv1alpha
 		return keeps + " until " + until.UTC().Format(time.RFC3339), nil
 	}
 	return "", nil
+}
+
+func keepsHistory(policy opsv1alpha1.NamespacePolicy) bool {
+	return policy.History != nil && policy.History.KeepAtLeast != ""
 }

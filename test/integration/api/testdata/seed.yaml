@@ -235,6 +235,8 @@ status:
     startLease: {holder: 5b95mv44mg, revokedAt: "2026-01-01T00:06:00Z"}
     stop: {phase: Cancelled, reason: CancelRequested, message: Cancelled., requestedAt: "2026-01-01T00:07:00Z"}
     undoingSince: "2026-01-01T00:08:00Z"
+    timeoutPausedAt: "2026-01-01T00:06:30Z"
+    timeoutCountsFrom: "2026-01-01T00:06:10Z"
   steps:
     - {name: BackingUp, state: Succeeded, message: Done., startedAt: "2026-01-01T00:06:00Z", finishedAt: "2026-01-01T00:07:00Z"}
 ---
